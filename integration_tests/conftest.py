@@ -1,0 +1,32 @@
+import os
+
+import pytest
+
+from harness import PROFILE, PROJECT, Project
+
+os.environ["DO_NOT_TRACK"] = "1"
+collect_ignore = ["logistics"]
+
+
+@pytest.fixture(scope="session")
+def template(tmp_path_factory):
+    """Wired and parsed once: each copy starts from dbt's partial-parse cache."""
+    project = Project(tmp_path_factory.mktemp("template"))
+    project.write("dbt_project.yml", PROJECT)
+    project.write("profiles.yml", PROFILE)
+    assert project.cli("init").exit_code == 0
+    assert project.dbt("deps").success
+    assert project.dbt("parse").success
+    (project.path / "warehouse.duckdb").unlink()
+    return project
+
+
+@pytest.fixture
+def project(template, tmp_path):
+    return template.copy_to(tmp_path / "shop")
+
+
+@pytest.fixture(scope="module")
+def shared_project(template, tmp_path_factory):
+    """For a module whose tests all look at the same few builds."""
+    return template.copy_to(tmp_path_factory.mktemp("shop"))

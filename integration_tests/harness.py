@@ -1,0 +1,162 @@
+"""Drives a temporary dbt project through real dbt, in this process."""
+
+import contextlib
+import json
+import shutil
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+from click.testing import CliRunner
+from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+from dbt.cli.main import dbtRunner
+
+from contract_guard.interfaces.cli.main import main
+from contract_text import document
+
+PROJECT = """\
+name: shop
+version: "1.0.0"
+profile: shop
+models:
+  shop:
+    +materialized: table
+"""
+PROFILE = """\
+shop:
+  target: prod
+  outputs:
+    prod: {type: duckdb, path: warehouse.duckdb, threads: 4}
+    dev: {type: duckdb, path: warehouse.duckdb, threads: 4, schema: dev}
+    autocommit: {type: duckdb, path: warehouse.duckdb, threads: 4, disable_transactions: true}
+    attached:
+      type: duckdb
+      path: warehouse.duckdb
+      threads: 4
+      attach: [{path: other.duckdb}]
+"""
+STATUS_CONTRACT = """
+properties:
+  - name: id
+    logicalType: integer
+    primaryKey: true
+  - name: status
+    logicalType: string
+    required: true
+    enum: [{value: active}, {value: paused}, {value: churned}]
+"""
+
+
+@dataclass
+class Build:
+    """What one dbt command did, with the ledger's rows as a new connection read them."""
+
+    success: bool
+    output: str
+    statements: list
+    statuses: dict
+    traces: list
+    findings: list
+    impacts: list
+    report: dict
+
+    def traces_of(self, asset):
+        return [trace for trace in self.traces if trace["asset"] == asset]
+
+    def trace(self, asset):
+        (trace,) = self.traces_of(asset)
+        return trace
+
+    def outcome(self, asset):
+        return self.trace(asset)["outcome"]
+
+    def findings_of(self, asset, status="fail"):
+        ids = {trace["trace_id"] for trace in self.traces_of(asset)}
+        return [f for f in self.findings if f["trace_id"] in ids and f["status"] == status]
+
+    def failures(self, asset):
+        return {(f["rule"], f["column_name"]) for f in self.findings_of(asset)}
+
+
+class Project:
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def copy_to(self, path):
+        shutil.copytree(self.path, path, dirs_exist_ok=True)
+        return Project(path)
+
+    def write(self, name, text):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text))
+
+    def replace(self, name, old, new):
+        text = (self.path / name).read_text()
+        assert old in text
+        (self.path / name).write_text(text.replace(old, new))
+
+    def model(self, name, sql, contract=None, top="", **config):
+        settings = ", ".join(f"{key}={json.dumps(value)}" for key, value in config.items())
+        header = f"{{{{ config({settings}) }}}}\n" if config else ""
+        self.write(f"models/{name}.sql", header + textwrap.dedent(sql))
+        if contract:
+            self.contract(name, contract, top)
+
+    def contract(self, name, body, top=""):
+        self.write(f"contracts/{name}.odcs.yaml", document(name, body, top))
+
+    def sql(self, statement):
+        with contextlib.chdir(self.path), duckdb.connect("warehouse.duckdb") as connection:
+            return connection.execute(statement).fetchall()
+
+    def rows(self, table, columns="*"):
+        return self.sql(f"select {columns} from {table} order by all")
+
+    def relations(self, schema="main"):
+        query = f"select table_name from information_schema.tables where table_schema = '{schema}'"
+        names = {name for (name,) in self.sql(query)}
+        ledger = {"contract_guard_ledger", "contract_guard_state"}
+        return {name for name in names - ledger if not name.startswith("decision_")}
+
+    def cli(self, *arguments):
+        with contextlib.chdir(self.path):
+            return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    def build(self, *arguments, **options):
+        return self.dbt("build", *arguments, **options)
+
+    def dbt(self, *arguments, manifest=None, schema="main"):
+        events = []
+        runner = dbtRunner(manifest, callbacks=[events.append])
+        with contextlib.chdir(self.path):
+            try:
+                result = runner.invoke([*arguments, "--log-level=none", "--log-level-file=none"])
+            finally:
+                DuckDBConnectionManager.close_all_connections()
+        self.result = result.result
+        shown = [event.info.msg for event in events if event.info.level != "debug"]
+        report = self.path / "target/contract_guard.json"
+        nodes = getattr(result.result, "results", ())
+        return Build(
+            result.success,
+            "\n".join([*shown, str(result.exception or "")]),
+            [event.data.sql for event in events if event.info.name == "SQLQuery"],
+            {node.node.name: str(node.status) for node in nodes if hasattr(node, "node")},
+            *self._ledger(schema, events[-1].info.invocation_id),
+            json.loads(report.read_text()) if report.exists() else None,
+        )
+
+    def _ledger(self, schema, invocation_id):
+        with duckdb.connect(self.path / "warehouse.duckdb") as connection:
+            ids = f"select trace_id from {schema}.decision_traces where invocation_id = ?"
+            for table in ("traces", "findings", "impacts"):
+                query = f"from {schema}.decision_{table} where trace_id in ({ids}) order by rowid"
+                try:
+                    cursor = connection.execute(query, [invocation_id])
+                except (duckdb.CatalogException, duckdb.BinderException):
+                    yield []
+                    continue
+                names = [column[0] for column in cursor.description]
+                yield [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

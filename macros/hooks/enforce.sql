@@ -1,0 +1,29 @@
+{# The pre-hook of every model, seed and snapshot: refuses a wrong shape before any row is
+   computed. A guarded materialization calls it after the user's own pre-hooks. #}
+{% macro enforce() %}
+  {% if not contract_guard._is_writing() or model.package_name == 'contract_guard' %}
+  {% elif 'contract_guard_plan' not in context %}
+    {% do contract_guard._or_refuse(contract_guard._open_custom) %}
+  {% elif sql %}
+    {% do contract_guard._python('review', sql) %}
+  {% endif %}
+  {{ return('') }}
+{% endmacro %}
+
+
+{# A custom materialization is not wrapped, so its trace rides on a last post-hook. #}
+{% macro _open_custom() %}
+  {% do contract_guard._open(config.get('materialized')) %}
+  {% do post_hooks.append({
+    'sql': '{{ contract_guard._or_refuse(contract_guard._settle_custom) }}',
+    'transaction': true,
+  }) %}
+{% endmacro %}
+
+
+{% macro _settle_custom() %}
+  {% do contract_guard._python('audit_published') %}
+  {% do contract_guard._write_trace() %}
+  {% do contract_guard._python('close') %}
+  {{ return('') }}
+{% endmacro %}

@@ -1,0 +1,92 @@
+{# What a project's materialization shims call. It wraps the adapter's own materialization. #}
+{% macro guard(materialization) %}
+  {% if flags.WHICH == 'clone' %}
+    {% do contract_guard._start_run() %}
+  {% endif %}
+  {% if model.package_name == 'contract_guard' %}
+    {{ return(contract_guard._expose_ledger_table()) }}
+  {% endif %}
+  {{ return(contract_guard._or_refuse(contract_guard._build, materialization)) }}
+{% endmacro %}
+
+
+{% macro _build(materialization) %}
+  {% set plan = contract_guard._open(materialization) %}
+  {% set prefix = 'materialization_' ~ materialization ~ '_' %}
+  {% set own = dbt.get(prefix ~ adapter.type()) or dbt[prefix ~ 'default'] %}
+  {% do context.update(submit_python_job=contract_guard._submit_python_job) %}
+  {% if plan.mode == 'direct' %}
+    {% do context.update(
+      pre_hooks=plan.pre_hooks, post_hooks=plan.post_hooks + [contract_guard._settle_hook()]
+    ) %}
+    {% set result = own() %}
+  {% else %}
+    {% set result = contract_guard._build_checked(own, plan) %}
+  {% endif %}
+  {% do contract_guard._python('close') %}
+  {{ return(result) }}
+{% endmacro %}
+
+
+{% macro _open(materialization) %}
+  {% set live = load_cached_relation(this) %}
+  {% set plan = contract_guard._python(
+    'open',
+    materialization,
+    live_type=live.type | string if live else none,
+    full_refresh=true if should_full_refresh() else false,
+    pre_hooks=pre_hooks,
+    post_hooks=post_hooks,
+  ) %}
+  {% do context.update(contract_guard_plan=plan) %}
+  {{ return(plan) }}
+{% endmacro %}
+
+
+{% macro _build_checked(own, plan) %}
+  {% do contract_guard._remember_context(plan) %}
+  {% do contract_guard._prepare(plan) %}
+  {% do contract_guard.enforce() %}
+  {% set rows = contract_guard._stage(own, plan) %}
+  {% if plan.batch_number + 1 < plan.batch_count and plan.accumulates %}
+    {{ return({'relations': [this.incorporate(type='table')]}) }}
+  {% endif %}
+  {% if plan.can_roll_back %}
+    {% do contract_guard._python('begin', after_hooks=plan.pre_hooks | length > 0) %}
+  {% endif %}
+  {% do contract_guard._python('audit', rows) %}
+  {% set result = contract_guard._publish(own, plan) %}
+  {% if plan.late_hooks %}
+    {% do contract_guard._run_late_hooks(plan, result.relations[0]) %}
+  {% endif %}
+  {{ return(result) }}
+{% endmacro %}
+
+
+{# The user's pre-hooks and header come before the probe, since the query may need them. #}
+{% macro _prepare(plan) %}
+  {% set stage = this.incorporate(path={'identifier': plan.stage_name}, type='table') %}
+  {% if load_cached_relation(stage) and (plan.batch_number == 0 or not plan.accumulates) %}
+    {% do adapter.drop_relation(stage) %}
+  {% endif %}
+  {% do plan.update(stage=stage) %}
+  {% if plan.pre_hooks %}
+    {% do run_hooks(plan.pre_hooks, inside_transaction=false) %}
+  {% endif %}
+  {# A data frame is written on a cursor of its own, which an open transaction would not see. #}
+  {% if plan.can_roll_back and model.language != 'python' %}
+    {% do contract_guard._python('begin') %}
+  {% endif %}
+  {% if plan.pre_hooks %}
+    {% do run_hooks(plan.pre_hooks, inside_transaction=true) %}
+  {% endif %}
+  {% if sql and config.get('sql_header') %}
+    {% do adapter.execute(config.get('sql_header')) %}
+    {% do context.update(config=contract_guard._python('without_sql_header', config)) %}
+  {% endif %}
+{% endmacro %}
+
+
+{% macro _submit_python_job(parsed_model, code) %}
+  {{ return(contract_guard._python('run_python', parsed_model, code)) }}
+{% endmacro %}

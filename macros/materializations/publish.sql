@@ -1,0 +1,99 @@
+{# Runs the adapter's own materialization on the stage in place of the model's query, so that
+   indexes, grants, docs and strategies all behave as they do without the guard. #}
+{% macro _publish(own, plan) %}
+  {% set is_file = plan.materialization == 'external' %}
+  {% do context.update(pre_hooks=[], post_hooks=[] if is_file else [contract_guard._settle_hook()]) %}
+  {% if plan.mode != 'view' %}
+    {% do contract_guard._read_from_stage(plan) %}
+  {% endif %}
+  {% if plan.accumulates and not plan.live_type %}
+    {# dbt has had the table in its cache since the first batch. #}
+    {% do adapter.cache_dropped(this) %}
+  {% endif %}
+  {% if is_file %}
+    {# No transaction covers a file, so its trace comes first. #}
+    {% do contract_guard._write_trace() %}
+  {% endif %}
+  {% set result = own() %}
+  {% do context.update(plan.own_context) %}
+  {% if is_file %}
+    {% do contract_guard._python('audit_published') %}
+  {% endif %}
+  {% if plan.mode != 'view' and not plan.renames %}
+    {% do contract_guard._drop_stage(plan.stage) %}
+  {% endif %}
+  {% if plan.code %}
+    {% do write(plan.code) %}
+  {% endif %}
+  {{ return(result) }}
+{% endmacro %}
+
+
+{% macro _read_from_stage(plan) %}
+  {% set query = 'select * from ' ~ plan.stage %}
+  {% do plan.update(query=query) %}
+  {% do context.update(
+    sql=query,
+    compiled_code=query,
+    model=dict(model, language='sql', compiled_code=query, compiled_sql=query),
+    create_table_as=contract_guard._create_from_stage,
+  ) %}
+  {% if plan.mode == 'replace' %}
+    {% do context.update(should_full_refresh=contract_guard._always) %}
+  {% endif %}
+  {% if plan.materialization == 'seed' %}
+    {% do context.update(
+      load_agate_table=contract_guard._staged_seed,
+      create_csv_table=contract_guard._replace_seed,
+      reset_csv_table=contract_guard._replace_seed,
+      load_csv_rows=contract_guard._nothing,
+    ) %}
+  {% endif %}
+{% endmacro %}
+
+
+{# Everything that staging and publishing replace, for the user's hooks to see as it was. #}
+{% macro _remember_context(plan) %}
+  {% set own_context = {} %}
+  {% for name in [
+    'this', 'sql', 'compiled_code', 'model', 'config', 'should_full_refresh', 'create_table_as',
+    'create_indexes', 'load_agate_table', 'create_csv_table', 'reset_csv_table', 'load_csv_rows',
+  ] %}
+    {% do own_context.update({name: context[name]}) %}
+  {% endfor %}
+  {% do plan.update(own_context=own_context) %}
+{% endmacro %}
+
+
+{# Stands in for create_table_as, so that the rows are not written a second time. #}
+{% macro _create_from_stage(temporary, relation, query) %}
+  {% set plan = context.contract_guard_plan %}
+  {% if query == plan.query and temporary %}
+    {{ return(contract_guard._temporary_view_sql(relation, query)) }}
+  {% elif query == plan.query and plan.renames %}
+    {{ return(contract_guard._rename_sql(plan.stage, relation)) }}
+  {% endif %}
+  {{ return(plan.own_context.create_table_as(temporary, relation, query, *varargs, **kwargs)) }}
+{% endmacro %}
+
+
+{% macro _replace_seed(model) %}
+  {% do [varargs] %}
+  {% set live = load_cached_relation(this) %}
+  {% if live %}
+    {% do adapter.drop_relation(live) %}
+  {% endif %}
+  {% set statement_sql = contract_guard._create_from_stage(false, this, sql) %}
+  {% do adapter.execute(statement_sql) %}
+  {{ return(statement_sql) }}
+{% endmacro %}
+
+
+{% macro _staged_seed() %}
+  {{ return(context.contract_guard_plan.seed) }}
+{% endmacro %}
+
+
+{% macro _always() %}
+  {{ return(true) }}
+{% endmacro %}

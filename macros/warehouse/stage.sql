@@ -1,0 +1,36 @@
+{# Whether a stage can become this relation by a rename. If not, its rows are copied. #}
+{% macro _can_rename(relation) %}
+  {{ return(adapter.dispatch('guard_can_rename', 'contract_guard')(relation)) }}
+{% endmacro %}
+
+{% macro default__guard_can_rename(relation) %}
+  {{ return(false) }}
+{% endmacro %}
+
+{% macro duckdb__guard_can_rename(relation) %}
+  {% if adapter.catalog_supports_rename is defined and not adapter.catalog_supports_rename(relation) %}
+    {{ return(false) }}
+  {% endif %}
+  {# DuckDB keeps a foreign key under the name that its table was created with. #}
+  {% set constraints = model.get('constraints', []) | list %}
+  {% for column in model.get('columns', {}).values() %}
+    {% do constraints.extend(column.get('constraints', [])) %}
+  {% endfor %}
+  {{ return('foreign_key' not in constraints | map(attribute='type')) }}
+{% endmacro %}
+
+
+{% macro _rename_sql(stage, relation) %}
+  {{ return('alter table ' ~ stage ~ ' rename to ' ~ relation.include(database=false, schema=false)) }}
+{% endmacro %}
+
+
+{% macro _temporary_view_sql(relation, query) %}
+  {% set name = relation.include(database=false, schema=false) %}
+  {{ return('create temporary view ' ~ name ~ ' as ' ~ query) }}
+{% endmacro %}
+
+
+{% macro _drop_stage(stage) %}
+  {% do adapter.execute('drop table if exists ' ~ stage) %}
+{% endmacro %}

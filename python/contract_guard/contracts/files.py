@@ -1,0 +1,59 @@
+"""Finds and loads contract files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from contract_guard.contracts import odcs, yaml_tree
+from contract_guard.contracts.model import Contract
+from contract_guard.errors import GuardError, Problem, error
+
+FOLDER = "contracts"
+_DECLARES_CONTRACT = re.compile(r"""^["']?kind["']?\s*:\s*["']?DataContract""", re.M | re.I)
+
+
+def find_contract_files(folder: Path) -> list[Path]:
+    """Files named `*.odcs.yaml`, and other YAML files that say they are contracts.
+
+    A contract under the wrong name would otherwise be skipped without a word.
+    """
+    return sorted(
+        path
+        for path in (_yaml_files(folder) if folder.is_dir() else ())
+        if path.stem.lower().endswith(".odcs")
+        or _DECLARES_CONTRACT.search(yaml_tree.read_text(path, _shown(path, folder.parent)))
+    )
+
+
+def _yaml_files(folder: Path) -> Iterator[Path]:
+    def unreadable(cause: OSError) -> None:
+        raise error(f"Cannot list {cause.filename}: {cause.strerror}.", "Check its permissions.")
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True, onerror=unreadable):
+        visited.add(Path(parent).resolve())
+        folders[:] = [name for name in folders if Path(parent, name).resolve() not in visited]
+        for name in names:
+            # Editors and macOS leave these beside the real file.
+            if name.lower().endswith((".yaml", ".yml")) and not name.startswith(("._", ".#")):
+                yield Path(parent, name)
+
+
+def _shown(path: Path, base: Path) -> str:
+    return (path.relative_to(base) if path.is_relative_to(base) else path).as_posix()
+
+
+def load_contracts(paths: Iterable[Path], base: Path) -> tuple[list[Contract], list[Problem]]:
+    """The contracts of the sound files, and the problems of all the others."""
+    contracts: list[Contract] = []
+    problems: list[Problem] = []
+    for path in paths:
+        file = _shown(path, base)
+        try:
+            contracts += odcs.read_document(yaml_tree.parse(yaml_tree.read_text(path, file), file))
+        except GuardError as failure:
+            problems += failure.problems
+    return contracts, problems

@@ -1,0 +1,248 @@
+"""One asset's contract, independent of the file format that declared it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from typing import Any, Literal
+
+from contract_guard.contracts.types import ColumnType
+from contract_guard.errors import Location
+
+
+class Step(Enum):
+    """A step into a collection, where a path otherwise holds field names."""
+
+    ITEM = "[]"
+    KEY = "[key]"
+    VALUE = "[value]"
+
+
+FieldPath = tuple[str | Step, ...]
+
+
+def label(path: FieldPath) -> str:
+    return "".join(s.value if isinstance(s, Step) else f".{s}" for s in path).removeprefix(".")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    path: FieldPath
+    name: str
+    """The ODCS `name`, by which rules refer to the field. `path` holds the physical one."""
+    location: Location
+    id: str | None = None
+    logical_type: str | None = None
+    physical_type: ColumnType | None = None
+    format: str | None = None
+    with_time_zone: bool | None = None
+    time_zone: str = "UTC"
+    classified: bool = False
+    blocking: bool = True
+    children: tuple[Field, ...] = ()
+
+    def walk(self) -> Iterator[Field]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+
+Operand = Decimal | str
+_OPERATORS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "mustBe": ("{}", operator.eq),
+    "mustNotBe": ("not {}", operator.ne),
+    "mustBeGreaterThan": ("more than {}", operator.gt),
+    "mustBeGreaterOrEqualTo": ("at least {}", operator.ge),
+    "mustBeLessThan": ("less than {}", operator.lt),
+    "mustBeLessOrEqualTo": ("at most {}", operator.le),
+    "mustBeBetween": ("from {} to {}", lambda value, low, high: low <= value <= high),
+    "mustNotBeBetween": ("outside {} to {}", lambda value, low, high: not low <= value <= high),
+}
+OPERATORS = list(_OPERATORS)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """What a measured value must be: every comparison holds."""
+
+    comparisons: tuple[tuple[str, tuple[Operand, ...]], ...]
+    percent: bool = False
+
+    def admits(self, value: Fraction | str) -> bool:
+        return all(_holds(name, value, operands) for name, operands in self.comparisons)
+
+    def __str__(self) -> str:
+        unit = "%" if self.percent else ""
+        return " and ".join(
+            _OPERATORS[name][0].format(*(f"{operand}{unit}" for operand in operands))
+            for name, operands in self.comparisons
+        )
+
+
+def _holds(name: str, value: Fraction | str, operands: tuple[Operand, ...]) -> bool:
+    if isinstance(value, str):
+        return name in ("mustBe", "mustNotBe") and _OPERATORS[name][1](value, str(operands[0]))
+    if any(isinstance(operand, str) for operand in operands):
+        return name == "mustNotBe"
+    return bool(_OPERATORS[name][1](value, *map(Fraction, operands)))
+
+
+NONE_ALLOWED = Limit((("mustBe", (Decimal(0),)),))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    id: str
+    """The stable id under which findings are recorded: mostly the ODCS keyword."""
+    location: Location
+    paths: tuple[FieldPath, ...] = ()
+    limit: Limit = NONE_ALLOWED
+    blocking: bool = True
+    name: str | None = None
+
+    @property
+    def column(self) -> str | None:
+        return ", ".join(map(label, self.paths)) or None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Present(Rule):
+    """Counts nulls, and the values that stand for a missing one."""
+
+    missing_values: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowed(Rule):
+    """Counts values that are outside the list or do not match the pattern."""
+
+    values: tuple[str, ...] | None = None
+    pattern: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound(Rule):
+    of: Literal["value", "length", "items", "properties"]
+    operator: Literal[">=", ">", "<=", "<", "="]
+    bound: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultipleOf(Rule):
+    factor: Decimal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format(Rule):
+    format: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parses(Rule):
+    """Counts values that are not of the logical type, where storage does not guarantee it."""
+
+    logical_type: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class UniqueItems(Rule):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnitLength(Rule):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lossless(Rule):
+    """Counts values that a cast to the stored type would change."""
+
+    stored_type: ColumnType
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distinct(Rule):
+    """Counts the rows beyond the first for each key."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowCount(Rule):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query(Rule):
+    sql: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignKey(Rule):
+    references: tuple[str, ...]
+    """As the contract wrote them. Binding to a project fills in the rest."""
+    target_id: str | None = None
+    target_paths: tuple[FieldPath, ...] = ()
+    target_classified: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency(Rule):
+    within: timedelta
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unenforced(Rule):
+    """A promise that the guard cannot check. It is reported, never passed."""
+
+    promise: str
+    why: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contract:
+    id: str
+    version: str
+    name: str
+    physical_name: str | None
+    object_id: str | None
+    location: Location
+    digest: str
+    asset: str
+    """The plain name of the asset, once the contract is bound to one."""
+    owner: str | None = None
+    allows_extra_columns: bool = False
+    blocking: bool = True
+    fields: tuple[Field, ...] = ()
+    rules: tuple[Rule, ...] = ()
+
+    @property
+    def written_name(self) -> str:
+        return self.physical_name or self.name
+
+    def all_fields(self) -> Iterator[Field]:
+        for field in self.fields:
+            yield from field.walk()
+
+    @property
+    def has_classified_fields(self) -> bool:
+        return any(field.classified for field in self.all_fields())
+
+    def field_at(self, path: FieldPath) -> Field | None:
+        found, candidates = None, self.fields
+        for step in path:
+            if (found := next((f for f in candidates if f.path[-1] == step), None)) is None:
+                break
+            candidates = found.children
+        return found
+
+    def is_classified(self, path: FieldPath) -> bool:
+        """Whether the value at this path is, holds or lies inside a classified field."""
+        return any(
+            field.classified and all(a == b for a, b in zip(field.path, path, strict=False))
+            for field in self.all_fields()
+        )

@@ -1,0 +1,253 @@
+"""Reads an ODCS 3.0 to 3.2 document: one `Contract` for each schema object."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from contract_guard.contracts.model import (
+    Allowed,
+    Contract,
+    Distinct,
+    Field,
+    FieldPath,
+    Present,
+    Rule,
+    Step,
+    Unenforced,
+)
+from contract_guard.contracts.odcs_keys import KeyChecker
+from contract_guard.contracts.odcs_links import own_names, read_relationship, read_sla
+from contract_guard.contracts.odcs_options import read_options, read_time_zone
+from contract_guard.contracts.odcs_quality import Scope, read_quality, read_values
+from contract_guard.contracts.odcs_settings import Settings
+from contract_guard.contracts.types import LOGICAL_TYPES, ColumnType, Family, parse_type
+from contract_guard.contracts.yaml_tree import Node
+from contract_guard.errors import GuardError, Problem, closest
+from contract_guard.text import quoted
+
+_VERSION = re.compile(r"v?3\.([012])(\.\d+)?", re.IGNORECASE)
+_UNCLASSIFIED = ("", "public", "none", "unclassified")
+_COMMON_TYPES = ["varchar", "integer", "bigint", "decimal", "double", "boolean", "timestamp"]
+
+
+def read_document(root: Node) -> list[Contract]:
+    """Raises a `GuardError` with every problem that it can find in one pass."""
+    version = next((v for k, v in root.mapping().items() if k.lower() == "apiversion"), None)
+    match = _VERSION.fullmatch(version.text()) if version and version.value else None
+    if version and not match:
+        raise version.error(
+            f"apiVersion {version.value} is not supported.", "Use ODCS v3.0.0 to v3.2.0."
+        )
+    is_3_0 = match is not None and match[1] == "0"
+    keys = KeyChecker(allows_own_keys=is_3_0)
+    root = keys.check(root)
+    if keys.problems:
+        raise GuardError(*keys.problems)
+    reader = _Reader(root, is_3_0)
+    contracts = reader.contracts(keys.own_keys)
+    if reader.problems:
+        raise GuardError(*dict.fromkeys(reader.problems))
+    return contracts
+
+
+class _Reader:
+    def __init__(self, root: Node, is_3_0: bool) -> None:
+        self.root = root
+        self.is_3_0 = is_3_0
+        self.problems: list[Problem] = []
+        self.declarations: dict[FieldPath, tuple[Node, Settings]] = {}
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except GuardError as failure:
+            self.problems.extend(failure.problems)
+
+    def contracts(self, own_keys: list[Node]) -> list[Contract]:
+        root = self.root
+        for key in ("apiVersion", "kind", "id", "version"):
+            with self.collecting():
+                root.need(key)
+        if self.problems:
+            return []
+        root.need("kind").choice(["DataContract"])
+        settings = Settings().within(root)
+        contracts = []
+        for node in root.items_of("schema"):
+            with self.collecting():
+                contracts.append(self.schema_object(node, settings.within(node)))
+        ignored = [
+            Unenforced(id="key", location=n.location, promise=n.key, why="ODCS has no such key")
+            for n in own_keys
+        ]
+        added: dict[int, list[Rule]] = {id(contract): [*ignored] for contract in contracts}
+        for node in [] if self.problems else root.items_of("slaProperties"):
+            with self.collecting():
+                for contract, rule in read_sla(node, root.get("slaDefaultElement"), contracts):
+                    added[id(contract)].append(rule)
+        return [replace(c, rules=(*c.rules, *added[id(c)])) for c in contracts]
+
+    def schema_object(self, node: Node, settings: Settings) -> Contract:
+        self.declarations = {}
+        name, physical_name = node.need("name").text(), node.text_of("physicalName")
+        known_problems = len(self.problems)
+        fields = self.fields(node, (), settings)
+        scope = Scope(physical_name or name, fields, None, settings)
+        names = own_names(name, physical_name, node.text_of("id"))
+        rules = self.primary_key(fields)
+        for field in (nested for top in fields for nested in top.walk()):
+            declaration, field_settings = self.declarations[field.path]
+            rules += self.rules(
+                declaration, replace(scope, field=field, settings=field_settings), names
+            )
+        # A property that failed to load would make the object's rules fail as well.
+        if len(self.problems) == known_problems:
+            rules += self.rules(node, scope, names)
+        shared = {key: value for key, value in self.root.mapping().items() if key != "schema"}
+        content = json.dumps([replace(node, value=shared).plain(), node.plain()], sort_keys=True)
+        return Contract(
+            id=self.root.need("id").text(),
+            version=self.root.need("version").text(),
+            name=name,
+            physical_name=physical_name,
+            object_id=node.text_of("id"),
+            location=node.need("physicalName" if physical_name else "name").location,
+            digest=hashlib.sha256(content.encode()).hexdigest(),
+            asset=physical_name or name,
+            owner=_owner(self.root),
+            allows_extra_columns=settings.allows_extra_columns,
+            blocking=settings.blocking,
+            fields=fields,
+            rules=tuple(rules),
+        )
+
+    def fields(self, parent: Node, path: FieldPath, settings: Settings) -> tuple[Field, ...]:
+        fields: dict[str, Field] = {}
+        for node in parent.items_of("properties"):
+            with self.collecting():
+                name = node.need("name").text()
+                stored = node.text_of("physicalName") or name
+                if first := fields.get(stored.lower()):
+                    raise node.error(
+                        f"Duplicate property {quoted(stored)}, first on line "
+                        f"{first.location.line}.",
+                        "Remove one, or merge the two.",
+                    )
+                fields[stored.lower()] = self.field(node, (*path, stored), settings)
+        return tuple(fields.values())
+
+    def field(self, node: Node, path: FieldPath, inherited: Settings) -> Field:
+        settings = inherited.within(node)
+        children = self.fields(node, path, settings)
+        entries = node.get("map")
+        for step, child in {
+            Step.ITEM: node.get("items"),
+            Step.KEY: entries and entries.get("key"),
+            Step.VALUE: entries and entries.get("value"),
+        }.items():
+            if child:
+                children += (self.field(child, (*path, step), settings),)
+        logical = declared.choice(LOGICAL_TYPES) if (declared := node.get("logicalType")) else None
+        options = node.get("logicalTypeOptions") or replace(node, value={})
+        self.declarations[path] = (node, settings)
+        return Field(
+            path=path,
+            name=node.text_of("name") or "",
+            id=node.text_of("id"),
+            location=node.location,
+            logical_type="date or time" if logical == "date" and self.is_3_0 else logical,
+            physical_type=_physical_type(node.get("physicalType")),
+            format=options.text_of("format"),
+            with_time_zone=zoned.flag() if (zoned := options.get("timezone")) else None,
+            time_zone=read_time_zone(options),
+            classified=(node.text_of("classification") or "").strip().lower() not in _UNCLASSIFIED,
+            blocking=settings.blocking,
+            children=children,
+        )
+
+    def primary_key(self, fields: tuple[Field, ...]) -> list[Rule]:
+        parts = []
+        for field in (nested for top in fields for nested in top.walk()):
+            node = self.declarations[field.path][0]
+            if node.flag_of("primaryKey"):
+                position = given.number() if (given := node.get("primaryKeyPosition")) else 0
+                parts.append((position, field, node.need("primaryKey").location))
+        if not parts:
+            return []
+        parts.sort(key=lambda part: part[0])
+        distinct = Distinct(
+            id="primaryKey",
+            location=parts[0][2],
+            paths=tuple(field.path for _, field, _ in parts),
+            blocking=any(field.blocking for _, field, _ in parts),
+        )
+        return [
+            distinct,
+            *(
+                Present(id="required", location=where, paths=(field.path,), blocking=field.blocking)
+                for _, field, where in parts
+                if not self.declarations[field.path][0].flag_of("required")
+            ),
+        ]
+
+    def rules(self, node: Node, scope: Scope, names: list[str]) -> list[Rule]:
+        rules: list[Rule] = []
+        if scope.field:
+            with self.collecting():
+                rules += _property_rules(node, scope.field)
+        for entry in node.items_of("quality"):
+            with self.collecting():
+                rules.append(read_quality(entry, scope))
+        for entry in node.items_of("relationships"):
+            with self.collecting():
+                rules.append(read_relationship(entry, scope, names))
+        return rules
+
+
+def _property_rules(node: Node, field: Field) -> Iterator[Rule]:
+    def common(key: str) -> dict[str, Any]:
+        where = node.need(key).location
+        return {"id": key, "location": where, "paths": (field.path,), "blocking": field.blocking}
+
+    if node.flag_of("required"):
+        yield Present(**common("required"))
+    if node.flag_of("unique"):
+        yield Distinct(**common("unique"))
+    if values := node.get("enum"):
+        yield Allowed(values=read_values(values), **common("enum"))
+    if options := node.get("logicalTypeOptions"):
+        yield from read_options(options, field)
+
+
+def _physical_type(node: Node | None) -> ColumnType | None:
+    if node is None:
+        return None
+    parsed = parse_type(node.text())
+    # Other engines' types load and are reported as not evaluated. A typo must not.
+    if parsed.family is Family.UNKNOWN and (
+        match := closest(node.text().partition("(")[0], _COMMON_TYPES, cutoff=0.8)
+    ):
+        cause = f"Cannot read the physicalType {quoted(node.text())}."
+        raise node.error(cause, f"Did you mean '{match}'?")
+    return parsed
+
+
+def _owner(root: Node) -> str | None:
+    team = root.get("team")
+    if team is None or isinstance(team.value, str):
+        return team.text() if team else None
+    team_name = team.text_of("name") if isinstance(team.value, dict) else None
+    members = team.items_of("members") if isinstance(team.value, dict) else team.items()
+    current = [member for member in members if not member.get("dateOut")]
+    owners = [member for member in current if "owner" in (member.text_of("role") or "").lower()]
+    people = ", ".join(
+        member.text_of("username") or member.need("name").text() for member in owners or current[:1]
+    )
+    return f"{team_name} ({people})" if team_name and people else team_name or people or None

@@ -1,0 +1,228 @@
+"""Reads `quality` entries as rules."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from contract_guard import sql
+from contract_guard.contracts import patterns
+from contract_guard.contracts.model import (
+    NONE_ALLOWED,
+    OPERATORS,
+    Allowed,
+    Distinct,
+    Field,
+    FieldPath,
+    Limit,
+    Operand,
+    Present,
+    Query,
+    RowCount,
+    Rule,
+    Unenforced,
+)
+from contract_guard.contracts.odcs_settings import Settings
+from contract_guard.contracts.references import find_field
+from contract_guard.contracts.yaml_tree import Node, to_number
+from contract_guard.errors import closest, suggest
+from contract_guard.text import quoted
+
+_ARGUMENTS = {
+    "nullValues": (),
+    "missingValues": ("missingValues",),
+    "invalidValues": ("validValues", "pattern"),
+    "duplicateValues": ("properties",),
+    "rowCount": (),
+}
+_RULES_OF_3_0 = {
+    "nullCheck": "nullValues",
+    "nullCount": "nullValues",
+    "missingCount": "missingValues",
+    "validValues": "invalidValues",
+    "invalidCount": "invalidValues",
+    "duplicateCount": "duplicateValues",
+    "countCheck": "rowCount",
+    **{metric: metric for metric in _ARGUMENTS},
+}
+_PLACEHOLDER = re.compile(
+    r"""'(?:[^']|'')*'|--[^\n]*
+    | (?P<quote>"?)\$?\{(?:(?P<object>object|table|model)|(?P<field>property|column|field))\}
+      (?P=quote)
+    | "[^"]*" """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The schema object in which a rule stands, and its property if it stands on one."""
+
+    object_name: str
+    fields: tuple[Field, ...]
+    field: Field | None
+    settings: Settings
+
+    def path_of(self, node: Node, names: tuple[str, ...]) -> FieldPath:
+        if field := find_field(self.fields, names):
+            return field.path
+        if not self.fields:
+            return names
+        raise node.error(
+            f"{self.object_name} has no property {quoted('.'.join(names))}.",
+            suggest(".".join(names), (f.name for f in self.fields), "Declare it in `properties`."),
+        )
+
+
+def read_quality(node: Node, scope: Scope) -> Rule:
+    common: dict[str, Any] = {
+        "location": node.location,
+        "paths": (scope.field.path,) if scope.field else (),
+        "blocking": scope.settings.within(node).blocking,
+        "name": node.text_of("id") or node.text_of("name"),
+    }
+    kind = _kind(node)
+    if kind == "library":
+        return _library_rule(node, scope, common)
+    if kind == "sql":
+        return Query(id="sql", sql=_query(node.need("query"), scope), limit=_limit(node), **common)
+    why = "a text rule is for people to check"
+    if kind == "custom":
+        why = f"the engine {quoted(node.need('engine').text())} is not run by the guard"
+    promise = " ".join((node.text_of("description") or f"a {kind} rule").split())
+    return Unenforced(id=kind, promise=promise, why=why, **common)
+
+
+def _kind(node: Node) -> str:
+    implied = {"metric": "library", "rule": "library", "query": "sql", "engine": "custom"}
+    kinds = {kind: key for key, kind in implied.items() if node.get(key)}
+    if declared := node.get("type"):
+        kind = declared.choice(("library", "sql", "text", "custom"))
+    elif kinds or any(node.get(key) for key in (*OPERATORS, "arguments", "validValues")):
+        kind = next(iter(kinds), "library")
+    else:
+        kind = "text"
+    if stray := [key for other, key in kinds.items() if other != kind]:
+        raise node.error(f"A {kind} rule cannot have '{stray[0]}'.", "Correct `type`, or split it.")
+    return kind
+
+
+def _library_rule(node: Node, scope: Scope, common: dict[str, Any]) -> Rule:
+    if (old := node.get("rule")) and not node.get("metric"):
+        if not closest(old.text(), _RULES_OF_3_0, cutoff=0.85):
+            return Unenforced(id="library", promise=old.text(), why="unknown rule", **common)
+        metric = _RULES_OF_3_0[old.choice(list(_RULES_OF_3_0))]
+        limit = _limit(node, None if metric == "rowCount" else NONE_ALLOWED)
+    else:
+        metric = node.need("metric").choice(list(_ARGUMENTS))
+        limit = _limit(node)
+    units = ("rows",) if metric == "rowCount" else ("rows", "percent")
+    percent = (unit := node.get("unit")) is not None and unit.choice(units) == "percent"
+    common |= {"id": metric, "limit": replace(limit, percent=percent)}
+    arguments = _arguments(node, metric)
+    if metric == "rowCount":
+        return RowCount(**common | {"paths": ()})
+    if names := arguments.items_of("properties"):
+        common["paths"] = tuple(scope.path_of(n, tuple(n.text().split("."))) for n in names)
+    if metric == "duplicateValues":
+        if not common["paths"]:
+            raise node.error("duplicateValues names no property.", "Add `arguments.properties`.")
+        return Distinct(**common)
+    if scope.field is None:
+        raise node.error(f"{metric} measures one property.", "Move it to that property's quality.")
+    if metric == "invalidValues":
+        return _invalid_values(arguments, common)
+    listed = arguments.get("missingValues")
+    default = ("",) if metric == "missingValues" else ()
+    return Present(missing_values=read_values(listed) if listed else default, **common)
+
+
+def _arguments(node: Node, metric: str) -> Node:
+    known = {name.lower(): name for name in _ARGUMENTS[metric]}
+    written = dict(given.mapping()) if (given := node.get("arguments")) else {}
+    if old := node.get("validValues"):
+        written.setdefault("validValues", old)
+    for key, value in written.items():
+        if key.lower() not in known:
+            cure = suggest(key, known.values()) if known else "Remove it."
+            raise value.error(f"{metric} has no argument {quoted(key)}.", cure)
+    return replace(node, value={known[key.lower()]: value for key, value in written.items()})
+
+
+def _invalid_values(arguments: Node, common: dict[str, Any]) -> Rule:
+    values, pattern = arguments.get("validValues"), arguments.get("pattern")
+    if values is None and pattern is None:
+        raise arguments.error(
+            "invalidValues does not say what is valid.",
+            "Add `arguments.validValues` or `arguments.pattern`.",
+        )
+    if pattern and not patterns.is_runnable(pattern):
+        return Unenforced(promise=f"matches {pattern.text()}", why=patterns.UNSUPPORTED, **common)
+    return Allowed(
+        values=read_values(values) if values else None,
+        pattern=pattern.text() if pattern else None,
+        **common,
+    )
+
+
+def read_values(node: Node) -> tuple[str, ...]:
+    """A list's values as written. Null is left out: `required` alone decides about it."""
+    values = []
+    for item in node.items():
+        if isinstance(item.value, dict):
+            if "value" not in item.value:
+                raise item.error(f"{item.key} has no 'value'.", "Write it as `- value: ...`.")
+            item = item.value["value"]
+        if item.value is not None:
+            values.append(item.text())
+    return tuple(dict.fromkeys(values))
+
+
+def _limit(node: Node, default: Limit | None = None) -> Limit:
+    takes_text = node.get("query") is not None
+    comparisons = tuple(
+        (name, _operands(name, given, takes_text))
+        for name in OPERATORS
+        if (given := node.get(name))
+    )
+    if comparisons:
+        return Limit(comparisons)
+    if default is None:
+        raise node.error("The rule has no operator.", "Add one, such as `mustBe: 0`.")
+    return default
+
+
+def _operands(name: str, node: Node, takes_text: bool) -> tuple[Operand, ...]:
+    if name.endswith("Between"):
+        ends = tuple(item.number() for item in node.items())
+        if len(ends) != 2 or ends[0] > ends[1]:
+            raise node.error(f"{name} needs two numbers.", "Write [low, high], the lower first.")
+        return ends
+    if takes_text and name in ("mustBe", "mustNotBe") and to_number(node.text()) is None:
+        truth = {"true": Decimal(1), "false": Decimal(0)}
+        return (truth.get(node.text().lower(), node.text()),)
+    return (node.number(),)
+
+
+def _query(node: Node, scope: Scope) -> str:
+    def fill(match: re.Match[str]) -> str:
+        if match["object"]:
+            return sql.render(sql.identifier(scope.object_name))
+        if not match["field"]:
+            return match[0]
+        names = [step for step in scope.field.path if isinstance(step, str)] if scope.field else []
+        if scope.field is None or len(names) < len(scope.field.path):
+            raise node.error(f"{match[0]} has no column to stand for here.", "Name the column.")
+        return ".".join(sql.render(sql.identifier(name)) for name in names)
+
+    query = re.sub(r";(\s|;|--[^\n']*)*\Z", "", _PLACEHOLDER.sub(fill, node.text()))
+    try:
+        sql.tables_read(query)
+    except sql.UnreadableSqlError as cause:
+        raise node.error(
+            f"The query cannot be run as a rule: {cause}.",
+            "Write one SELECT that returns one value, with {object} for the table and no Jinja.",
+        ) from cause
+    return query

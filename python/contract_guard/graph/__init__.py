@@ -1,0 +1,1 @@
+"""The project's assets and who depends on whom."""

@@ -1,0 +1,1 @@
+"""How dbt and people reach the workflows."""

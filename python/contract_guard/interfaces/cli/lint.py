@@ -1,0 +1,63 @@
+"""Validates contracts without building anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from contract_guard.contracts.files import find_contract_files, load_contracts
+from contract_guard.contracts.model import Contract, Unenforced, label
+from contract_guard.contracts.types import Family
+from contract_guard.errors import GuardError
+from contract_guard.text import counted, printable
+from contract_guard.workflows.binding import bind_contracts
+
+if TYPE_CHECKING:
+    from dbt_contract_guard.standalone import DbtProject
+
+Report = tuple[str, dict[str, Any]]
+
+
+def lint_files(paths: Sequence[Path]) -> Report:
+    """Each file by itself. A folder stands for the contracts in it."""
+    files = [
+        file for path in paths for file in (find_contract_files(path) if path.is_dir() else [path])
+    ]
+    contracts, problems = load_contracts(files, Path.cwd())
+    if problems:
+        raise GuardError(*problems)
+    return _report(contracts, [])
+
+
+def lint_project(project: DbtProject) -> Report:
+    bound = bind_contracts(project.parse(), project.directory)
+    return _report(list(bound.contracts.values()), bound.notices)
+
+
+def _report(contracts: Sequence[Contract], notices: Iterable[str]) -> Report:
+    notes = list(dict.fromkeys([*notices, *(n for c in contracts for n in _unenforced(c))]))
+    rules = sum(len(contract.rules) for contract in contracts)
+    verdict = f"OK: {counted(len(contracts), 'contract')}, {counted(rules, 'rule')}."
+    document = {
+        "passed": True,
+        "problems": [],
+        "notes": notes,
+        "contracts": [
+            {"id": c.id, "version": c.version, "asset": c.asset, "file": c.location.file}
+            for c in contracts
+        ],
+    }
+    return "\n".join([*map(printable, notes), verdict]), document
+
+
+def _unenforced(contract: Contract) -> Iterator[str]:
+    for rule in contract.rules:
+        if isinstance(rule, Unenforced):
+            yield f"{rule.location}: not evaluated, as {rule.why}: {rule.promise}"
+    for field in contract.all_fields():
+        if field.physical_type and field.physical_type.family is Family.UNKNOWN:
+            yield (
+                f"{field.location}: not evaluated, as the type is unknown: "
+                f"{label(field.path)} is {field.physical_type.text}"
+            )

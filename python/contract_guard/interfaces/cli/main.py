@@ -1,0 +1,83 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from contract_guard import __version__
+from contract_guard.decisions import Outcome
+from contract_guard.interfaces.cli.options import Options, common
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="contract-guard")
+def main() -> None:
+    """Check data contracts before dbt writes, and read the decisions."""
+
+
+@main.command()
+@common
+def init(options: Options) -> None:
+    """Wire a dbt project to the guard. Safe to run again."""
+    from contract_guard.interfaces.cli.init import wire
+
+    changed = wire(options.directory())
+    lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
+    lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
+    options.show("\n".join(lines), {"changed": changed})
+
+
+@main.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path))
+@common
+def lint(options: Options, files: tuple[Path, ...]) -> None:
+    """Validate the project's contracts, or only FILES, which needs no project."""
+    from contract_guard.interfaces.cli.lint import lint_files, lint_project
+
+    options.show(*(lint_files(files) if files else lint_project(options.project())))
+
+
+@main.command()
+@click.option("--asset", help="Only this model, seed, snapshot or source table.")
+@click.option("--outcome", type=click.Choice([outcome.value for outcome in Outcome]))
+@click.option("--failed", is_flag=True, help="Only what did not land.")
+@click.option("--actor", help="Only this writer.")
+@click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
+@common
+def traces(options: Options, failed: bool, limit: int, **filters: str | None) -> None:
+    """List decisions, the newest first."""
+    from contract_guard.interfaces.cli.traces import as_table
+    from contract_guard.ledger.tables import trace_from_row
+
+    with options.project().connect() as (warehouse, ledger):
+        rows = ledger.traces(warehouse.read, limit, passed=False if failed else None, **filters)
+    options.show(as_table(rows, limit), list(map(trace_from_row, rows)))
+
+
+@main.command()
+@click.argument("trace_id")
+@common
+def explain(options: Options, trace_id: str) -> None:
+    """Show one decision with its evidence. The start of TRACE_ID is enough."""
+    from contract_guard.interfaces.documents import decision_document
+    from contract_guard.interfaces.wording import explanation
+
+    with options.project().connect() as (warehouse, ledger):
+        decision = ledger.decision(warehouse.read, trace_id)
+    options.show(explanation(decision), decision_document(decision))
+
+
+@main.command()
+@click.argument(
+    "directory", type=click.Path(file_okay=False, path_type=Path), default="contract_guard_demo"
+)
+@common
+def demo(options: Options, directory: Path) -> None:
+    """Create a logistics project in DIRECTORY and play its story through real builds."""
+    from contract_guard.interfaces.cli.demo import play
+
+    scenes = play(directory, say=(lambda _: None) if options.is_json else click.echo)
+    if options.is_json:
+        options.show("", {"directory": str(directory), "scenes": scenes})

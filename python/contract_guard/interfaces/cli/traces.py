@@ -1,0 +1,43 @@
+"""Lays traces out for a terminal."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from contract_guard.ledger.tables import Record
+from contract_guard.text import printable
+
+_COLOURS = {"allowed": "green", "modified": "cyan", "escalated": "yellow"}
+_PIPED_WIDTH = 10_000
+
+
+def as_table(traces: Sequence[Record], limit: int) -> str:
+    if not traces:
+        return "No trace matches."
+    is_terminal = sys.stdout.isatty()
+    table = Table(box=None, pad_edge=False)
+    for heading in ("trace", "decided (UTC)", "actor", "asset", "outcome"):
+        table.add_column(heading, no_wrap=True)
+    table.add_column("reason")
+    for trace in traces:
+        table.add_row(
+            # A whole id would crowd out the reason, and `explain` takes the start of one.
+            trace["trace_id"][:8] if is_terminal else trace["trace_id"],
+            f"{trace['decided_at']:%Y-%m-%d %H:%M:%S}",
+            Text(printable(trace["actor"])),
+            Text(printable(trace["asset"])),
+            Text(trace["outcome"], _COLOURS.get(trace["outcome"], "red")),
+            Text(printable(trace["reason"])),
+        )
+    console = Console(width=shutil.get_terminal_size().columns if is_terminal else _PIPED_WIDTH)
+    with console.capture() as captured:
+        console.print(table)
+    lines = [line.rstrip() for line in captured.get().splitlines()]
+    lines += [f"These are the newest {limit}; --limit shows more."] * (len(traces) == limit)
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The side of the guard that runs inside dbt."""

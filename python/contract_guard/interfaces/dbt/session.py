@@ -1,0 +1,168 @@
+"""The guard's part in one dbt invocation, from the start hook to the end hook."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from contract_guard.decisions import Decision
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import GuardError, Problem, WarehouseError, error
+from contract_guard.interfaces import documents, wording
+from contract_guard.interfaces.dbt.wiring import Wiring, installation_problems, wiring_problems
+from contract_guard.text import counted, listed, printable
+from contract_guard.workflows import project_review
+from contract_guard.workflows.audit import gist
+from contract_guard.workflows.build import Build, RefusedError
+from contract_guard.workflows.plan import Request, stage_name
+from contract_guard.workflows.rebuilds import Rebuilds
+from contract_guard.workflows.run import Run
+
+REPORT = "contract_guard.json"
+BuildKey = tuple[str, object]
+"""An asset's id, and its microbatch if it has any."""
+
+
+class StoppedError(Exception):
+    """Carries the finished message with which dbt is to fail."""
+
+
+class Session:
+    def __init__(self, run: Run, target_dir: Path, say: Callable[[str], None]) -> None:
+        self.run = run
+        self.builds: dict[BuildKey, Build] = {}
+        self.rebuilds = Rebuilds()
+        self._report = run.invocation.project_dir / target_dir / REPORT
+        self._say = say
+        self._problems: Sequence[Problem] = ()
+        self._is_started = False
+        self._reporting = threading.Lock()
+
+    def start(self, warehouse: Warehouse, wiring: Wiring) -> None:
+        self._write_report(is_complete=False)
+        try:
+            self._start(warehouse, wiring)
+            self._is_started = True
+        except GuardError as failure:
+            self._problems = failure.problems
+            self._write_report(is_complete=True)
+
+    def _start(self, warehouse: Warehouse, wiring: Wiring) -> None:
+        run = self.run
+        if problems := list(installation_problems(wiring)):
+            raise GuardError(*problems)
+        try:
+            if run.open_ledger(warehouse):
+                self._say(
+                    f"contract_guard: created the ledger in {run.ledger.database}."
+                    f"{run.ledger.schema}. This first run adopts the project as it finds it."
+                )
+            project_review.review(run, warehouse, list(wiring_problems(wiring, run.project)))
+        except WarehouseError as cause:
+            raise error(
+                f"The ledger cannot be used: {gist(cause)}",
+                "Nothing may land without its trace: make the target's schema writable.",
+            ) from cause
+        for notice in run.bound.notices:
+            self._say(printable(f"contract_guard: {notice}"))
+
+    def check_started(self) -> None:
+        if not self._is_started:
+            heading = f"contract_guard found {counted(len(self._problems), 'problem')}"
+            lines = [f"{heading}, so nothing was built.", *map(str, self._problems)]
+            raise StoppedError("\n".join(map(printable, lines)))
+
+    def open(self, key: BuildKey, warehouse: Warehouse, request: Request) -> Build:
+        self.check_started()
+        asset = self.run.project.assets[key[0]]
+        request = self.rebuilds.continued(asset.id, request)
+        build = self.builds[key] = Build(self.run, warehouse, asset, request)
+        build.open()
+        if self.rebuilds.is_abandoned(asset.id):
+            self.builds.pop(key).close()
+            raise StoppedError(f"contract_guard: skipped, as the rebuild of {asset.name} failed.")
+        if build.plan.accumulates:
+            self.rebuilds.begin_batch(asset.id, request)
+        return build
+
+    def close(self, key: BuildKey) -> None:
+        build = self.builds.pop(key)
+        if build.plan.accumulates:
+            self.rebuilds.end_batch(build.asset.id, build.request)
+        build.close()
+        if build.decision:
+            self._remark(build.decision)
+        if self.run.invocation.partial == "dbt clone":  # It runs no end hook.
+            self._write_report(is_complete=True)
+
+    def fail(self, key: BuildKey, cause: Exception, *, is_restored: bool) -> None:
+        """Raises the refusal. Returns if dbt's own error says it better."""
+        if (build := self.builds.pop(key, None)) is None:
+            return
+        if build.plan.accumulates:
+            self.rebuilds.abandon(build.asset.id)
+        try:
+            decision = build.fail(cause, is_restored=is_restored)
+        except WarehouseError as failure:
+            raise StoppedError(
+                f"contract_guard stopped {build.asset.name}, and could not write its trace: "
+                f"{gist(failure)} Make the ledger's tables writable, then build again."
+            ) from cause
+        self._write_report(is_complete=self.run.invocation.partial == "dbt clone")
+        if isinstance(cause, RefusedError | GuardError | WarehouseError):
+            raise StoppedError(wording.refusal(decision)) from cause
+
+    def end(self, warehouse: Warehouse, failures: Mapping[str, str | None]) -> dict[str, Any]:
+        """`failures` has dbt's error for each node that it ran, or None for a success."""
+        run = self.run
+        # Only a custom materialization, which the guard does not wrap, leaves a build open.
+        for (asset_id, _), build in self.builds.items():
+            if failure := failures.get(asset_id):
+                build.fail(failure)
+        project_review.trace_the_rest(run, warehouse, failures)
+        for decision in run.source_decisions.values():
+            self._remark(decision)
+        self._write_report(is_complete=True)
+        self._say(f"{wording.summary(run.decisions)}\nEvidence: decision_traces, and {REPORT}.")
+        # A refusal that failed no node of dbt's must still fail the run.
+        unnoticed = [
+            decision
+            for decision in run.decisions
+            if not decision.outcome.passed and not failures.get(decision.asset_id or "")
+        ]
+        for decision in unnoticed if not any(failures.values()) else ():
+            self._say(wording.refusal(decision))
+        names = listed(decision.asset for decision in unnoticed)
+        return {
+            "leftovers": [
+                {
+                    "database": asset.node["database"],
+                    "schema": asset.node["schema"],
+                    "identifier": stage_name(asset),
+                }
+                for asset in map(run.project.assets.__getitem__, self.rebuilds.unfinished())
+            ],
+            "failure": f"contract_guard refused {names}."
+            if unnoticed and not any(failures.values())
+            else None,
+        }
+
+    def _remark(self, decision: Decision) -> None:
+        for remark in wording.remarks(decision):
+            self._say(f"contract_guard: {printable(decision.asset)}: {remark}")
+
+    def _write_report(self, *, is_complete: bool) -> None:
+        with self._reporting:
+            document = documents.run_document(
+                self.run.invocation.id,
+                list(self.run.decisions),
+                self._problems,
+                is_complete=is_complete,
+            )
+            self._report.parent.mkdir(parents=True, exist_ok=True)
+            draft = self._report.with_suffix(".tmp")
+            draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+            draft.replace(self._report)

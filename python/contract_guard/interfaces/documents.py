@@ -1,0 +1,52 @@
+"""Decisions and problems as the JSON that programs read. Keys are added, never changed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from contract_guard.decisions import Decision, Outcome
+from contract_guard.errors import Problem
+from contract_guard.ledger.tables import finding_record, impact_record, trace_record
+
+FORMAT_VERSION = 1
+_WORST_FIRST = (Outcome.ERROR, Outcome.BLOCKED, Outcome.ESCALATED, Outcome.MODIFIED)
+
+
+def decision_document(decision: Decision) -> dict[str, Any]:
+    return trace_record(decision) | {
+        "findings": [finding_record(finding) for finding in decision.findings],
+        "impacts": [impact_record(impact) for impact in decision.impacts],
+    }
+
+
+def problem_document(problem: Problem) -> dict[str, Any]:
+    return {
+        "file": problem.location.file if problem.location else None,
+        "line": problem.location.line if problem.location else None,
+        "cause": problem.cause,
+        "suggestion": problem.cure,
+    }
+
+
+def run_document(
+    invocation_id: str,
+    decisions: Sequence[Decision],
+    problems: Sequence[Problem],
+    *,
+    is_complete: bool,
+) -> dict[str, Any]:
+    outcomes = {decision.outcome for decision in decisions} | (
+        {Outcome.ERROR} if problems else set()
+    )
+    outcome = next((worst for worst in _WORST_FIRST if worst in outcomes), Outcome.ALLOWED)
+    ordered = sorted(decisions, key=lambda d: (d.outcome.passed, d.asset, d.decided_at))
+    return {
+        "format_version": FORMAT_VERSION,
+        "invocation_id": invocation_id,
+        "complete": is_complete,
+        "outcome": outcome if is_complete or not outcome.passed else None,
+        "passed": is_complete and outcome.passed,
+        "problems": [problem_document(problem) for problem in problems],
+        "decisions": [decision_document(decision) for decision in ordered],
+    }

@@ -1,0 +1,98 @@
+"""Words a decision for the agent or person who has to act on it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from contract_guard.decisions import Decision, Finding, Outcome, Status, violations
+from contract_guard.text import counted, listed, printable
+from contract_guard.workflows.build import ESCAPED, RESTORED
+
+
+def refusal(decision: Decision) -> str:
+    broken = violations(decision.findings)
+    verb = "blocked" if decision.outcome is Outcome.BLOCKED else "stopped"
+    cause = f"{counted(len(broken), 'violation')}." if broken else decision.reason
+    aftermath = next((text for text in (RESTORED, ESCAPED) if decision.reason.endswith(text)), None)
+    state = f" {aftermath or 'Nothing was written.'}" if broken else ""
+    lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}"]
+    for number, finding in enumerate(broken, start=1):
+        lines += _violation(number, finding, decision.asset)
+    return _joined([*lines, "", *remarks(decision), *_context(decision)])
+
+
+def explanation(decision: Decision) -> str:
+    lines = [
+        f"{decision.asset}: {decision.outcome} (risk {decision.risk})",
+        f"Decided: {decision.decided_at:%Y-%m-%d %H:%M:%S} UTC, for {decision.actor}",
+        f"Proposed: {decision.proposed_change}",
+        f"Reason: {decision.reason}",
+    ]
+    for number, finding in enumerate(violations(decision.findings), start=1):
+        lines += _violation(number, finding, decision.asset)
+    passed = [_title(f, decision.asset) for f in decision.findings if f.status is Status.PASS]
+    lines += ["", *remarks(decision)]
+    lines += [f"Passed: {listed(passed, 200, '; ')}"] if passed else []
+    return _joined([*lines, *_context(decision)])
+
+
+def remarks(decision: Decision) -> Iterator[str]:
+    """What failed without blocking, and what was not evaluated, grouped by the reason."""
+    unevaluated: dict[str, list[str]] = {}
+    for finding in decision.findings:
+        title = _title(finding, decision.asset)
+        if finding.status is Status.NOT_EVALUATED:
+            unevaluated.setdefault(finding.observed, []).append(title)
+        elif finding.status is Status.FAIL and not finding.blocking:
+            yield printable(
+                f"Warning: {title} at {finding.location}: "
+                f"expected {finding.expected}, observed {finding.observed}"
+            )
+    for why, titles in unevaluated.items():
+        yield printable(f"Not evaluated, as {why}: {listed(titles, 5, '; ')}")
+
+
+def summary(decisions: Sequence[Decision]) -> str:
+    totals = Counter(decision.outcome for decision in decisions)
+    counts = ", ".join(f"{totals[outcome]} {outcome}" for outcome in Outcome if totals[outcome])
+    refused = [
+        f"  {decision.outcome}: {decision.asset}. {decision.reason}"
+        for decision in decisions
+        if not decision.outcome.passed
+    ]
+    return _joined([f"contract_guard: {counts or 'nothing to decide'}.", *refused])
+
+
+def _title(finding: Finding, asset: str) -> str:
+    where = [finding.asset] if finding.asset != asset else []
+    subject = ".".join([*where, *filter(None, [finding.column])])
+    name = f" '{finding.rule_name}'" if finding.rule_name else ""
+    return f"{subject} ({finding.rule}{name})" if subject else f"{finding.rule}{name}"
+
+
+def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
+    yield ""
+    yield f"{number}. {_title(finding, asset)} at {finding.location}"
+    yield f"   expected: {finding.expected}"
+    yield f"   observed: {finding.observed}"
+    if finding.fix:
+        yield f"   fix:      {finding.fix}"
+
+
+def _context(decision: Decision) -> Iterator[str]:
+    if decision.contract_id:
+        yield f"Contract: {decision.contract_id} {decision.contract_version}"
+    if decision.owner:
+        yield f"Owner: {decision.owner}"
+    if models := decision.models:
+        yield f"Downstream: {counted(len(models), 'model')}: {listed((m.name for m in models), 5)}"
+    for exposure in decision.exposures:
+        yield f"Exposure: {exposure.name}, owned by {exposure.owner or 'nobody'}"
+    if decision.next_step:
+        yield f"Next step: {decision.next_step}"
+    yield f"Trace: {decision.trace_id}"
+
+
+def _joined(lines: Sequence[str]) -> str:
+    return "\n".join(map(printable, lines))

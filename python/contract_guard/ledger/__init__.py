@@ -1,0 +1,1 @@
+"""The tables that hold decisions and accepted state."""

@@ -1,0 +1,163 @@
+"""Reads the ledger, and words the statements that create it and append to it."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+
+from sqlglot import exp
+
+from contract_guard.decisions import Decision
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Reader
+from contract_guard.errors import GuardError, error
+from contract_guard.ledger import tables
+from contract_guard.ledger.tables import COLUMNS, FINDINGS, IDENTITY, IMPACTS, STATE, TRACES, Record
+from contract_guard.sql import (
+    Expression,
+    all_of,
+    call,
+    column,
+    identifier,
+    render,
+    select,
+    sql,
+    string,
+)
+from contract_guard.text import quoted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accepted:
+    """An asset as it last landed."""
+
+    asset_id: str
+    revision: int = field(compare=False)
+    trace_id: str = field(compare=False)
+    known_as: str
+    """The name by which its contract, if any, referred to it."""
+    code_digest: str
+    contract_digest: str | None
+    is_partial: bool
+    """Whether it was built by --empty, --sample or clone, and so holds nothing to protect."""
+
+
+@dataclass(frozen=True)
+class Ledger:
+    database: str
+    schema: str
+
+    @cached_property
+    def _qualifier(self) -> str:
+        return ".".join(render(identifier(part)) for part in (self.database, self.schema))
+
+    def relation(self, table: str) -> str:
+        return f"{self._qualifier}.{table}"
+
+    def set_up(self, read: Reader, target_name: str) -> list[str]:
+        """The statements that create what is missing. Raises if a name is already taken."""
+        present = duckdb.tables_in(read, self.database, self.schema)
+        missing = [table for table in COLUMNS if table not in present]
+        if IDENTITY in present:
+            self._check_format(read)
+        for table in COLUMNS if missing else ():
+            if table in present:
+                self._check_columns(read, table)
+        statements = [self._create(table) for table in missing]
+        if missing:
+            statements.insert(0, f"create schema if not exists {self._qualifier}")
+        if IDENTITY in missing:
+            identity = {
+                "ledger_id": str(uuid.uuid4()),
+                "format_version": tables.FORMAT_VERSION,
+                "created_at": datetime.now(UTC).isoformat(),
+                "target_name": target_name,
+            }
+            statements.append(self._insert(IDENTITY, [identity]))
+        return statements
+
+    def _check_format(self, read: Reader) -> None:
+        ((version,),) = read(f"select max(format_version) from {self.relation(IDENTITY)}")
+        if (version or 0) > tables.FORMAT_VERSION:
+            raise error(
+                f"The ledger has format {version}; this plugin reads {tables.FORMAT_VERSION}.",
+                "Upgrade dbt-contract-guard.",
+            )
+
+    def _check_columns(self, read: Reader, table: str) -> None:
+        if not {name for name, _ in duckdb.describe(read, self.relation(table))} >= {
+            *COLUMNS[table]
+        }:
+            raise error(
+                f"{self.relation(table)} exists and is not the guard's table.",
+                "Rename it: the ledger needs that name in the target's schema.",
+            )
+
+    def _create(self, table: str) -> str:
+        columns = (f"{render(identifier(name))} {kind}" for name, kind in COLUMNS[table].items())
+        return f"create table {self.relation(table)} ({', '.join(columns)})"
+
+    def _insert(self, table: str, rows: Sequence[Record]) -> str:
+        return duckdb.insert(self.relation(table), COLUMNS[table], rows)
+
+    def append(self, decision: Decision, accepted: Accepted | None = None) -> list[str]:
+        rows = tables.to_rows(decision) | {STATE: [asdict(accepted)] if accepted else []}
+        return [self._insert(table, records) for table, records in rows.items() if records]
+
+    def accepted(self, read: Reader) -> dict[str, Accepted]:
+        latest = sql("row_number() over (partition by asset_id order by revision desc) = 1")
+        rows = self._read(read, STATE, self._select(STATE).qualify(latest))
+        return {row["asset_id"]: Accepted(**row) for row in rows}
+
+    def holds(self, read: Reader, trace_id: str) -> bool:
+        return bool(self._read(read, TRACES, self._select(TRACES, _equals("trace_id", trace_id))))
+
+    def traces(self, read: Reader, limit: int, **equal_to: str | bool | None) -> list[Record]:
+        """The newest traces first."""
+        self._check_exists(read)
+        wanted = [_equals(name, value) for name, value in equal_to.items() if value is not None]
+        query = self._select(TRACES, all_of(wanted)).order_by("decided_at desc").limit(limit)
+        return self._read(read, TRACES, query)
+
+    def decision(self, read: Reader, id_prefix: str) -> Decision:
+        self._check_exists(read)
+        matches = call("starts_with", column("trace_id"), string(id_prefix.lower()))
+        traces = self._read(read, TRACES, self._select(TRACES, matches).limit(2))
+        if len(traces) != 1:
+            amount = "More than one trace has" if traces else "No trace has"
+            raise error(
+                f"{amount} an id that starts with {quoted(id_prefix)}.",
+                "Take the id from `contract-guard traces`.",
+            )
+        own = _equals("trace_id", traces[0]["trace_id"])
+        findings = self._select(FINDINGS, own).order_by("finding_number")
+        impacts = self._select(IMPACTS, own).order_by("distance", "consumer_id")
+        return tables.from_rows(
+            traces[0], self._read(read, FINDINGS, findings), self._read(read, IMPACTS, impacts)
+        )
+
+    def _check_exists(self, read: Reader) -> None:
+        if IDENTITY not in duckdb.tables_in(read, self.database, self.schema):
+            raise self.absent()
+        self._check_format(read)
+
+    def absent(self) -> GuardError:
+        return error(
+            f"There is no ledger in {self.database}.{self.schema} yet.",
+            "Run `dbt build` on this target first.",
+        )
+
+    def _select(self, table: str, where: Expression | None = None) -> exp.Select:
+        return select([column(name) for name in COLUMNS[table]], self.relation(table), where)
+
+    def _read(self, read: Reader, table: str, query: Expression) -> list[Record]:
+        return [dict(zip(COLUMNS[table], row, strict=True)) for row in read(render(query))]
+
+
+def _equals(name: str, value: str | bool) -> Expression:
+    if isinstance(value, bool):
+        return sql(":name = :value", name=column(name), value=exp.Boolean(this=value))
+    return sql("lower(:name) = :value", name=column(name), value=string(value.lower()))

@@ -1,0 +1,1 @@
+"""Turns facts into a decision. Nothing here touches a warehouse."""

@@ -1,0 +1,1 @@
+"""Compiles a contract's rules to SQL, one file a rule family."""

@@ -1,0 +1,98 @@
+"""Reads a stored value as its logical type, for numbers and dates kept as text or JSON."""
+
+from __future__ import annotations
+
+import re
+
+from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family, is_logically, parse_type
+from contract_guard.rules.values import UnsupportedError, Value
+from contract_guard.sql import Expression, call, cast, sql, string
+
+_STORAGE = {
+    "integer": "HUGEINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "date": "DATE",
+    "date or time": "TIMESTAMP",
+    "timestamp": "TIMESTAMP",
+    "time": "TIME",
+}
+_JSON_KINDS = {
+    "string": ("VARCHAR",),
+    "integer": ("BIGINT", "UBIGINT"),
+    "number": ("BIGINT", "UBIGINT", "DOUBLE"),
+    "boolean": ("BOOLEAN",),
+    "object": ("OBJECT",),
+    "map": ("OBJECT",),
+    "array": ("ARRAY",),
+    "vector": ("ARRAY",),
+}
+_STRPTIME = {
+    "yyyy": "%Y", "uuuu": "%Y", "YYYY": "%Y", "yy": "%y", "dd": "%d", "DD": "%d", "d": "%-d",
+    "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%-m", "EEEE": "%A", "EEE": "%a", "T": "T",
+    "HH": "%H", "H": "%-H", "hh": "%I", "h": "%-I", "mm": "%M", "ss": "%S", "a": "%p",
+    "SSS": "%g", "SSSSSS": "%f", "Z": "%z", "X": "%z", "XX": "%z", "XXX": "%z", "%": "%%",
+}
+_JDK_TOKEN = re.compile(r"'([^']*)'|([A-Za-z])\2*|%")
+
+
+def typed(value: Value) -> Value:
+    """The value in its logical type. What does not parse becomes null."""
+    logical = value.field.logical_type if value.field else None
+    if logical not in _STORAGE or value.type.family not in (Family.TEXT, Family.JSON):
+        return value
+    assert value.field is not None
+    storage, text = _STORAGE[logical], value.as_text()
+    if value.field.format and parse_type(storage).family in TEMPORAL:
+        pattern = _strptime(value.field.format)
+        if "%z" in pattern:
+            storage = "TIMESTAMPTZ"
+            text = call("regexp_replace", text, string("Z$"), string("+00"))
+        text = call("try_strptime", text, string(pattern))
+    elif storage == "TIMESTAMP" and value.field.with_time_zone:
+        storage = "TIMESTAMPTZ"
+    return Value(cast(text, storage, lenient=True), parse_type(storage), value.field)
+
+
+def _strptime(jdk_format: str) -> str:
+    def translate(token: re.Match[str]) -> str:
+        if token[1] is not None:
+            return token[1].replace("%", "%%") or "'"
+        if token[0] not in _STRPTIME:
+            raise UnsupportedError(f"the date pattern letters '{token[0]}' are not supported")
+        return _STRPTIME[token[0]]
+
+    return _JDK_TOKEN.sub(translate, jdk_format)
+
+
+def needs_parsing(logical_type: str, value: Value) -> bool:
+    """Whether the stored type leaves open that a value is not of the logical type."""
+    if value.type.family is Family.JSON:
+        return True
+    return logical_type != "string" and not is_logically(logical_type, value.type)
+
+
+def is_unparsable(value: Value) -> Expression:
+    logical = (value.field.logical_type if value.field else None) or ""
+    family = value.type.family
+    if logical in _JSON_KINDS and (family is Family.JSON or logical not in _STORAGE):
+        if family not in (Family.JSON, Family.TEXT):
+            raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
+        kind = sql("coalesce(:kind, '')", kind=call("json_type", value.as_json()))
+        fits: Expression = kind.isin(*map(string, _JSON_KINDS[logical]))
+    elif family in NUMERIC and logical in ("integer", "boolean"):
+        fits = sql(":v = floor(:v)" if logical == "integer" else ":v in (0, 1)", v=value.sql)
+    elif family in (Family.TEXT, Family.JSON) and logical == "integer":
+        # A cast would round 1.5.
+        fits = call("regexp_full_match", value.as_text(), string("[+-]?[0-9]+"))
+    elif family in (Family.TEXT, Family.JSON) and logical in _STORAGE:
+        fits = sql(":v is not null", v=typed(value).sql)
+    else:
+        raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
+    return sql(":v is not null and not :fits", v=value.sql, fits=fits)
+
+
+def is_changed_by_cast(value: Value, stored_type: str) -> Expression:
+    stored = cast(value.sql, stored_type, lenient=True)
+    back = cast(stored, value.type.text, lenient=True)
+    return sql(":back is distinct from :v", back=back, v=value.sql)

@@ -1,0 +1,43 @@
+"""The latency SLA."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from contract_guard.contracts.types import Family, parse_type
+from contract_guard.rules.coercion import typed
+from contract_guard.rules.values import Value
+from contract_guard.sql import Expression, call, cast, sql, string
+from contract_guard.text import counted
+
+
+def newest(value: Value) -> Expression:
+    """An aggregate: the latest moment, in seconds since 1970."""
+    value = typed(value)
+    if value.type.family is Family.TEXT:
+        value = Value(
+            cast(value.sql, "TIMESTAMP", lenient=True), parse_type("TIMESTAMP"), value.field
+        )
+    if value.type.family not in (Family.DATE, Family.TIMESTAMP):
+        raise value.inapplicable()
+    latest = sql(
+        "max(case when :finite then :v end)", finite=call("isfinite", value.sql), v=value.sql
+    )
+    if value.type.family is Family.DATE:
+        # A date says only that the row is from some time that day.
+        latest = sql(":day + 1", day=latest)
+    if not value.type.has_time_zone:
+        latest = cast(latest, "TIMESTAMP")
+        if value.field and value.field.time_zone != "UTC":
+            latest = call("timezone", string(value.field.time_zone), latest)
+    return call("epoch", latest)
+
+
+def spell(duration: timedelta) -> str:
+    seconds = max(0, round(duration.total_seconds()))
+    parts = []
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):
+        amount, seconds = divmod(seconds, size)
+        if amount:
+            parts.append(counted(amount, unit))
+    return " ".join(parts[:2]) or "0 seconds"

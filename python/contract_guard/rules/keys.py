@@ -1,0 +1,104 @@
+"""Rules across rows: uniqueness and relationships."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from contract_guard.contracts.model import NONE_ALLOWED, Distinct, FieldPath, ForeignKey
+from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family
+from contract_guard.rules.check import Check, Rows, Subject, commonest
+from contract_guard.rules.values import InapplicableError, Value, single_value
+from contract_guard.sql import (
+    Expression,
+    aliased,
+    all_of,
+    as_rows,
+    call,
+    cast,
+    column,
+    scalar,
+    select,
+    sql,
+    string,
+    verbatim,
+)
+
+
+def _values(rows: Rows, paths: Sequence[FieldPath]) -> list[Value]:
+    return [single_value(rows.shape, path) for path in paths]
+
+
+def _complete(key: Sequence[Expression]) -> Expression:
+    return all_of([sql(":part is not null", part=part) for part in key])
+
+
+def _key_columns(size: int, table: str | None = None) -> list[Expression]:
+    return [column(f"guard_key_{index}", table) for index in range(size)]
+
+
+def _keys(rows: str, key: Sequence[Expression]) -> str:
+    """The keys of these rows. As in SQL, one with a null part equals and refers to nothing."""
+    named = [aliased(part, f"guard_key_{index}") for index, part in enumerate(key)]
+    return as_rows(select(named, rows, _complete(key)))
+
+
+def _occurs_in(other_keys: str, size: int) -> Expression:
+    pairs = zip(_key_columns(size, "other"), _key_columns(size, "audited"), strict=True)
+    return sql(
+        "exists (select 1 from :other_keys as other where :same)",
+        other_keys=verbatim(other_keys),
+        same=all_of([sql(":a = :b", a=a, b=b) for a, b in pairs]),
+    )
+
+
+def _spelled(size: int) -> Expression:
+    return call("concat_ws", string(", "), *(cast(part, "VARCHAR") for part in _key_columns(size)))
+
+
+def _surplus(key: Sequence[Expression]) -> Expression:
+    whole = key[0]
+    if len(key) > 1:
+        row = exp.Tuple(expressions=[part.copy() for part in key])
+        whole = sql("case when :complete then :key end", complete=_complete(key), key=row)
+    return sql("count(:key) - count(distinct :key)", key=whole)
+
+
+def distinct(rule: Distinct, subject: Subject) -> Check:
+    size = len(rule.paths)
+    key = [value.sql for value in _values(subject.table, rule.paths)]
+    keys = _keys(subject.table.sql, key)
+    if subject.table != subject.batch and rule.limit == NONE_ALLOWED:
+        # Duplicates stored before the rule existed must not hold up every later batch.
+        written = _keys(subject.batch.sql, [v.sql for v in _values(subject.batch, rule.paths)])
+        keys = as_rows(select(_key_columns(size), keys, _occurs_in(written, size)))
+        measure, total = scalar(select([_surplus(_key_columns(size))], keys)), None
+    else:
+        measure, total = subject.over_table(_surplus(key)), subject.over_table(sql("count(*)"))
+    return Check(measure, lambda: commonest(_spelled(size), keys).having("count(*) > 1"), total)
+
+
+def foreign_key(rule: ForeignKey, subject: Subject) -> Check:
+    assert rule.target_id is not None
+    own = _values(subject.batch, rule.paths)
+    target = subject.rows_of_asset(rule.target_id)
+    try:
+        referenced = _values(target, rule.target_paths)
+    except InapplicableError as cause:
+        raise InapplicableError(f"in the referenced table, {cause}") from cause
+    left, right = zip(*map(_comparable, own, referenced), strict=True)
+    keys, size = _keys(subject.batch.sql, left), len(left)
+    orphaned = sql("not :found", found=_occurs_in(_keys(target.sql, right), size))
+    return Check(
+        scalar(select([sql("count(*)")], keys, orphaned)),
+        lambda: commonest(_spelled(size), keys, orphaned),
+    )
+
+
+def _comparable(left: Value, right: Value) -> tuple[Expression, Expression]:
+    families = {left.type.family, right.type.family}
+    alike = families <= set(NUMERIC) or families <= set(TEMPORAL) - {Family.TIME}
+    if alike or left.type.name == right.type.name:
+        return left.sql, right.sql
+    return left.as_text(), right.as_text()

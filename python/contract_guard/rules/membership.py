@@ -1,0 +1,55 @@
+"""Rules on which values may appear: nulls, value lists and patterns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from contract_guard.contracts.model import Allowed, Present
+from contract_guard.contracts.patterns import to_re2
+from contract_guard.contracts.types import NUMERIC, Family
+from contract_guard.contracts.yaml_tree import to_flag, to_number
+from contract_guard.rules.values import Value
+from contract_guard.sql import Expression, any_of, call, cast, number, sql, string
+
+
+def is_missing(rule: Present, value: Value) -> Expression:
+    is_null = sql(":v is null", v=value.sql)
+    if not rule.missing_values:
+        return is_null
+    return any_of([is_null, _is_among(value, rule.missing_values)])
+
+
+def is_not_allowed(rule: Allowed, value: Value) -> Expression:
+    demands = []
+    if rule.values is not None:
+        demands.append(_is_among(value, rule.values))
+    if rule.pattern is not None:
+        demands.append(matches(value, to_re2(rule.pattern)))
+    broken = any_of([sql(":demand is not true", demand=demand) for demand in demands])
+    return sql(":v is not null and :broken", v=value.sql, broken=broken)
+
+
+def matches(value: Value, pattern: str) -> Expression:
+    return call("regexp_matches", value.as_text(), string(pattern))
+
+
+def _is_among(value: Value, written: Sequence[str]) -> Expression:
+    """Compares in the column's own type. A listed value that it cannot hold matches nothing."""
+    family, subject = value.type.family, value.sql
+    options: list[Expression]
+    if family in NUMERIC:
+        options = [number(n) for text in written if (n := to_number(text)) is not None]
+    elif family is Family.BOOLEAN:
+        flags = [{"1": True, "0": False}.get(text, to_flag(text)) for text in written]
+        options = [exp.Boolean(this=flag) for flag in flags if flag is not None]
+    elif family in (Family.TEXT, Family.JSON) and value.type.name != "UUID":
+        # A column's own collation could make 'ACTIVE' equal 'active'.
+        subject = sql(':v collate "binary"', v=value.as_text())
+        options = [string(text) for text in written]
+    else:
+        options = [cast(string(text), value.type.text, lenient=True) for text in written]
+    return (
+        exp.In(this=exp.Paren(this=subject.copy()), expressions=options) if options else exp.false()
+    )

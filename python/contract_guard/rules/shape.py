@@ -1,0 +1,105 @@
+"""Compares a relation's columns with the contract's. No row is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from contract_guard.contracts.model import Contract, Field, FieldPath, Step, label
+from contract_guard.contracts.types import ColumnType, Family, Shape, is_logically, row_type
+from contract_guard.decisions import Finding, Status
+from contract_guard.errors import Location, closest
+
+
+def check_shape(contract: Contract, shape: Shape) -> list[Finding]:
+    return list(_members(contract, contract.fields, row_type(shape), (), contract.location))
+
+
+def _members(
+    contract: Contract,
+    fields: Sequence[Field],
+    parent: ColumnType,
+    path: FieldPath,
+    location: Location,
+) -> Iterator[Finding]:
+    declared = {label(field.path[-1:]).lower() for field in fields}
+    extras = [(name, kind) for name, kind in parent.members if name.lower() not in declared]
+    for field in fields:
+        name = label(field.path[-1:])
+        if (kind := parent.member(name)) is not None:
+            yield from _field(contract, field, kind)
+            continue
+        renamed = closest(name, (extra for extra, _ in extras), cutoff=0.5)
+        yield replace(
+            _finding(contract, field, Status.FAIL, "missing"),
+            rule="column",
+            expected=f"a column of type {_declared(field)}",
+            fix=f"Name {renamed} {name} again." if renamed else f"Select {name} again.",
+        )
+    # A contract that lists no fields here says nothing about which there are.
+    for name, kind in extras if fields and not contract.allows_extra_columns else ():
+        yield Finding(
+            asset=contract.asset,
+            rule="extraColumn",
+            status=Status.FAIL,
+            column=label((*path, name)),
+            expected="only the columns that the contract lists",
+            observed=f"an extra column of type {kind.text}",
+            blocking=contract.blocking,
+            fix=f"Remove {name}, or declare it in the contract.",
+            location=location,
+        )
+
+
+def _field(contract: Contract, field: Field, observed: ColumnType) -> Iterator[Finding]:
+    physical = field.physical_type
+    is_foreign = physical is not None and physical.family is Family.UNKNOWN
+    if not _fits(field, observed):
+        yield replace(
+            _finding(contract, field, Status.FAIL, observed.text),
+            fix=f"Produce {label(field.path)} as {_declared(field)}, without losing any value.",
+        )
+        return
+    if physical and is_foreign and not physical.admits(observed):
+        unknown = f"{observed.text}; the guard does not know the type {physical.text}"
+        yield _finding(contract, field, Status.NOT_EVALUATED, unknown)
+    else:
+        yield _finding(contract, field, Status.PASS, observed.text)
+    if observed.family is Family.STRUCT:
+        named = [child for child in field.children if isinstance(child.path[-1], str)]
+        yield from _members(contract, named, observed, field.path, field.location)
+    # Inside JSON, the rows alone can tell: row rules check those fields.
+    for child in field.children:
+        step = child.path[-1]
+        if isinstance(step, Step) and (kind := observed.member(step.name)) is not None:
+            yield from _field(contract, child, kind)
+
+
+def _fits(field: Field, observed: ColumnType) -> bool:
+    has_clock = observed.family in (Family.TIMESTAMP, Family.TIME)
+    if has_clock and field.with_time_zone not in (None, observed.has_time_zone):
+        return False
+    if field.physical_type and field.physical_type.family is not Family.UNKNOWN:
+        return field.physical_type.admits(observed)
+    if field.logical_type == "string" and observed.family in (Family.BINARY, Family.JSON):
+        return observed.family is Family.JSON or field.format in ("binary", "byte")
+    return field.logical_type is None or is_logically(field.logical_type, observed)
+
+
+def _declared(field: Field) -> str:
+    name = field.physical_type.text if field.physical_type else field.logical_type or "any type"
+    zone = {None: "", True: " (with a time zone)", False: " (without a time zone)"}
+    return name + zone[field.with_time_zone]
+
+
+def _finding(contract: Contract, field: Field, status: Status, observed: str) -> Finding:
+    return Finding(
+        asset=contract.asset,
+        rule="type",
+        status=status,
+        column=label(field.path),
+        expected=_declared(field),
+        observed=observed,
+        blocking=field.blocking,
+        location=field.location,
+    )

@@ -1,0 +1,1 @@
+"""Reviews a change and audits its rows."""

@@ -1,0 +1,275 @@
+"""One asset's way through the gate. The macros call these steps in order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cached_property
+
+from contract_guard.decisions import Decision, Finding, Status, violations
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import WarehouseError
+from contract_guard.graph.project import Asset
+from contract_guard.ledger.store import Accepted
+from contract_guard.rules.check import Rows
+from contract_guard.sql import UnreadableSqlError, as_rows
+from contract_guard.workflows import hooks
+from contract_guard.workflows.audit import skipped
+from contract_guard.workflows.inspection import Inspection, Staged
+from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.partial import partial_run_violations
+from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS, Mode, Request, plan_for
+from contract_guard.workflows.regressions import unaccounted, worsened
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.sources import source_violations
+from contract_guard.workflows.views import ViewCheck, view_finding
+
+RESTORED = "The build had landed, and its audited rows were put back."
+ESCAPED = "This came after a commit, so the live relation may show it."
+
+
+class RefusedError(Exception):
+    """The build's findings hold a violation."""
+
+
+class Build:
+    def __init__(self, run: Run, warehouse: Warehouse, asset: Asset, request: Request) -> None:
+        self.run = run
+        self.warehouse = warehouse
+        self.asset = asset
+        self.request = request
+        self.contract = run.contracts.get(asset.id)
+        self.views = run.views_showing(asset)
+        self.is_wrapped = request.materialization in GUARDED_MATERIALIZATIONS
+        is_guarded = self.is_wrapped and bool(self.contract or self.views)
+        self.plan = plan_for(asset, request, is_guarded=is_guarded)
+        self.findings: list[Finding] = []
+        self.decision: Decision | None = None
+        """The passing decision, from when its trace is written."""
+        self._accepted: Accepted | None = None
+        self._is_partial = run.invocation.partial is not None
+        self._locks = ExitStack()
+        self._pending: frozenset[str] = frozenset()
+        self._staged: Staged | None = None
+        self._rows_audited: int | None = None
+        self._unchecked_views = list(self.views)
+        self._stored_before: list[Finding] | None = None
+        self._before_hooks: list[Finding] | None = None
+        self._transaction: int | None = None
+        self._has_escaped = not request.can_roll_back
+        self._is_published = False
+
+    @cached_property
+    def _inspection(self) -> Inspection | None:
+        if self.contract is None:
+            return None
+        live = self.asset.relation if self.request.live_type else None
+        return Inspection(self.run, self.warehouse, self.asset, self.contract, self._pending, live)
+
+    @cached_property
+    def _merge(self) -> Merge:
+        return Merge(self.asset, self.request.window, self.run.project.has_own_strategy_macros)
+
+    @property
+    def _keeps_rows(self) -> bool:
+        return self.plan.mode is Mode.MERGE and self.request.live_type == "table"
+
+    def open(self) -> None:
+        """Everything that can be refused before a hook runs."""
+        self._refuse_early(list(source_violations(self.run, self.warehouse, self.asset)))
+        if self.plan.mode is not Mode.DIRECT:
+            # Parallel batches, and parents of one view, must each see the other's rows.
+            for asset_id in sorted({self.asset.id, *(view.id for view in self.views)}):
+                self._locks.enter_context(self.run.lock(asset_id))
+        self._pending = self.run.pending()
+        if self.asset.kind != "seed" or self.run.invocation.partial == "dbt clone":
+            self._protect_filled_tables()
+        rewrites = self._merge.may_write_other_values or hooks.may_change_rows(self.plan.pre_hooks)
+        if self._inspection and self._keeps_rows and rewrites:
+            self._stored_before = self._inspection.row_by_row(self._live())
+
+    def _protect_filled_tables(self) -> None:
+        if self._is_partial:
+            own = [self.asset] if self.contract and self.request.live_type else []
+            self._refuse_early(partial_run_violations(self.run, self.warehouse, own + self.views))
+
+    def review(self, query: str) -> None:
+        """Compares the query's columns with the contract, before any row is computed."""
+        if self._inspection:
+            shape = duckdb.describe(self.warehouse.read, as_rows(query))
+            self._refuse_early(self._inspection.shape(shape))
+
+    def _refuse_early(self, findings: Sequence[Finding]) -> None:
+        if violations(findings):
+            why = "the build was refused before any row was computed"
+            unread = skipped(self.contract, self.contract.rules, why) if self.contract else []
+            self._add([*findings, *unread])
+
+    def audit(self, stage: str) -> None:
+        """`stage` is a relation, or a view's query in parentheses."""
+        rows = Rows(stage, duckdb.describe(self.warehouse.read, stage))
+        if self.asset.kind == "seed" and self._is_partial and self.plan.mode is Mode.REPLACE:
+            # dbt loads a seed whole under these flags, except --empty in some versions.
+            self._is_partial = self.run.is_empty and not duckdb.has_rows(self.warehouse.read, stage)
+            self._protect_filled_tables()
+        staged = self._staged = self._predict(rows)
+        findings: list[Finding] = []
+        if self._inspection:
+            audited = self._inspection.staged(staged, is_partial=self._is_partial)
+            findings, self._rows_audited = audited.findings, audited.rows
+        if staged.is_exact:
+            findings += self._check_views(staged.table)
+        self._add(findings)
+        if self.plan.post_hooks or self._unchecked_views or not staged.is_exact:
+            self._transaction = duckdb.transaction_id(self.warehouse.read)
+
+    def _predict(self, stage: Rows) -> Staged:
+        if not self._keeps_rows:
+            return Staged(stage, stage, is_exact=self.plan.mode is not Mode.MERGE)
+        live, batch = self._live(), self._merge.written(stage)
+        is_exact = self._merge.is_predictable(live.shape, batch.shape)
+        return Staged(batch, self._merge.after(live, batch), live, is_exact)
+
+    def _check_views(self, rows: Rows) -> list[Finding]:
+        findings: list[Finding] = []
+        views, self._unchecked_views = self._unchecked_views, []
+        for view in views:
+            if self._is_partial:
+                why = f"{self.run.invocation.partial} builds only some of the rows"
+                findings.append(
+                    view_finding(self.run.contracts[view.id], Status.NOT_EVALUATED, why)
+                )
+                continue
+            try:
+                findings += self._view_check(view).judge(rows, is_published=self._is_published)
+            except UnreadableSqlError:
+                self._unchecked_views.append(view)
+        return findings
+
+    def _view_check(self, view: Asset) -> ViewCheck:
+        return ViewCheck(self.run, self.warehouse, self.asset, view, self._pending)
+
+    def audit_published(self) -> None:
+        """What only the merge itself can show. Runs before the commit."""
+        self._is_published = True
+        findings: list[Finding] = []
+        staged, inspection = self._staged, self._inspection
+        if inspection and staged and not staged.is_exact:
+            findings += inspection.merged(staged.batch, self._live())
+        if inspection and self._stored_before is not None:
+            after = inspection.row_by_row(self._live())
+            extra = unaccounted(after, self._stored_before, self.findings)
+            findings += _blamed(extra, "the merge or a pre-hook")
+        if self._unchecked_views:
+            findings += self._check_views(self._live())
+        self._add(findings)
+
+    def before_hooks(self, *, late: bool) -> bool:
+        """True if the post-hooks that are about to run need watching."""
+        watched = hooks.may_change_rows(self.plan.late_hooks if late else self.plan.post_hooks)
+        self._before_hooks = self._audit_live() if watched else None
+        return watched
+
+    def after_hooks(self) -> None:
+        if self._before_hooks is not None:
+            self._add(_blamed(worsened(self._audit_live(), self._before_hooks), "a post-hook"))
+
+    def _audit_live(self) -> list[Finding]:
+        live = self._live()
+        findings = self._inspection.whole(live) if self._inspection else []
+        for view in self.views:
+            findings += self._view_check(view).audit(live, is_published=True)
+        return findings
+
+    def _live(self) -> Rows:
+        return Rows(self.asset.relation, duckdb.describe(self.warehouse.read, self.asset.relation))
+
+    def _add(self, findings: Sequence[Finding]) -> None:
+        """Later findings supersede earlier ones of the same rule. Raises on a violation."""
+        superseded = {finding.key for finding in findings}
+        self.findings = [*(f for f in self.findings if f.key not in superseded), *findings]
+        if violations(findings):
+            if self._is_published and not self._has_escaped:
+                now = duckdb.transaction_id(self.warehouse.read)
+                self._has_escaped = now != (self._transaction or now)
+            raise RefusedError
+
+    def accept(self) -> list[str]:
+        """The statements that write the trace, for the transaction that publishes the rows.
+
+        Empty if that transaction cannot carry them: then the trace is written here, ahead of it.
+        """
+        self.decision = self.run.decide(
+            self.asset, self._proposal, self.findings, self._rows_audited
+        )
+        self._accepted = self.run.acceptance(self.asset, self.decision, is_partial=self._is_partial)
+        statements = self.run.ledger.append(self.decision, self._accepted)
+        # A DuckDB transaction writes to one database, and to no file.
+        shares_database = self.asset.table_name[0] == self.run.ledger.database.lower()
+        is_guarded = self.plan.mode is not Mode.DIRECT
+        is_atomic = self.request.can_roll_back if is_guarded else self.request.is_transactional
+        if shares_database and is_atomic and self.request.materialization != "external":
+            return statements
+        self.warehouse.write_aside(statements)
+        return []
+
+    def close(self) -> None:
+        self._locks.close()
+        if self.decision:
+            self.run.note(self.decision, self._accepted)
+
+    def fail(self, cause: object, *, is_restored: bool = False) -> Decision:
+        """Records why the build stopped. The caller has rolled back."""
+        if self.decision and not self.run.ledger.holds(
+            self.warehouse.read_aside, self.decision.trace_id
+        ):
+            self.decision = None
+        try:
+            refusal = self._refusal(cause, is_restored)
+        finally:
+            self.close()
+        self.run.record(self.warehouse, refusal)
+        return refusal
+
+    def _refusal(self, cause: object, is_restored: bool) -> Decision:
+        is_after_trace = self.decision is not None
+        proposal = "Finish building" if is_after_trace else self._proposal
+        if isinstance(cause, RefusedError):
+            findings = violations(self.findings) if is_after_trace else self.findings
+            refusal = self.run.decide(self.asset, proposal, findings, self._rows_audited)
+        else:
+            refusal = self.run.decide_error(self.asset, proposal, cause)
+        if is_restored:
+            return replace(refusal, reason=f"{refusal.reason} {RESTORED}")
+        if is_after_trace or (self._is_published and self._has_escaped):
+            return replace(refusal, enforced=False, reason=f"{refusal.reason} {ESCAPED}")
+        return refusal
+
+    def has_shape_of(self, relation: str) -> bool:
+        try:
+            return self._live().shape == duckdb.describe(self.warehouse.read, relation)
+        except WarehouseError:
+            return False
+
+    @property
+    def _proposal(self) -> str:
+        request, partial = self.request, self.run.invocation.partial
+        kind = request.materialization
+        if self.plan.mode is not Mode.REPLACE and request.window:
+            kind = f"the batch from {request.window[0]} of"
+        elif kind == "incremental" and request.live_type:
+            kind = "a full refresh of" if request.full_refresh else "a batch of"
+        return f"Build {kind}" if not self._is_partial else f"Build, by {partial}, {kind}"
+
+
+def _blamed(findings: Sequence[Finding], culprit: str) -> list[Finding]:
+    return [
+        replace(
+            finding,
+            observed=f"after {culprit}, {finding.observed}",
+            fix=f"Change {culprit} so that it keeps the contract.",
+        )
+        for finding in findings
+    ]

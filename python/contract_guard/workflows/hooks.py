@@ -1,0 +1,36 @@
+"""Tells what a user's hooks might do to the rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Hook = Mapping[str, Any]
+"""As dbt gives it: `sql`, and whether it runs in the model's `transaction`."""
+
+ENFORCE = "{{ contract_guard.enforce() }}"
+_ENFORCE = re.compile(r"\s*\{\{-?\s*contract_guard\.enforce\(\s*\)\s*-?\}\}\s*")
+_PLAIN_NAME = re.compile(r"\{\{\s*(this|target)(\.\w+)?\s*\}\}")
+_HARMLESS = re.compile(
+    r"\s*(analyze|checkpoint|comment|create\s+(unique\s+)?index|grant|install|load|reset|revoke"
+    r"|set|vacuum)\b[^;{]*;?\s*",
+    re.IGNORECASE,
+)
+
+
+def is_enforce(hook: Hook) -> bool:
+    return _ENFORCE.fullmatch(hook["sql"]) is not None
+
+
+def may_change_rows(hooks: Sequence[Hook]) -> bool:
+    return not all(_HARMLESS.fullmatch(_PLAIN_NAME.sub("name", hook["sql"])) for hook in hooks)
+
+
+def split_at_commit(hooks: Sequence[Hook]) -> tuple[list[Hook], list[Hook]]:
+    """The post-hooks that a rollback undoes, and the rest, in the order that dbt runs them."""
+    ordered = sorted(hooks, key=lambda hook: not hook["transaction"])
+    for index, hook in enumerate(ordered):
+        if not hook["transaction"] or re.search(r"\bcommit\b", hook["sql"], re.IGNORECASE):
+            return ordered[:index], ordered[index:]
+    return ordered, []

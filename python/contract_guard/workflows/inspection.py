@@ -1,0 +1,130 @@
+"""Audits one asset's staged rows against its own contract."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from contract_guard.contracts.model import Contract, Distinct, ForeignKey, Rule
+from contract_guard.contracts.types import Shape
+from contract_guard.decisions import Finding, Status
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.graph.project import Asset
+from contract_guard.rules.check import Rows
+from contract_guard.rules.compile import is_about_table
+from contract_guard.rules.shape import check_shape
+from contract_guard.workflows import storage
+from contract_guard.workflows.audit import Audit, Audited, all_rules, skipped
+from contract_guard.workflows.outlook import Outlook
+from contract_guard.workflows.plan import columns_added_by_dbt
+from contract_guard.workflows.run import Run
+
+
+@dataclass(frozen=True)
+class Staged:
+    batch: Rows
+    table: Rows
+    """What the asset will hold."""
+    stored: Rows | None = None
+    """The rows that the batch joins."""
+    is_exact: bool = True
+    """False if `table` is an estimate, and only the merge itself can tell."""
+
+
+@dataclass
+class Inspection:
+    run: Run
+    warehouse: Warehouse
+    asset: Asset
+    contract: Contract
+    pending: Collection[str]
+    live: str | None
+    deferred: list[Rule] = field(default_factory=list)
+    """The rules that have to wait for the merge."""
+
+    def shape(self, shape: Shape) -> list[Finding]:
+        """Of the asset's query, which lacks the columns that dbt adds to a snapshot."""
+        findings = check_shape(self._without_added_columns(), shape)
+        if self.run.invocation.partial == "dbt clone":
+            # A pull request clones production first, and then builds its change on top.
+            return [replace(finding, blocking=False) for finding in findings]
+        return findings
+
+    def staged(self, staged: Staged, *, is_partial: bool) -> Audited:
+        contract, shape = self.contract, staged.batch.shape
+        findings = self.shape(shape)
+        rules = all_rules(contract, shape)
+        if staged.stored:
+            if not any(finding.status is Status.FAIL for finding in findings):
+                findings += storage.stored_shape_violations(
+                    self._without_added_columns(), staged.table.shape
+                )
+            rules += storage.cast_rules(contract, shape, staged.table.shape)
+        if is_partial:
+            unknown = [rule for rule in rules if _needs_all_rows(rule)]
+            why = f"{self.run.invocation.partial} builds only some of the rows"
+            findings += skipped(contract, unknown, why)
+            rules = [rule for rule in rules if rule not in unknown]
+        if not staged.is_exact:
+            self.deferred = [rule for rule in rules if self._waits_for_merge(rule)]
+            # Repeats inside the batch can be told now, with every other violation.
+            later = [
+                r for r in self.deferred if self._reads_added(r) or not isinstance(r, Distinct)
+            ]
+            findings += skipped(contract, later, "the batch was refused before its merge")
+            rules = [rule for rule in rules if rule not in later]
+        table = staged.table if staged.is_exact else staged.batch
+        audited = self._audit(staged.batch, table, staged.table).run(rules, findings)
+        return Audited([*findings, *audited.findings, *self._conversions(staged)], audited.rows)
+
+    def merged(self, batch: Rows, published: Rows) -> list[Finding]:
+        """The deferred rules, on the table as the merge left it."""
+        added = columns_added_by_dbt(self.asset)
+        own = tuple(f for f in self.contract.fields if str(f.path[0]).lower() in added)
+        shape = check_shape(replace(self.contract, fields=own), published.shape)
+        findings = [finding for finding in shape if finding.rule != "extraColumn"]
+        if self.deferred:
+            audit = self._audit(published if added else batch, published, published)
+            findings += audit.run(self.deferred, findings).findings
+        return findings
+
+    def whole(self, rows: Rows) -> list[Finding]:
+        return self._audit(rows, rows, rows).everything().findings
+
+    def row_by_row(self, rows: Rows) -> list[Finding]:
+        rules = [rule for rule in all_rules(self.contract, rows.shape) if not is_about_table(rule)]
+        return self._audit(rows, rows, rows).run(rules).findings
+
+    def _audit(self, batch: Rows, table: Rows, seen_by_others: Rows) -> Audit:
+        outlook = Outlook(self.run, self.warehouse, self.asset, seen_by_others, self.pending)
+        return Audit(self.contract, outlook.subject(batch, table), self.warehouse, self.live)
+
+    def _conversions(self, staged: Staged) -> Sequence[Finding]:
+        """Casts of rows outside the batch: a seed's file, or stored rows under a new type."""
+        is_seed = self.asset.kind == "seed"
+        rows = storage.seed_numbers(self.asset, staged.batch.shape) if is_seed else staged.stored
+        rules = (
+            list(storage.cast_rules(self.contract, rows.shape, staged.table.shape)) if rows else []
+        )
+        return self._audit(rows, rows, rows).run(rules).findings if rows and rules else ()
+
+    def _without_added_columns(self) -> Contract:
+        added = columns_added_by_dbt(self.asset)
+        fields = (f for f in self.contract.fields if str(f.path[0]).lower() not in added)
+        return replace(self.contract, fields=tuple(fields))
+
+    def _reads_added(self, rule: Rule) -> bool:
+        added = columns_added_by_dbt(self.asset)
+        return any(str(path[0]).lower() in added for path in rule.paths)
+
+    def _waits_for_merge(self, rule: Rule) -> bool:
+        if self._reads_added(rule):
+            return True
+        if self.asset.kind == "snapshot" and isinstance(rule, Distinct):
+            return False  # History repeats a key by design: it is unique among current rows.
+        refers_to_itself = isinstance(rule, ForeignKey) and rule.target_id == self.asset.id
+        return is_about_table(rule) or refers_to_itself
+
+
+def _needs_all_rows(rule: Rule) -> bool:
+    return isinstance(rule, ForeignKey) or (is_about_table(rule) and not isinstance(rule, Distinct))

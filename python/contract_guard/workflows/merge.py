@@ -1,0 +1,123 @@
+"""Predicts what a table will hold once dbt has merged a batch into it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contract_guard.contracts.types import Shape, row_type
+from contract_guard.graph.project import Asset
+from contract_guard.rules.check import Rows
+from contract_guard.sql import (
+    Expression,
+    aliased,
+    all_of,
+    as_rows,
+    cast,
+    column,
+    select,
+    sql,
+    string,
+    verbatim,
+)
+
+_KEYED_STRATEGIES = ("default", "delete+insert", "merge")
+_CONFIG_THAT_PICKS_ROWS = (
+    "predicates",
+    "incremental_predicates",
+    "merge_on_using_columns",
+    "merge_update_condition",
+    "merge_insert_condition",
+    "merge_update_columns",
+    "merge_exclude_columns",
+)
+_CONFIG_THAT_WRITES_VALUES = ("merge_update_set_expressions", "merge_clauses")
+
+
+@dataclass(frozen=True)
+class Merge:
+    asset: Asset
+    window: tuple[str, str] | None = None
+    """The start and end of a microbatch."""
+    has_own_strategy_macros: bool = False
+
+    @property
+    def _strategy(self) -> str:
+        return self.asset.config.get("incremental_strategy") or "default"
+
+    @property
+    def _key(self) -> list[str]:
+        key = self.asset.config.get("unique_key") if self._strategy in _KEYED_STRATEGIES else None
+        return [part.strip().strip('"') for part in ([key] if isinstance(key, str) else key or ())]
+
+    @property
+    def may_write_other_values(self) -> bool:
+        """Whether the table can end up with values that were not in the batch."""
+        is_known = self._strategy in (*_KEYED_STRATEGIES, "append") or self.window is not None
+        rewrites = any(map(self.asset.config.get, _CONFIG_THAT_WRITES_VALUES))
+        return not is_known or rewrites or self.has_own_strategy_macros
+
+    def is_predictable(self, live: Shape, batch: Shape) -> bool:
+        if self.asset.kind == "snapshot" or self.may_write_other_values:
+            return False
+        picks_rows = any(map(self.asset.config.get, _CONFIG_THAT_PICKS_ROWS))
+        return self._has_plain_key(live, batch) and not picks_rows
+
+    def _has_plain_key(self, *shapes: Shape) -> bool:
+        return all(row_type(shape).member(part) for shape in shapes for part in self._key)
+
+    def written(self, stage: Rows) -> Rows:
+        """The staged rows that dbt will write: a microbatch leaves out those of other batches."""
+        if self.window is None:
+            return stage
+        return Rows(as_rows(select([exp.Star()], stage.sql, self._in_window())), stage.shape)
+
+    def shape_after(self, live: Shape, batch: Shape) -> Shape:
+        on_change = self.asset.config.get("on_schema_change")
+        if on_change == "sync_all_columns":
+            return batch
+        if on_change == "append_new_columns" or self.asset.kind == "snapshot":
+            return (*live, *(part for part in batch if not row_type(live).member(part[0])))
+        return live
+
+    def after(self, live: Rows, batch: Rows) -> Rows:
+        """Exact if `is_predictable`. Otherwise an estimate."""
+        shape = self.shape_after(live.shape, batch.shape)
+        kept = select(_as_stored(live.shape, shape), live.sql, self._survives(live, batch))
+        added = select(_as_stored(batch.shape, shape), batch.sql)
+        return Rows(as_rows(exp.union(kept, added, distinct=False)), shape)
+
+    def _survives(self, live: Rows, batch: Rows) -> Expression | None:
+        if self.window:
+            return sql(":in_window is not true", in_window=self._in_window())
+        if not self._key or not self._has_plain_key(live.shape, batch.shape):
+            return None
+        same = [sql(":a = :b", a=column(k, "batch"), b=column(k, "audited")) for k in self._key]
+        return sql(
+            "not exists (select 1 from :rows as batch where :same)",
+            rows=verbatim(batch.sql),
+            same=all_of(same),
+        )
+
+    def _in_window(self) -> Expression:
+        assert self.window is not None
+        return sql(
+            ":moment >= :first and :moment < :last",
+            moment=verbatim(self.asset.config["event_time"]),
+            first=string(self.window[0]),
+            last=string(self.window[1]),
+        )
+
+
+def _as_stored(present: Shape, stored: Shape) -> list[Expression]:
+    available = row_type(present)
+    return [
+        aliased(
+            column(name)
+            if (own := available.member(name)) == kind
+            else cast(column(name) if own else exp.null(), kind.text, lenient=True),
+            name,
+        )
+        for name, kind in stored
+    ]

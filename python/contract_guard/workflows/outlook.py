@@ -1,0 +1,150 @@
+"""Other assets' rows, as they will be once a staged asset lands.
+
+Looking `ahead`, assets that this run has yet to build count with their proposed SQL. Without
+that, whether a new order's customer exists would depend on which thread came first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import WarehouseError
+from contract_guard.graph.project import Asset
+from contract_guard.rules.check import Rows, Subject
+from contract_guard.rules.values import InapplicableError, UnsupportedError
+from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
+from contract_guard.workflows.live_views import LiveViews
+from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.run import Run
+
+_STAGED = "contract_guard_staged_rows"
+_LONGEST_QUERY = 2_000_000
+
+
+class Outlook:
+    def __init__(
+        self, run: Run, warehouse: Warehouse, asset: Asset, rows: Rows, ahead: Collection[str]
+    ) -> None:
+        self._run = run
+        self._warehouse = warehouse
+        self._asset = asset
+        self._rows = rows
+        self._ahead = ahead
+        self._changed: dict[TableName, str | None] = {asset.table_name: _STAGED}
+        self.awaited: list[str] = []
+        """The assets whose proposed SQL was used."""
+
+    def subject(self, batch: Rows, table: Rows) -> Subject:
+        return Subject(batch, table, self.referenced, self._rows_named)
+
+    def rows_of(self, asset: Asset) -> Rows:
+        """Raises `WarehouseError` if they do not bind, or `UnreadableSqlError`."""
+        if asset.id == self._asset.id:
+            return self._rows
+        return self._bound(self._changed_rows(asset.table_name) or asset.relation)
+
+    def referenced(self, asset_id: str) -> Rows:
+        """The target of a relationship."""
+        asset = self._run.project.assets[asset_id]
+        if asset.id == self._asset.id:
+            return self._rows
+        for rows in self._candidates(asset):
+            try:
+                return self._bound(rows)
+            except WarehouseError:
+                continue
+        if asset.id in self._ahead or asset.id in self._run.project.descendants(self._asset.id):
+            raise UnsupportedError(f"{asset.name} is not built yet")
+        raise InapplicableError(f"{asset.name} cannot be read; build it first")
+
+    def _candidates(self, asset: Asset) -> list[str]:
+        """The best knowledge of the asset's rows first."""
+        changed = None
+        if asset.id in self._ahead or asset.materialized == "view":
+            try:
+                changed = self._changed_rows(asset.table_name)
+            except UnreadableSqlError:
+                changed = None
+        database, schema, name = asset.table_name
+        # Another thread may have committed it since this transaction began.
+        is_visible = asset.id not in self._ahead or name in duckdb.tables_in(
+            self._warehouse.read, database, schema
+        )
+        candidates = (changed, is_visible and asset.relation, self._run.deferred(asset))
+        return [rows for rows in candidates if rows]
+
+    def _rows_named(self, name: TableName) -> str | None:
+        """The rows for a table that a `sql` rule names, if it is an asset of the project."""
+        matches = self._run.bound.names.best(".".join(name), physical=True)
+        if len(matches) != 1 or not matches[0].is_stored:
+            return None
+        return self.referenced(matches[0].id).sql
+
+    def _bound(self, rows: str) -> Rows:
+        probe = rows.replace(_STAGED, duckdb.stand_in(self._rows.shape))
+        shape = duckdb.describe(self._warehouse.read_aside, probe)
+        return Rows(rows.replace(_STAGED, self._rows.sql), shape)
+
+    @cached_property
+    def _views(self) -> LiveViews:
+        return self._run.read_views(self._warehouse)
+
+    def _changed_rows(self, name: TableName) -> str | None:
+        """None where the live relation already has the right rows."""
+        if name not in self._changed:
+            self._changed[name] = None  # An incremental model reads itself.
+            asset = self._run.project.by_table_name.get(name)
+            proposed = self._proposed(asset) if asset and asset.id in self._ahead else None
+            try:
+                self._changed[name] = proposed or self._through_view(name)
+            except UnreadableSqlError:
+                del self._changed[name]
+                raise
+        return self._changed[name]
+
+    def _through_view(self, name: TableName) -> str | None:
+        if name not in self._views:
+            return None
+        query = self._views.query(name)
+        changed = self._redirected(query, name)
+        return None if changed == query else as_rows(changed)
+
+    def _redirected(self, query: str, reader: TableName) -> str:
+        changed = redirect(query, lambda n: self._changed_rows(self._views.full_name(n, reader)))
+        if len(changed) > _LONGEST_QUERY:
+            raise UnreadableSqlError("the query is too long with its parents written out")
+        return changed
+
+    def _proposed(self, asset: Asset) -> str | None:
+        """None where the rows cannot be known without building the asset."""
+        if asset.kind == "snapshot" or asset.is_python:
+            return None
+        try:
+            rows = seed_rows(asset) if asset.kind == "seed" else self._compiled(asset)
+        except (WarehouseError, UnreadableSqlError):
+            return None
+        self.awaited.append(asset.name)
+        return rows
+
+    def _compiled(self, asset: Asset) -> str:
+        rows = as_rows(self._redirected(self._warehouse.compile(asset.id), asset.table_name))
+        database, schema, name = asset.table_name
+        keeps_rows = (
+            asset.materialized == "incremental"
+            and asset.config.get("incremental_strategy") != "microbatch"
+            and not self._run.rebuilds(asset)
+            and name in duckdb.tables_in(self._warehouse.read, database, schema)
+        )
+        if not keeps_rows:
+            return rows
+        batch = Rows(rows, self._bound(rows).shape)
+        return Merge(asset).after(self._bound(asset.relation), batch).sql
+
+
+def seed_rows(seed: Asset, *, as_text: bool = False) -> str:
+    path = Path(seed.node["root_path"], seed.node["original_file_path"])
+    return duckdb.csv_rows(str(path), seed.config.get("delimiter") or ",", as_text=as_text)

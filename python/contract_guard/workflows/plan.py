@@ -1,0 +1,101 @@
+"""Chooses how an asset is staged and published."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from contract_guard.graph.project import Asset
+from contract_guard.workflows import hooks
+from contract_guard.workflows.hooks import Hook
+
+GUARDED_MATERIALIZATIONS = ("table", "view", "incremental", "snapshot", "seed", "external")
+_SNAPSHOT_COLUMNS = (
+    "dbt_scd_id",
+    "dbt_updated_at",
+    "dbt_valid_from",
+    "dbt_valid_to",
+    "dbt_is_deleted",
+)
+
+
+class Mode(StrEnum):
+    DIRECT = "direct"
+    """No contract is at stake: dbt builds as it always does, and the guard adds the trace."""
+    VIEW = "view"
+    REPLACE = "replace"
+    MERGE = "merge"
+    """An incremental batch or a snapshot: the rows join those that are stored."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What dbt is about to do."""
+
+    materialization: str
+    live_type: str | None
+    full_refresh: bool
+    is_transactional: bool
+    """Whether the profile and the asset's catalog use transactions."""
+    can_roll_back: bool
+    """Whether the catalog supports them, even if the profile turns them off."""
+    pre_hooks: Sequence[Hook] = ()
+    post_hooks: Sequence[Hook] = ()
+    window: tuple[str, str] | None = None
+    batch_number: int = 0
+    batch_count: int = 1
+
+    @property
+    def is_last_batch(self) -> bool:
+        return self.batch_number == self.batch_count - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    mode: Mode
+    stage_name: str
+    pre_hooks: list[Hook]
+    post_hooks: list[Hook]
+    """Run before the commit, where a rollback undoes them."""
+    late_hooks: list[Hook]
+    """Run after it."""
+    accumulates: bool = False
+    """A microbatch rebuild: its batches gather in the stage, and land together or not at all."""
+
+
+def plan_for(asset: Asset, request: Request, *, is_guarded: bool) -> Plan:
+    mode = _mode(request) if is_guarded else Mode.DIRECT
+    post_hooks, late_hooks = hooks.split_at_commit(request.post_hooks)
+    # No rollback brings an overwritten file back.
+    if request.materialization == "external" or not request.can_roll_back:
+        post_hooks, late_hooks = [], post_hooks + late_hooks
+    return Plan(
+        mode=mode,
+        stage_name=stage_name(asset),
+        pre_hooks=[hook for hook in request.pre_hooks if not hooks.is_enforce(hook)],
+        post_hooks=list(request.post_hooks) if mode is Mode.DIRECT else post_hooks,
+        late_hooks=[] if mode is Mode.DIRECT else late_hooks,
+        accumulates=mode is Mode.REPLACE and request.window is not None,
+    )
+
+
+def _mode(request: Request) -> Mode:
+    if request.materialization == "view":
+        return Mode.VIEW
+    keeps_rows = request.live_type == "table" and not request.full_refresh
+    is_incremental = request.materialization == "incremental" and keeps_rows
+    return Mode.MERGE if is_incremental or request.materialization == "snapshot" else Mode.REPLACE
+
+
+def stage_name(asset: Asset) -> str:
+    """The same in every run, so that the next one finds what a crash left behind."""
+    digest = hashlib.sha256(asset.relation.encode()).hexdigest()[:12]
+    return f"contract_guard_stage_{digest}"
+
+
+def columns_added_by_dbt(asset: Asset) -> list[str]:
+    renamed = asset.config.get("snapshot_meta_column_names") or {}
+    names = _SNAPSHOT_COLUMNS if asset.kind == "snapshot" else ()
+    return [(renamed.get(name) or name).lower() for name in names]

@@ -1,0 +1,233 @@
+"""One dbt invocation: what is in force, what is left to build and what was decided."""
+
+from __future__ import annotations
+
+import getpass
+import os
+import threading
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from contract_guard.contracts.model import Contract
+from contract_guard.decisions import Decision, Finding, Outcome, Risk, violations
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import GuardError
+from contract_guard.graph.fingerprint import code_digest
+from contract_guard.graph.project import Asset, Project
+from contract_guard.ledger.store import Accepted, Ledger
+from contract_guard.policy.decide import Change, next_step_for, outcome_of, reason_for, risk_of
+from contract_guard.sql import TableName
+from contract_guard.workflows.audit import gist
+from contract_guard.workflows.binding import Bound, bind_contracts
+from contract_guard.workflows.live_views import LiveViews
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    id: str
+    project_dir: Path
+    target_name: str
+    selected: frozenset[str]
+    selects_everything: bool = False
+    full_refresh: bool = False
+    partial: str | None = None
+    """`--empty`, `--sample` or `dbt clone`: what makes this run's rows stand-ins."""
+    deferred: Mapping[str, str] = field(default_factory=dict)
+    """Where `--defer` finds the assets that this target lacks."""
+
+
+class Run:
+    def __init__(self, invocation: Invocation, project: Project, ledger: Ledger) -> None:
+        self.invocation = invocation
+        self.project = project
+        self.ledger = ledger
+        self.accepted: dict[str, Accepted] = {}
+        self.decisions: list[Decision] = []
+        self.source_decisions: dict[str, Decision] = {}
+        self.bound: Bound
+        self._views_at_start: LiveViews | None = None
+        self._settled: set[str] = set()
+        self._locks: dict[str, threading.RLock] = {}
+        self._code_digests: dict[str, str] = {}
+
+    def open_ledger(self, warehouse: Warehouse) -> bool:
+        """Creates it now: doing so lazily loses traces under threads. True if it is new."""
+        if statements := self.ledger.set_up(warehouse.read, self.invocation.target_name):
+            warehouse.write_aside(statements)
+        self.accepted = self.ledger.accepted(warehouse.read)
+        return bool(statements)
+
+    def load_contracts(self, warehouse: Warehouse) -> None:
+        once_built = {accepted.known_as.lower() for accepted in self.accepted.values()}
+        self.bound = bind_contracts(self.project, self.invocation.project_dir, once_built)
+        if self.contracts:
+            self._views_at_start = self.read_views(warehouse)
+
+    @property
+    def contracts(self) -> Mapping[str, Contract]:
+        return self.bound.contracts
+
+    @property
+    def is_empty(self) -> bool:
+        return self.invocation.partial == "--empty"
+
+    def rebuilds(self, asset: Asset) -> bool:
+        configured = asset.config.get("full_refresh")
+        return self.invocation.full_refresh if configured is None else bool(configured)
+
+    def deferred(self, asset: Asset) -> str | None:
+        return self.invocation.deferred.get(asset.id)
+
+    def read_views(self, warehouse: Warehouse) -> LiveViews:
+        return LiveViews(duckdb.view_statements(warehouse.read), self.project.by_table_name)
+
+    @cached_property
+    def _contracted(self) -> Mapping[TableName, Asset]:
+        assets = (self.project.assets[asset_id] for asset_id in self.contracts)
+        return {asset.table_name: asset for asset in assets}
+
+    def views_showing(self, asset: Asset) -> list[Asset]:
+        """The live, contracted views through which the asset's rows would show."""
+        views = self._views_at_start
+        names = views.showing(asset.table_name, self._contracted) if views else ()
+        return [self._contracted[name] for name in names]
+
+    def lock(self, asset_id: str) -> threading.RLock:
+        return self._locks.setdefault(asset_id, threading.RLock())
+
+    def pending(self) -> frozenset[str]:
+        """The selected assets that this run may still build."""
+        return self.invocation.selected.difference(self._settled.copy())
+
+    def change(self, asset: Asset) -> Change:
+        if (accepted := self.accepted.get(asset.id)) is None:
+            return Change(is_new=True)
+        before, now = accepted.contract_digest, self._contract_digest(asset)
+        return Change(
+            code_changed=accepted.code_digest != self._code_digest(asset),
+            contract_added=before is None and now is not None,
+            contract_changed=None not in (before, now) and before != now,
+            contract_removed=before is not None and now is None,
+        )
+
+    def _code_digest(self, asset: Asset) -> str:
+        if asset.id not in self._code_digests:
+            is_source = asset.kind == "source"
+            self._code_digests[asset.id] = "" if is_source else code_digest(self.project, asset)
+        return self._code_digests[asset.id]
+
+    def _contract_digest(self, asset: Asset) -> str | None:
+        return contract.digest if (contract := self.contracts.get(asset.id)) else None
+
+    def acceptance(
+        self, asset: Asset, decision: Decision, *, is_partial: bool = False
+    ) -> Accepted | None:
+        """The state to store when this decision lands, unless it is stored already."""
+        previous, contract = self.accepted.get(asset.id), self.contracts.get(asset.id)
+        accepted = Accepted(
+            asset_id=asset.id,
+            revision=previous.revision + 1 if previous else 1,
+            trace_id=decision.trace_id,
+            known_as=contract.written_name if contract else asset.name,
+            code_digest=self._code_digest(asset),
+            contract_digest=self._contract_digest(asset),
+            is_partial=is_partial,
+        )
+        return None if accepted == previous else accepted
+
+    def new_decision(self, asset: str, proposal: str, outcome: Outcome, reason: str) -> Decision:
+        return Decision(
+            trace_id=str(uuid.uuid4()),
+            decided_at=datetime.now(UTC),
+            invocation_id=self.invocation.id,
+            actor=_actor(),
+            action="build",
+            asset=asset,
+            proposed_change=proposal,
+            reason=reason,
+            outcome=outcome,
+            risk=Risk.LOW if outcome.passed else Risk.HIGH,
+        )
+
+    def decide(
+        self,
+        asset: Asset,
+        proposal: str,
+        findings: Sequence[Finding],
+        rows_audited: int | None = None,
+    ) -> Decision:
+        decision = self._about(asset, proposal, outcome_of(findings), reason_for(findings))
+        broken = violations(findings)
+        return replace(
+            decision,
+            findings=tuple(findings),
+            rows_audited=rows_audited,
+            owner=decision.owner or self._owner_of(broken),
+            next_step=next_step_for(asset.name, self._selector(asset), broken) if broken else None,
+        )
+
+    def decide_error(self, asset: Asset, proposal: str, cause: object) -> Decision:
+        is_ours = isinstance(cause, GuardError)
+        # The value that an error quotes may come from a classified column upstream.
+        masked = any(contract.has_classified_fields for contract in self.contracts.values())
+        reason = str(cause) if is_ours else f"It failed: {gist(cause, masked=masked)}"
+        next_step = f"Mend the cause, then run `dbt build --select {self._selector(asset)}`."
+        return replace(self._about(asset, proposal, Outcome.ERROR, reason), next_step=next_step)
+
+    def _owner_of(self, broken: Sequence[Finding]) -> str | None:
+        """The owner of a view or source whose contract refused an asset without an owner."""
+        files = {finding.location.file for finding in broken if finding.location}
+        contracts = self.contracts.values() if files else ()
+        return next((c.owner for c in contracts if c.location.file in files and c.owner), None)
+
+    def _selector(self, asset: Asset) -> str:
+        is_source = asset.kind == "source"
+        return (
+            f"source:{asset.node['source_name']}.{asset.name}+" if is_source else f"{asset.name}+"
+        )
+
+    def _about(self, asset: Asset, proposal: str, outcome: Outcome, reason: str) -> Decision:
+        contract, change = self.contracts.get(asset.id), self.change(asset)
+        is_routine = outcome.passed and change.is_data_only
+        impacts = () if is_routine else self.project.impacts(asset.id)
+        promised = (i.kind == "exposure" or i.unique_id in self.contracts for i in impacts)
+        return replace(
+            self.new_decision(asset.name, f"{proposal} {asset.name}: {change}.", outcome, reason),
+            asset_id=asset.id,
+            contract_id=contract.id if contract else None,
+            contract_version=contract.version if contract else None,
+            owner=(contract.owner if contract else None) or asset.owner,
+            risk=risk_of(change, outcome, reaches_a_promise=contract is not None or any(promised)),
+            impacts=impacts,
+        )
+
+    def record(
+        self, warehouse: Warehouse, decision: Decision, accepted: Accepted | None = None
+    ) -> None:
+        """Writes a trace in a transaction of its own."""
+        warehouse.write_aside(self.ledger.append(decision, accepted))
+        self.note(decision, accepted)
+
+    def note(self, decision: Decision, accepted: Accepted | None = None) -> None:
+        """Takes note of a decision that is in the ledger."""
+        self.decisions.append(decision)
+        if accepted:
+            self.accepted[accepted.asset_id] = accepted
+        if decision.asset_id:
+            self._settled.add(decision.asset_id)
+            if not decision.outcome.passed:
+                self._settled.update(self.project.descendants(decision.asset_id))
+
+
+def _actor() -> str:
+    if actor := os.environ.get("CONTRACT_GUARD_ACTOR"):
+        return actor.encode(errors="replace").decode()
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

@@ -1,0 +1,59 @@
+"""Checks that storing audited rows will not change them or lose a contracted column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from contract_guard.contracts.model import Contract, Lossless, Rule
+from contract_guard.contracts.types import Family, Shape, parse_type, row_type
+from contract_guard.decisions import Finding, Status
+from contract_guard.graph.project import Asset
+from contract_guard.rules.check import Rows
+from contract_guard.rules.shape import check_shape
+from contract_guard.sql import aliased, as_rows, cast, column, select
+from contract_guard.workflows.outlook import seed_rows
+
+_EXACT_NUMBER = parse_type("DECIMAL(38, 18)")
+
+
+def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule]:
+    """An insert casts after the audit, and would turn 0.4 into 0."""
+    for name, kind in shape:
+        if (stored_type := row_type(stored).member(name)) not in (None, kind):
+            assert stored_type is not None
+            field = next(
+                (f for f in contract.fields if str(f.path[0]).lower() == name.lower()), None
+            )
+            yield Lossless(
+                id="storedType",
+                location=field.location if field else contract.location,
+                paths=(field.path if field else (name,),),
+                blocking=field.blocking if field else contract.blocking,
+                stored_type=stored_type,
+            )
+
+
+def stored_shape_violations(contract: Contract, stored: Shape) -> Iterator[Finding]:
+    """An incremental model keeps its table's columns, whatever the batch has."""
+    for finding in check_shape(contract, stored):
+        if finding.status is Status.FAIL and finding.rule != "extraColumn":
+            yield replace(
+                finding,
+                rule="storedColumn",
+                observed=f"{finding.observed} in the stored table",
+                fix="Rebuild the table with --full-refresh, or set on_schema_change.",
+            )
+
+
+def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
+    """The file's own digits for the columns that `column_types` could round."""
+    declared = {name.lower() for name in seed.config.get("column_types") or ()}
+    names = [
+        name
+        for name, kind in stored
+        if name.lower() in declared and kind.family in (Family.INTEGER, Family.DECIMAL)
+    ]
+    columns = [aliased(cast(column(n), _EXACT_NUMBER.text, lenient=True), n) for n in names]
+    rows = as_rows(select(columns, seed_rows(seed, as_text=True)))
+    return Rows(rows, tuple((name, _EXACT_NUMBER) for name in names)) if names else None

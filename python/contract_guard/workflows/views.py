@@ -1,0 +1,131 @@
+"""Checks a parent's new rows against the contracted views that would show them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from contract_guard.contracts.model import Contract
+from contract_guard.decisions import Finding, Status, violations
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Row, Warehouse
+from contract_guard.errors import WarehouseError
+from contract_guard.graph.project import Asset
+from contract_guard.rules.check import Rows
+from contract_guard.sql import UnreadableSqlError
+from contract_guard.workflows.audit import Audit, gist
+from contract_guard.workflows.outlook import Outlook
+from contract_guard.workflows.regressions import worsened
+from contract_guard.workflows.run import Run
+
+
+@dataclass(frozen=True)
+class ViewCheck:
+    run: Run
+    warehouse: Warehouse
+    parent: Asset
+    view: Asset
+    pending: Collection[str]
+
+    @property
+    def _contract(self) -> Contract:
+        """The view's contract, with the columns that the parent classifies masked as well."""
+        contract, parent = self.run.contracts[self.view.id], self.run.contracts.get(self.parent.id)
+        if parent is None:
+            return contract
+        fields = (
+            replace(f, classified=f.classified or parent.is_classified(f.path))
+            for f in contract.fields
+        )
+        return replace(contract, fields=tuple(fields))
+
+    def judge(self, rows: Rows, *, is_published: bool) -> list[Finding]:
+        """Raises `UnreadableSqlError` if the view can only be checked once they are published."""
+        shown = self.audit(rows, is_published=is_published)
+        if not violations(shown):
+            return [self._verdict(Status.PASS, "it does")]
+        caused = worsened(shown, self._as_committed())
+        if not caused:
+            already = self._verdict(Status.FAIL, "it breaks its contract already, and no further")
+            return [replace(already, blocking=False)]
+        ahead = Outlook(self.run, self.warehouse, self.parent, rows, self.pending)
+        try:
+            mended = not violations(self._audit(ahead, ahead)) and ahead.awaited
+        except UnreadableSqlError:
+            mended = False
+        if mended:
+            awaited = ", ".join(ahead.awaited)
+            return [self._verdict(Status.PASS, f"it does once this run has built {awaited}")]
+        return caused
+
+    def audit(self, rows: Rows, *, is_published: bool) -> list[Finding]:
+        """The view as it is defined now, over these rows of the parent."""
+        now = Outlook(self.run, self.warehouse, self.parent, rows, ())
+        ahead = Outlook(self.run, self.warehouse, self.parent, rows, self.pending)
+        try:
+            return self._audit(now, ahead)
+        except UnreadableSqlError:
+            if not is_published:
+                raise
+        live = Rows(self.view.relation, duckdb.describe(self.warehouse.read, self.view.relation))
+        return (
+            Audit(self._contract, ahead.subject(live, live), self.warehouse).everything().findings
+        )
+
+    def _audit(self, of_view: Outlook, of_others: Outlook) -> list[Finding]:
+        try:
+            rows = of_view.rows_of(self.view)
+        except WarehouseError as cause:
+            return [self._unbound(cause)]
+        subject = of_others.subject(rows, rows)
+        return (
+            Audit(self._contract, subject, self.warehouse, self.view.relation).everything().findings
+        )
+
+    def _as_committed(self) -> list[Finding]:
+        committed = _Committed(self.warehouse)
+        try:
+            live = Rows(self.view.relation, duckdb.describe(committed.read, self.view.relation))
+        except WarehouseError as cause:
+            return [self._unbound(cause)]
+        subject = Outlook(self.run, committed, self.view, live, ()).subject(live, live)
+        return Audit(self._contract, subject, committed).everything().findings
+
+    def _unbound(self, cause: WarehouseError) -> Finding:
+        return replace(
+            self._verdict(Status.FAIL, f"the view cannot be read: {gist(cause)}"),
+            blocking=self._contract.blocking,
+            fix=f"Keep what {self.view.name} reads, or mend it and select it in the same run.",
+        )
+
+    def _verdict(self, status: Status, observed: str) -> Finding:
+        return view_finding(self._contract, status, observed)
+
+
+def view_finding(contract: Contract, status: Status, observed: str) -> Finding:
+    return Finding(
+        asset=contract.asset,
+        rule="view",
+        status=status,
+        expected=f"the view {contract.asset} keeps its contract over the new rows",
+        observed=observed,
+        location=contract.location,
+    )
+
+
+@dataclass(frozen=True)
+class _Committed:
+    """The warehouse as other readers see it."""
+
+    warehouse: Warehouse
+
+    def read(self, sql: str) -> list[Row]:
+        return self.warehouse.read_aside(sql)
+
+    read_aside = read
+
+    def write_aside(self, statements: Sequence[str]) -> None:
+        self.warehouse.write_aside(statements)
+
+    def compile(self, asset_id: str) -> str:
+        return self.warehouse.compile(asset_id)

@@ -1,0 +1,33 @@
+"""What dbt discovers, and the one package that touches dbt's private API. Internal.
+
+dbt imports this for every project, so it does nothing until a macro asks for
+`modules.contract_guard`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dbt.context import base
+from dbt.plugins.manager import dbtPlugin
+
+
+class _Modules(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        if name != "contract_guard":
+            raise KeyError(name)
+        from dbt_contract_guard.bridge import call
+
+        return call
+
+
+class ContractGuardPlugin(dbtPlugin):
+    def initialize(self) -> None:
+        # No plugin hook runs for each model, and `modules` survives --defer and a
+        # preloaded manifest, where `graph` does not.
+        original = base.get_context_modules
+        if not isinstance(original(), _Modules):
+            base.get_context_modules = lambda: _Modules(original())
+
+
+plugins = [ContractGuardPlugin]

@@ -1,0 +1,204 @@
+"""The Python end of `macros/bridge.sql`: every public method of `_Bridge` is a step."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from dbt.artifacts.schemas.results import RunStatus
+from dbt_common.events.functions import fire_event
+from dbt_common.events.types import Note
+from dbt_common.exceptions import DbtRuntimeError
+from dbt_common.invocation import get_invocation_id
+
+from contract_guard.engines import duckdb
+from contract_guard.errors import GuardError, WarehouseError
+from contract_guard.interfaces.dbt.session import Session, StoppedError
+from contract_guard.workflows.build import Build, RefusedError
+from contract_guard.workflows.plan import Request
+from contract_guard.workflows.run import Run
+from dbt_contract_guard import invocation
+from dbt_contract_guard.connection import AdapterWarehouse
+
+_sessions: dict[str, Session] = {}
+_starting = threading.Lock()
+
+
+class _ReportedError(DbtRuntimeError):
+    """A refusal that has its trace."""
+
+
+def call(step: str, resolver: Any, *args: Any, **kwargs: Any) -> Any:
+    """`resolver` is the context's `ref`, which carries the node, the config and the manifest."""
+    bridge = _Bridge(resolver.model, resolver.config, resolver.manifest)
+    if not hasattr(bridge, step):
+        raise DbtRuntimeError(
+            f"The contract_guard package asks for '{step}', which this version of the plugin "
+            "lacks. Run `contract-guard init`, then `dbt deps`."
+        )
+    try:
+        return getattr(bridge, step)(*args, **kwargs)
+    except StoppedError as stop:
+        raise _ReportedError(str(stop)) from None
+
+
+class _Bridge:
+    def __init__(self, node: Any, config: Any, manifest: Any) -> None:
+        self._node = node
+        self._config = config
+        self._manifest = manifest
+        self._warehouse = AdapterWarehouse(config, manifest)
+
+    @property
+    def _session(self) -> Session:
+        if (session := _sessions.get(get_invocation_id())) is None:
+            raise _ReportedError(
+                "contract_guard's on-run-start hook did not run, so nothing may be built. "
+                "Remove the config that disables the package's hooks."
+            )
+        return session
+
+    @property
+    def _build_key(self) -> tuple[str, object]:
+        batch = getattr(self._node, "batch", None)
+        return self._node.unique_id, batch and batch.id
+
+    @property
+    def _build(self) -> Build:
+        return self._session.builds[self._build_key]
+
+    def start_run(self) -> None:
+        config, manifest = self._config, self._manifest
+        with _starting:
+            if get_invocation_id() not in _sessions:
+                run = Run(
+                    invocation.read_invocation(config, manifest),
+                    invocation.read_project(config, manifest),
+                    invocation.read_ledger(config),
+                )
+                session = Session(run, Path(config.project_target_path), _say)
+                _sessions.clear()
+                _sessions[get_invocation_id()] = session
+                session.start(self._warehouse, invocation.read_wiring(config, manifest))
+        self._session.check_started()
+
+    def end_run(self, results: Iterable[Any]) -> dict[str, Any]:
+        if get_invocation_id() not in _sessions:
+            return {"leftovers": [], "failure": None}
+        session = _sessions.pop(get_invocation_id())
+        failures: dict[str, str | None] = {}
+        for result in results:
+            asset_id = result.node.unique_id
+            if asset_id in session.rebuilds.unfinished() and (batches := result.batch_results):
+                # None of them landed, so `dbt retry` must run them all.
+                batches.failed, batches.successful = sorted(batches.successful + batches.failed), []
+                result.status = RunStatus.Error
+            if result.status in ("success", "error", "partial success"):
+                failures[asset_id] = None if result.status == "success" else str(result.message)
+        return session.end(self._warehouse, failures)
+
+    def open(self, materialization: str, **facts: Any) -> dict[str, Any]:
+        adapter, batch = self._warehouse.adapter, getattr(self._node, "batch", None)
+        relation = adapter.Relation.create_from(self._config, self._node)
+        supports = getattr(adapter, "catalog_supports_transactions", lambda _: True)(relation)
+        turned_off = getattr(self._config.credentials, "disable_transactions", False)
+        number, count = invocation.batch_position() if batch else (0, 1)
+        request = Request(
+            materialization=materialization,
+            can_roll_back=supports,
+            is_transactional=supports and not turned_off,
+            window=batch and (str(batch.event_time_start), str(batch.event_time_end)),
+            batch_number=number,
+            batch_count=count,
+            **facts,
+        )
+        build = self._session.open(self._build_key, self._warehouse, request)
+        return asdict(build.request) | asdict(build.plan)
+
+    def review(self, query: str) -> None:
+        self._build.review(query)
+
+    def audit(self, stage: str) -> None:
+        self._build.audit(stage)
+
+    def audit_published(self) -> None:
+        self._build.audit_published()
+
+    def before_hooks(self, *, late: bool) -> bool:
+        return self._build.before_hooks(late=late)
+
+    def after_hooks(self) -> None:
+        self._build.after_hooks()
+
+    def has_shape_of(self, relation: str) -> bool:
+        return self._build.has_shape_of(relation)
+
+    def accept(self) -> list[str]:
+        return self._build.accept()
+
+    def close(self) -> None:
+        self._session.close(self._build_key)
+
+    def fail(self, cause: Exception, *, is_restored: bool) -> None:
+        """Records the failure and raises it."""
+        if isinstance(cause, _ReportedError) and self._build_key not in self._open_builds():
+            raise cause
+        self._session.fail(self._build_key, cause, is_restored=is_restored)
+        raise DbtRuntimeError(str(cause)) if isinstance(cause, GuardError) else cause
+
+    def _open_builds(self) -> Iterable[object]:
+        session = _sessions.get(get_invocation_id())
+        return session.builds if session else ()
+
+    def attempt(self, macro: Callable[..., Any], *args: Any) -> dict[str, Any]:
+        """Jinja has no try block."""
+        try:
+            return {"failed": False, "value": macro(*args)}
+        except Exception as cause:  # noqa: BLE001 - the macro hands it to `fail`, which raises
+            return {"failed": True, "cause": _unwrapped(cause)}
+
+    def begin(self, *, after_hooks: bool = False) -> None:
+        self._warehouse.begin()
+        read = self._warehouse.read
+        # A hook's own `commit` ends the transaction without dbt knowing.
+        if after_hooks and duckdb.transaction_id(read) != duckdb.transaction_id(read):
+            read("begin")
+
+    def roll_back(self) -> None:
+        self._warehouse.roll_back()
+
+    def run_python(self, model: dict[str, Any], code: str) -> Any:
+        """dbt's own `submit_python_job` refuses to be called from a nested materialization."""
+        return self._warehouse.adapter.submit_python_job(model, code)
+
+    def without_sql_header(self, config: Any) -> Any:
+        return _ConfigWithoutHeader(config)
+
+
+class _ConfigWithoutHeader:
+    def __init__(self, config: Any) -> None:
+        self._config = config
+
+    def get(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        return None if name == "sql_header" else self._config.get(name, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._config, name)
+
+
+def _unwrapped(failure: Exception) -> Exception:
+    """dbt wraps what is raised inside a hook in a compilation error of its own."""
+    cause: BaseException | None = failure
+    while cause is not None:
+        if isinstance(cause, RefusedError | GuardError | WarehouseError | _ReportedError):
+            return cause
+        cause = cause.__cause__
+    return failure
+
+
+def _say(message: str) -> None:
+    # A note, not a warning: --warn-error must not turn information into a failure.
+    fire_event(Note(msg=message))

@@ -1,0 +1,77 @@
+"""The guard's `Warehouse`, on a dbt adapter."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from typing import Any, TypeVar
+
+from dbt.adapters.factory import get_adapter
+from dbt.compilation import Compiler
+from dbt_common.exceptions import DbtRuntimeError
+
+from contract_guard.engines.warehouse import Row
+from contract_guard.errors import WarehouseError
+
+_T = TypeVar("_T")
+
+
+class AdapterWarehouse:
+    def __init__(self, config: Any, manifest: Any = None) -> None:
+        self._config = config
+        self._manifest = manifest
+        self.adapter: Any = get_adapter(config)
+
+    def read(self, sql: str) -> list[Row]:
+        # From the cursor: dbt's own result tables guess types and would turn '010' into 10.
+        connections = self.adapter.connections
+        try:
+            _, cursor = connections.add_query(sql, auto_begin=False)
+            with connections.exception_handler(sql):
+                return list(cursor.fetchall())
+        except DbtRuntimeError as cause:
+            raise WarehouseError(cause.msg) from cause
+
+    def read_aside(self, sql: str) -> list[Row]:
+        return self._aside(lambda: self.read(sql))
+
+    def write_aside(self, statements: Sequence[str]) -> None:
+        def write() -> None:
+            self.begin()
+            self.adapter.connections.add_query(";\n".join(statements), abridge_sql_log=True)
+            self.adapter.connections.commit()
+
+        self._aside(write)
+
+    def compile(self, asset_id: str) -> str:
+        node = deepcopy(self._manifest.nodes[asset_id])
+        # Another thread may have compiled it already, with its ephemeral parents written in.
+        node.extra_ctes, node.extra_ctes_injected = [], False
+        compiler = Compiler(self._config)
+        return str(
+            self._aside(
+                lambda: compiler.compile_node(node, self._manifest, write=False)
+            ).compiled_code
+        )
+
+    def begin(self) -> None:
+        """Opens a transaction even if the profile turns them off."""
+        if not self.adapter.connections.get_thread_connection().transaction_open:
+            self.adapter.connections.begin()
+
+    def roll_back(self) -> None:
+        self.adapter.connections.rollback_if_open()
+
+    def _aside(self, work: Callable[[], _T]) -> _T:
+        def connected() -> _T:
+            try:
+                with self.adapter.connection_named("contract_guard"):
+                    return work()
+            except DbtRuntimeError as cause:
+                raise WarehouseError(cause.msg) from cause
+
+        # dbt keeps one connection for each thread.
+        with ThreadPoolExecutor(1, "contract_guard") as pool:
+            return pool.submit(contextvars.copy_context().run, connected).result()

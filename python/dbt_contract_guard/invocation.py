@@ -1,0 +1,96 @@
+"""Reads the running dbt invocation into plain values."""
+
+from __future__ import annotations
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+from dbt import selected_resources
+from dbt.adapters.factory import get_adapter_package_names
+from dbt.task.run import MicrobatchBatchRunner, RunTask
+from dbt_common.invocation import get_invocation_id
+
+from contract_guard.graph.project import PACKAGE, Project
+from contract_guard.interfaces.dbt.wiring import Wiring
+from contract_guard.ledger.store import Ledger
+from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
+from contract_guard.workflows.run import Invocation
+
+
+def read_project(config: Any, manifest: Any) -> Project:
+    if not manifest.flat_graph:
+        manifest.build_flat_graph()
+    built_in = get_adapter_package_names(config.credentials.type)
+    macros = {
+        name: {"macro_sql": macro.macro_sql, "depends_on": {"macros": macro.depends_on.macros}}
+        for name, macro in manifest.macros.items()
+        if macro.package_name not in built_in
+    }
+    disabled = {name: [n.to_dict() for n in nodes] for name, nodes in manifest.disabled.items()}
+    sections = {**manifest.flat_graph, "macros": macros, "disabled": disabled}
+    return Project(config.project_name, sections)
+
+
+def read_ledger(config: Any) -> Ledger:
+    """From the profile alone, so that no project setting can move it."""
+    return Ledger(config.credentials.database, config.credentials.schema)
+
+
+def read_invocation(config: Any, manifest: Any) -> Invocation:
+    args = config.args
+    # `dbt retry` leaves `selected_resources` unset, so ask the task where there is one.
+    task = _caller(RunTask)
+    nodes = task._flattened_nodes if task else None
+    partials = {
+        "dbt clone": args.which == "clone",
+        "--empty": getattr(args, "EMPTY", False),
+        "--sample": getattr(args, "SAMPLE", None),
+    }
+    return Invocation(
+        id=get_invocation_id(),
+        project_dir=Path(config.project_root).resolve(),
+        target_name=config.target_name,
+        selected=frozenset(
+            (node.unique_id for node in nodes) if nodes else selected_resources.SELECTED_RESOURCES
+        ),
+        selects_everything=args.which == "build" and not (args.select or args.selector),
+        full_refresh=bool(getattr(args, "FULL_REFRESH", False)),
+        partial=next((name for name, is_on in partials.items() if is_on), None),
+        deferred={
+            name: node.defer_relation.relation_name
+            for name, node in manifest.nodes.items()
+            if getattr(args, "DEFER", False) and getattr(node, "defer_relation", None)
+        },
+    )
+
+
+def read_wiring(config: Any, manifest: Any) -> Wiring:
+    adapter = config.credentials.type
+    package = config.load_dependencies().get(PACKAGE)
+    found = {
+        name: manifest.find_materialization_macro_by_name(config.project_name, name, adapter)
+        for name in GUARDED_MATERIALIZATIONS
+    }
+    return Wiring(
+        adapter=adapter,
+        package_version=str(package.version) if package else None,
+        materializations={name: macro.macro_sql if macro else "" for name, macro in found.items()},
+    )
+
+
+def batch_position() -> tuple[int, int]:
+    """This microbatch's number and the number of batches, which no macro can see."""
+    runner = _caller(MicrobatchBatchRunner)
+    if runner is None:
+        raise RuntimeError("contract_guard cannot tell which microbatch this version of dbt runs.")
+    return runner.batch_idx, len(runner.batches)
+
+
+def _caller(kind: type) -> Any:
+    frame = inspect.currentframe()
+    while frame is not None:
+        if "self" in frame.f_code.co_varnames and isinstance(frame.f_locals.get("self"), kind):
+            return frame.f_locals["self"]
+        frame = frame.f_back
+    return None
