@@ -9,7 +9,9 @@ LOOSE = "properties: [{name: id}, {name: amount, logicalType: number}]\n"
 POSITIVE = "properties: [{name: id}, {name: amount, logicalTypeOptions: {minimum: 1}}]\n"
 WIDER = "properties: [{name: id}, {name: amount}, {name: note}]\n"
 THREE_ROWS = LOOSE + "quality: [{metric: rowCount, mustBeBetween: [2, 3]}]"
-SMALL_SUM = LOOSE + "quality: [{type: sql, query: 'select sum(amount) from {object}', mustBeLessThan: 35}]"
+SMALL_SUM = (
+    LOOSE + "quality: [{type: sql, query: 'select sum(amount) from {object}', mustBeLessThan: 35}]"
+)
 MERGE = {"unique_key": "id", "incremental_strategy": "merge"}
 STORED = [(1, 10), (2, 20)]
 
@@ -17,7 +19,12 @@ STORED = [(1, 10), (2, 20)]
 def case(batch, contract, expect, *, stored=STORED, was=None, **config):
     """`expect` is the rules that fail, or the table's rows if the batch lands."""
     return SimpleNamespace(
-        batch=batch, contract=contract, expect=expect, stored=stored, was=was or contract, config=config
+        batch=batch,
+        contract=contract,
+        expect=expect,
+        stored=stored,
+        was=was or contract,
+        config=config,
     )
 
 
@@ -138,4 +145,7 @@ def test_snapshot_keys_are_unique_among_current_rows(project):
     assert second.success, second.output
     assert second.findings_of("history", "not_evaluated") == []
     assert snapshot("churned").failures("history") == {("rowCount", None)}
-    assert project.rows("history", "status, dbt_valid_to is null") == [("active", False), ("paused", True)]
+    assert project.rows("history", "status, dbt_valid_to is null") == [
+        ("active", False),
+        ("paused", True),
+    ]

@@ -7,7 +7,9 @@ import pytest
 from harness import STATUS_CONTRACT
 
 QUERY = "select id, status from raw"
-NEW_ROWS = QUERY + " {% if is_incremental() %} where id not in (select id from {{ this }}) {% endif %}"
+NEW_ROWS = (
+    QUERY + " {% if is_incremental() %} where id not in (select id from {{ this }}) {% endif %}"
+)
 INCREMENTAL = {"materialized": "incremental", "unique_key": "id"}
 SQL_MODELS = {
     "as_table": (QUERY, {"indexes": [{"columns": ["id"]}]}),
@@ -73,7 +75,8 @@ def write_models(project):
         "snapshots/as_snapshot.sql",
         f"""
         {{% snapshot as_snapshot %}}
-        {{{{ config(unique_key='id', strategy='check', check_cols='all', hard_deletes='invalidate') }}}}
+        {{{{ config(unique_key='id', strategy='check', check_cols='all',
+            hard_deletes='invalidate') }}}}
         {QUERY}
         {{% endsnapshot %}}
         """,
@@ -151,9 +154,9 @@ def test_nothing_is_left_behind(days):
 def test_indexes_constraints_and_docs_are_as_dbt_makes_them(days):
     sql = days.project.sql
     assert sql("select table_name from duckdb_indexes()") == [("as_table",)]
-    assert sql("select table_name from duckdb_constraints() where constraint_type = 'PRIMARY KEY'") == [
-        ("with_dbt_contract",)
-    ]
+    assert sql(
+        "select table_name from duckdb_constraints() where constraint_type = 'PRIMARY KEY'"
+    ) == [("with_dbt_contract",)]
     assert sql("select comment from duckdb_tables() where comment is not null") == [("Kept docs",)]
 
 

@@ -21,7 +21,9 @@ def events(project):
     project.model(
         "events",
         "select * from raw where day >= '{{ model.batch.event_time_start }}' "
-        "and day < '{{ model.batch.event_time_end }}'".join(["{% if model.batch %}", "{% endif %}"]),
+        "and day < '{{ model.batch.event_time_end }}'".join(
+            ["{% if model.batch %}", "{% endif %}"]
+        ),
         CONTRACT,
         materialized="incremental",
         incremental_strategy="microbatch",
@@ -39,7 +41,10 @@ def test_each_batch_is_a_decision_and_a_refused_one_keeps_its_old_rows(events):
     assert first.trace("events")["rows_audited"] == 4
     events.sql("update raw set id = id + 10; update raw set status = 'bad' where id = 12")
     build = events.build(*DAYS)
-    assert sorted(trace["outcome"] for trace in build.traces_of("events")) == [*["allowed"] * 3, "blocked"]
+    assert sorted(trace["outcome"] for trace in build.traces_of("events")) == [
+        *["allowed"] * 3,
+        "blocked",
+    ]
     assert "'bad' (1)" in build.output
     assert build.statuses["child"] == "skipped"
     assert events.rows("events", "id, status") == [(2, "ok"), (11, "ok"), (13, "ok"), (14, "ok")]
@@ -66,7 +71,11 @@ def test_a_rebuild_lands_whole_or_not_at_all_and_can_be_retried(events):
     assert events.build("--full-refresh", *DAYS).outcome("events") == "blocked"
     assert events.rows("events", "id, status") == GOOD
 
-    events.replace("models/events.sql", "select *", "select * replace (if(id = 12, error('boom'), 'ok') as status)")
+    events.replace(
+        "models/events.sql",
+        "select *",
+        "select * replace (if(id = 12, error('boom'), 'ok') as status)",
+    )
     assert events.build("--full-refresh", *DAYS).outcome("events") == "error"
     assert events.rows("events", "id, status") == GOOD
     assert events.relations() == {"raw", "events", "child"}

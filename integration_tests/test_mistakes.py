@@ -45,7 +45,10 @@ MISTAKES = {
     "unrounded": ("select * replace (7.125 as amount) from raw", {("type", "amount")}),
     "bad_value": (BAD_STATUS, {("invalidValues", "status")}),
     "bad_batch": (BAD_STATUS, {("invalidValues", "status")}),
-    "nulls": ("select * replace (nullif(status, 'paused') as status) from raw", {("required", "status")}),
+    "nulls": (
+        "select * replace (nullif(status, 'paused') as status) from raw",
+        {("required", "status")},
+    ),
     "fans_out": ("select raw.* from raw, range(2)", {("primaryKey", "id")}),
     "stale": (
         "select * replace (seen_at - interval 9 day as seen_at) from raw",
@@ -131,7 +134,14 @@ def test_new_data_lands_beside_the_refusals(story):
 def test_a_refused_first_build_leaves_nothing_and_its_children_are_skipped(story):
     assert story.second.outcome("newcomer") == "blocked"
     assert story.second.statuses["newcomer_child"] == "skipped"
-    assert story.project.relations() == {*MISTAKES, "raw", "honest", "report", "digest", "broken_sql"}
+    assert story.project.relations() == {
+        *MISTAKES,
+        "raw",
+        "honest",
+        "report",
+        "digest",
+        "broken_sql",
+    }
 
 
 def test_sql_that_fails_is_traced_as_an_error(story):
@@ -156,7 +166,9 @@ def test_the_refusal_has_all_that_an_agent_needs(story):
 def test_the_json_report_says_the_same(story):
     report = story.second.report
     assert (report["complete"], report["passed"]) == (True, False)
-    assert {d["trace_id"] for d in report["decisions"]} == {t["trace_id"] for t in story.second.traces}
+    assert {d["trace_id"] for d in report["decisions"]} == {
+        t["trace_id"] for t in story.second.traces
+    }
     (decision,) = (d for d in report["decisions"] if d["asset"] == "bad_value")
     assert [f for f in decision["findings"] if f["status"] == "fail"] == [
         {
@@ -202,7 +214,9 @@ def test_a_table_is_computed_once_and_audited_in_one_query(story):
     tables = len(MISTAKES) + 1
     assert sum(GOOD in s and "create" in s for s in statements) == tables
     assert sum('"guard_0"' in s for s in statements) == tables
-    copies = [s for s in statements if "contract_guard_stage" in s and "create" in s and GOOD not in s]
+    copies = [
+        s for s in statements if "contract_guard_stage" in s and "create" in s and GOOD not in s
+    ]
     assert copies == []
 
 
@@ -218,7 +232,10 @@ def test_traces_and_explain_read_the_ledger(story):
 
 def test_explain_gives_the_json_of_the_report(story):
     (decision,) = (d for d in story.second.report["decisions"] if d["asset"] == "many")
-    assert json.loads(story.project.cli("explain", decision["trace_id"], "--format=json").output) == decision
+    assert (
+        json.loads(story.project.cli("explain", decision["trace_id"], "--format=json").output)
+        == decision
+    )
     newest = json.loads(story.project.cli("traces", "--asset=many", "--format=json").output)[0]
     assert newest == {k: v for k, v in decision.items() if k not in ("findings", "impacts")}
 

@@ -15,10 +15,14 @@ SAMPLE = ("--sample", "{'start': '2024-01-01', 'end': '2024-01-02'}")
 @pytest.fixture(scope="module")
 def filled(shared_project):
     project = shared_project
-    project.sql("create table raw as select n as id, timestamp '2024-01-01' + to_days(n::int) as at_time from range(3) as t (n)")
+    project.sql(
+        "create table raw as select n as id, timestamp '2024-01-01' + to_days(n::int) as at_time "
+        "from range(3) as t (n)"
+    )
     project.write(
         "models/sources.yml",
-        "sources: [{name: app, schema: main, tables: [{name: raw, config: {event_time: at_time}}]}]",
+        "sources: [{name: app, schema: main, config: {event_time: at_time}, "
+        "tables: [{name: raw}]}]",
     )
     raw = "select * from {{ source('app', 'raw') }}"
     for kind in ("table", "incremental", "view"):
@@ -66,6 +70,9 @@ def test_clone_fills_a_fresh_schema_and_cannot_replace_production(filled, tmp_pa
     back = project.dbt("clone", "--state", "dev_state", "--full-refresh")
     for name in [*CONTRACTED, "codes"]:
         assert back.failures(name) == {("partialBuild", None)}
-    assert project.sql("select count(*) from duckdb_tables() where schema_name = 'main' and table_name in ('as_table', 'codes')") == [(2,)]
+    assert project.sql(
+        "select count(*) from duckdb_tables() "
+        "where schema_name = 'main' and table_name in ('as_table', 'codes')"
+    ) == [(2,)]
     assert project.sql("select count(*) from decision_traces") == [(traces + len(back.traces),)]
     assert back.report["outcome"] == "blocked"

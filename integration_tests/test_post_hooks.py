@@ -10,7 +10,9 @@ INCREMENTAL = {"materialized": "incremental", "unique_key": "id"}
 UNDONE = {
     "on_table": {"post_hook": CORRUPT},
     "on_incremental": {"post_hook": CORRUPT, **INCREMENTAL},
-    "by_macro": {"post_hook": "{% if execute %}{% do run_query('update ' ~ this ~ ' set status = null') %}{% endif %}"},
+    "by_macro": {
+        "post_hook": "{% do run_query('update ' ~ this ~ ' set status = null') if execute %}"
+    },
     "by_copy": {"post_hook": "insert into {{ this }} select * from {{ this }}"},
     "by_alter": {"post_hook": "alter table {{ this }} drop column status"},
 }
@@ -24,7 +26,10 @@ OTHERS = {
     "harmless": {
         "post_hook": [
             "update {{ this }} set status = 'churned'",
-            {"sql": "create table log as select '{{ sql | trim | replace(\"'\", '') }}' as query", "transaction": False},
+            {
+                "sql": "create table log as select '{{ sql | trim | replace(\"'\", '') }}' q",
+                "transaction": False,
+            },
         ]
     },
 }
@@ -71,3 +76,13 @@ def test_hooks_that_keep_the_contract_run_as_written(story):
     assert build.outcome("harmless") == "allowed"
     assert project.rows("harmless") == [(1, "churned")]
     assert project.rows("log") == [("select 1 as id, paused as status",)]
+
+
+def test_a_slow_hook_on_an_indexed_table_does_not_fail_its_neighbours(project):
+    slow = "select count(*) from range(3000000) where md5(range::varchar) = ''"
+    project.model("indexed", "select 1 as id", indexes=[{"columns": ["id"]}], post_hook=slow)
+    for n in range(8):
+        project.model(f"neighbour_{n}", "select 1 as id")
+    assert project.build().success
+    build = project.build()
+    assert build.success, build.output

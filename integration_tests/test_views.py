@@ -9,7 +9,11 @@ BAD = f"{GOOD} union all select 2, 'probably_churned'"
 PARENTS = {
     "table": {},
     "incremental": {"materialized": "incremental", "unique_key": "id"},
-    "merge": {"materialized": "incremental", "unique_key": "id", "incremental_predicates": ["true"]},
+    "merge": {
+        "materialized": "incremental",
+        "unique_key": "id",
+        "incremental_predicates": ["true"],
+    },
     "view": {"materialized": "view"},
     "external": {"materialized": "external", "location": "out.parquet"},
 }
@@ -51,12 +55,21 @@ def test_rows_that_a_contracted_view_would_show_are_refused(shared_project, bad_
 def test_honest_changes_under_a_view_land(project):
     def parent(name, sql, child):
         project.model(name, sql)
-        view(project, f"v_{name}", child.replace("PARENT", f"{{{{ ref('{name}') }}}}"), STATUS_CONTRACT)
+        view(
+            project,
+            f"v_{name}",
+            child.replace("PARENT", f"{{{{ ref('{name}') }}}}"),
+            STATUS_CONTRACT,
+        )
 
     parent("filtered", GOOD, "from PARENT where id = 1")
     parent("renamed", GOOD, "select id, status from PARENT")
     parent("mended", GOOD, "from PARENT")
-    parent("orders", "select 1 as id", "select id, status from PARENT left join {{ ref('states') }} using (id)")
+    parent(
+        "orders",
+        "select 1 as id",
+        "select id, status from PARENT left join {{ ref('states') }} using (id)",
+    )
     project.write("seeds/states.csv", "id,status\n1,active\n")
     assert project.build().success
 

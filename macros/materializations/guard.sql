@@ -15,6 +15,9 @@
   {% set prefix = 'materialization_' ~ materialization ~ '_' %}
   {% set own = dbt.get(prefix ~ adapter.type()) or dbt[prefix ~ 'default'] %}
   {% do context.update(submit_python_job=contract_guard._submit_python_job) %}
+  {% if plan.run_has_indexes %}
+    {% do contract_guard._skip_needless_index_lookups(plan) %}
+  {% endif %}
   {% if plan.mode == 'direct' %}
     {% do context.update(
       pre_hooks=plan.pre_hooks, post_hooks=plan.post_hooks + [contract_guard._settle_hook()]

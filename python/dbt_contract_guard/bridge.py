@@ -116,7 +116,9 @@ class _Bridge:
             **facts,
         )
         build = self._session.open(self._build_key, self._warehouse, request)
-        return asdict(build.request) | asdict(build.plan)
+        return (
+            asdict(build.request) | asdict(build.plan) | {"run_has_indexes": build.run.has_indexes}
+        )
 
     def review(self, query: str) -> None:
         self._build.review(query)

@@ -133,6 +133,8 @@ def parse(text: str, file: str) -> Node:
         return _Builder(text, file).document()
     except yaml.MarkedYAMLError as cause:
         line = cause.problem_mark.line + 1 if cause.problem_mark else 1
+        if "nesting depth" in (cause.problem or ""):  # The scanner reads ahead of our own count.
+            raise _too_deep(Location(file, line)) from cause
         indent_has_tab = "".join(text.splitlines()[line - 1 : line]).lstrip(" ").startswith("\t")
         cure = (
             "Indent with spaces, not tabs."
@@ -143,6 +145,10 @@ def parse(text: str, file: str) -> Node:
     except yaml.reader.ReaderError as cause:
         where = Location(file, text.encode().count(b"\n", 0, cause.position) + 1)
         raise error("The file holds a control character.", "Remove it.", where) from cause
+
+
+def _too_deep(location: Location) -> GuardError:
+    return error(f"The nesting is over the limit of {MAX_DEPTH} levels.", "Flatten it.", location)
 
 
 @dataclass(frozen=True)
@@ -220,7 +226,7 @@ class _Builder:
         self.values += values
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise node.error(f"The nesting is over the limit of {MAX_DEPTH} levels.", "Flatten it.")
+            raise _too_deep(node.location)
         if self.values > MAX_VALUES or self.characters > MAX_EXPANDED_CHARACTERS:
             raise node.error(
                 f"With its aliases expanded, the file is over the limit of {MAX_VALUES:,} values "

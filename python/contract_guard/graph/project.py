@@ -60,6 +60,11 @@ class Asset:
         return self.kind != "exposure" and self.materialized != "ephemeral"
 
     @property
+    def may_have_indexes(self) -> bool:
+        hooks = self.config.get("post-hook") or ()
+        return bool(self.config.get("indexes")) or any("index" in h["sql"].lower() for h in hooks)
+
+    @property
     def is_ledger(self) -> bool:
         return bool(self.node["package_name"] == PACKAGE)
 

@@ -76,6 +76,11 @@ class Run:
     def is_empty(self) -> bool:
         return self.invocation.partial == "--empty"
 
+    @cached_property
+    def has_indexes(self) -> bool:
+        selected = map(self.project.assets.get, self.invocation.selected)
+        return any(asset.may_have_indexes for asset in selected if asset)
+
     def rebuilds(self, asset: Asset) -> bool:
         configured = asset.config.get("full_refresh")
         return self.invocation.full_refresh if configured is None else bool(configured)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from contract_guard.contracts.files import FOLDER
@@ -22,6 +23,7 @@ VENDORED = f"vendor/{PACKAGE}"
 _PROJECT_FILE = "dbt_project.yml"
 _SHIM_FILE = "contract_guard_shims.sql"
 _SHIM_HEADER = "{# Written by `contract-guard init`. Hands dbt's materializations to the guard. #}"
+_MEND = "Mend it, then run init again. Nothing was changed."
 _HOOK_KEYS = ("+pre-hook", "+pre_hook", "pre-hook", "pre_hook")
 _OWN_MATERIALIZATION = re.compile(
     rf"\{{%-?\s*materialization\s+({'|'.join(GUARDED_MATERIALIZATIONS)})\s*,[^%]*['\"]duckdb['\"]"
@@ -49,6 +51,8 @@ def wire(project_dir: Path) -> list[str]:
     packages_file = _packages_file(project_dir)
     listing = _read(packages_file) if packages_file.exists() else ""
     entries = yaml_edit.load(listing, packages_file.name).get("packages") or []
+    if not isinstance(entries, list):
+        raise error(f"`packages` in {packages_file.name} must be a list.", _MEND)
     own_entry = next((entry for entry in entries if _is_guard(entry, project_dir)), None)
     if own_entry is None:
         wanted[packages_file] = yaml_edit.edited(listing, packages_file.name, _add_package)
@@ -100,8 +104,10 @@ def _add_hooks(settings: Any) -> None:
     hook = DoubleQuotedScalarString(ENFORCE)
     for name in ("models", "seeds", "snapshots"):
         if settings.get(name) is None:
-            settings[name] = type(settings)()
+            settings[name] = CommentedMap()
         section = settings[name]
+        if not isinstance(section, CommentedMap):
+            raise error(f"`{name}` in {_PROJECT_FILE} must be a mapping.", _MEND)
         key = next((key for key in _HOOK_KEYS if key in section), None)
         if key is None:
             section.insert(0, _HOOK_KEYS[0], hook)

@@ -1,0 +1,46 @@
+# What analysts can rely on. Later releases may add columns and actions, and remove none.
+apiVersion: v3.2.0
+kind: DataContract
+id: contract_guard.decision_traces
+version: 1.0.0
+status: active
+description:
+  purpose: One row for each decision of contract_guard, pass or fail.
+customProperties:
+  - {property: extraColumns, value: allow}
+schema:
+  - name: decision_traces
+    physicalType: table
+    properties:
+      - {name: trace_id, logicalType: string, primaryKey: true}
+      - {name: decided_at, logicalType: timestamp, required: true}
+      - {name: invocation_id, logicalType: string, required: true}
+      - {name: actor, logicalType: string, required: true}
+      - {name: action, logicalType: string, required: true}
+      - {name: asset, logicalType: string, required: true}
+      - {name: asset_id, logicalType: string}
+      - {name: contract_id, logicalType: string}
+      - {name: contract_version, logicalType: string}
+      - {name: owner, logicalType: string}
+      - {name: proposed_change, logicalType: string, required: true}
+      - {name: reason, logicalType: string, required: true}
+      - {name: next_step, logicalType: string}
+      - name: outcome
+        logicalType: string
+        required: true
+        enum: [{value: allowed}, {value: modified}, {value: blocked}, {value: escalated}, {value: error}]
+      - {name: passed, logicalType: boolean, required: true}
+      - {name: enforced, logicalType: boolean, required: true}
+      - name: risk
+        logicalType: string
+        required: true
+        enum: [{value: low}, {value: medium}, {value: high}]
+      - {name: rows_audited, logicalType: integer}
+      - {name: impacted_models, logicalType: integer, required: true}
+      - {name: impacted_exposures, logicalType: integer, required: true}
+      - {name: approved_by, logicalType: string}
+    quality:
+      - type: sql
+        description: Only allowed and modified pass.
+        query: select count(*) from {object} where passed <> (outcome in ('allowed', 'modified'))
+        mustBe: 0

@@ -1,0 +1,30 @@
+version: 2
+
+exposures:
+  - name: month_end_close
+    label: Month-end close
+    type: dashboard
+    owner: {name: Finance, email: finance@logistics.example}
+    depends_on:
+      - ref('month_end_report')
+      - ref('carrier_accruals')
+    config:
+      meta:
+        referenced_columns: [{column_name: month}, {column_name: revenue_eur}, {column_name: cost_eur}]
+
+  - name: shipment_tracking
+    label: Shipment tracker
+    type: application
+    owner: {name: Operations, email: operations@logistics.example}
+    depends_on:
+      - ref('shipment_tracker')
+    config:
+      meta:
+        referenced_columns: [{column_name: shipment_id}, {column_name: carrier_name}, {column_name: status}]
+
+  - name: partner_feed
+    label: Nightly feed to carriers
+    type: application
+    owner: {name: Partnerships, email: partners@logistics.example}
+    depends_on:
+      - ref('partner_shipment_feed')

@@ -1,0 +1,4 @@
+select customer_status, count(*) as shipments, sum(revenue_eur) as revenue_eur
+from {{ ref('fct_shipments') }}
+join {{ ref('dim_customers') }} using (customer_id)
+group by all

@@ -1,0 +1,2 @@
+select id as shipment_id, * exclude (id)
+from {{ source('raw', 'shipments') }}

@@ -1,0 +1,21 @@
+"""The README's contract, refusal and queries, and the manual's queries, as they are printed."""
+
+import re
+
+from contract_guard.interfaces.cli.bundled import package_root
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (package_root() / page).read_text(), re.DOTALL)
+
+
+def test_the_docs_show_what_happens(project):
+    project.write("contracts/customers.odcs.yaml", blocks("README.md", "yaml")[0])
+    rows = "(1, 'active'), (2, 'paused'), (3, 'probably_churned')"
+    project.model("customers", f"from (values {rows}) as t (id, status)")
+    project.model("report", "from {{ ref('customers') }}")
+    output = project.build().output
+    for line in blocks("README.md", "text")[0].splitlines():
+        assert line in output
+    queries = blocks("README.md", "sql") + blocks("docs/evidence.md", "sql")
+    assert [len(project.sql(query)) for query in queries] == [1, 1, 1]

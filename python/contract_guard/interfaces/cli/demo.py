@@ -1,0 +1,146 @@
+"""Plays the logistics story. Everything that it prints is read back from dbt or the warehouse."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from contract_guard.errors import error
+from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.interfaces.cli.init import wire
+from contract_guard.interfaces.cli.options import dbt_project
+
+if TYPE_CHECKING:
+    from dbt_contract_guard.standalone import DbtProject
+
+_AGENT = "retention-agent"
+_STATUSES = "select customer_status, count(*) from dim_customers group by all order by 2 desc, 1"
+_GUESS = """\
+case
+        when status = 'active' and last_shipped_on < current_date - 21 then 'probably_churned'
+        else status
+    end as customer_status"""
+
+
+@dataclass
+class _Stage:
+    project: DbtProject
+    say: Callable[[str], None]
+    scenes: list[dict[str, Any]] = field(default_factory=list)
+
+    def scene(self, title: str) -> None:
+        self.scenes.append({"title": title, "output": []})
+        self.say(f"\n{len(self.scenes)}. {title}\n")
+
+    def show(self, text: str) -> None:
+        self.scenes[-1]["output"].append(text)
+        self.say(textwrap.indent(text, "   "))
+
+    def dbt(self, *command: str, lands: bool = True) -> Any:
+        result = self.project.invoke(*command)
+        if result.success != lands or result.exception:
+            raise error(
+                f"`dbt {command[0]}` did not go as the story needs. {result.exception or ''}",
+                f"See {self.project.directory / 'logs/dbt.log'}.",
+            )
+        return result.result
+
+    def build(self, actor: str, *selection: str, lands: bool = True) -> None:
+        self.show(" ".join(["$ dbt build", *selection]))
+        with _acting_as(actor):
+            results = self.dbt("build", *selection, lands=lands)
+        for result in results:
+            if result.status == "error":
+                self.show(textwrap.dedent(result.message.partition("\n")[2]))
+        own = (result for result in results if result.node.package_name == "logistics")
+        statuses = [r.status for r in own if r.node.resource_type in ("model", "seed")]
+        built, refused, skipped = map(statuses.count, ("success", "error", "skipped"))
+        self.show(f"{built} built, {refused} refused, {skipped} skipped.\n")
+
+    def query(self, sql: str) -> None:
+        with self.project.connect() as (warehouse, _):
+            rows = warehouse.read(sql)
+        self.show("\n".join([f"> {sql}", *(" | ".join(map(str, row)) for row in rows), ""]))
+
+    @contextmanager
+    def edit(self, file: str, old: str, new: str) -> Iterator[None]:
+        path = self.project.directory / file
+        original = path.read_text(encoding="utf-8")
+        path.write_text(original.replace(old, new), encoding="utf-8")
+        try:
+            yield
+        finally:
+            path.write_text(original, encoding="utf-8")
+
+
+def play(directory: Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
+    project = dbt_project(directory.resolve(), directory.resolve(), "prod")
+    _create(project.directory)
+    stage = _Stage(project, say)
+    stage.dbt("deps")
+    for scene in (_yesterday, _invented_status, _dropped_column, _evidence, _honest_work):
+        scene(stage)
+    say(f"The project is in {directory}. Run `contract-guard traces` or `dbt build` there.")
+    return stage.scenes
+
+
+def _create(directory: Path) -> None:
+    if directory.exists() and any(directory.iterdir()):
+        raise error(f"{directory} is not empty.", "Name a new folder, or delete this one.")
+    shutil.copytree(package_root() / "integration_tests/logistics", directory, dirs_exist_ok=True)
+    wire(directory)
+
+
+def _yesterday(stage: _Stage) -> None:
+    stage.scene("Yesterday: the nightly job builds the warehouse.")
+    stage.dbt("run-operation", "load_raw", "--args", "{days_ago: 1}")
+    stage.build("nightly")
+    stage.query(_STATUSES)
+
+
+def _invented_status(stage: _Stage) -> None:
+    stage.scene("Today: an agent marks quiet customers as probably_churned.")
+    stage.dbt("run-operation", "load_raw")
+    with stage.edit("models/core/dim_customers.sql", "status as customer_status", _GUESS):
+        stage.build(_AGENT, "--select", "dim_customers+", lands=False)
+    stage.show("The live table still holds yesterday's rows:")
+    stage.query(_STATUSES)
+
+
+def _dropped_column(stage: _Stage) -> None:
+    stage.scene("It tidies the fact table, and drops a column. No row is computed.")
+    with stage.edit("models/core/fct_shipments.sql", "    warehouse_id,\n", ""):
+        stage.build(_AGENT, "--select", "fct_shipments+", lands=False)
+
+
+def _evidence(stage: _Stage) -> None:
+    stage.scene("An analyst asks what happened.")
+    stage.query(
+        "select actor, asset, outcome, impacted_models, reason "
+        "from decision_traces where not passed order by decided_at"
+    )
+
+
+def _honest_work(stage: _Stage) -> None:
+    stage.scene("With both edits undone, today's data lands unattended.")
+    stage.build("nightly")
+    stage.query("select outcome, count(*) from decision_traces group by all order by 1")
+
+
+@contextmanager
+def _acting_as(actor: str) -> Iterator[None]:
+    before = os.environ.get("CONTRACT_GUARD_ACTOR")
+    os.environ["CONTRACT_GUARD_ACTOR"] = actor
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["CONTRACT_GUARD_ACTOR"]
+        else:
+            os.environ["CONTRACT_GUARD_ACTOR"] = before
