@@ -63,6 +63,12 @@ class AdapterWarehouse:
 
     def roll_back(self) -> None:
         self.adapter.connections.rollback_if_open()
+        # dbt-duckdb 1.10 only forgets the transaction, and leaves it to the connection's end.
+        try:
+            self.read("rollback")
+        except WarehouseError as cause:
+            if "no transaction is active" not in str(cause):
+                raise
 
     def _aside(self, work: Callable[[], _T]) -> _T:
         def connected() -> _T:

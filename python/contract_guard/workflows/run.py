@@ -59,7 +59,7 @@ class Run:
         """Creates it now: doing so lazily loses traces under threads. True if it is new."""
         if statements := self.ledger.set_up(warehouse.read, self.invocation.target_name):
             warehouse.write_aside(statements)
-        self.accepted = self.ledger.accepted(warehouse.read)
+        self.accepted = self.ledger.accepted(warehouse.read_aside)
         return bool(statements)
 
     def load_contracts(self, warehouse: Warehouse) -> None:
