@@ -8,6 +8,11 @@ os.environ["DO_NOT_TRACK"] = "1"
 collect_ignore = ["logistics"]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def template(tmp_path_factory):
     """Wired and parsed once: each copy starts from dbt's partial-parse cache."""

@@ -75,6 +75,13 @@ class Build:
         ids = {trace["trace_id"] for trace in self.traces_of(asset)}
         return [f for f in self.findings if f["trace_id"] in ids and f["status"] == status]
 
+    def reached(self, asset):
+        """The status of each consumer in the asset's trace."""
+        trace_id = self.trace(asset)["trace_id"]
+        return {
+            row["consumer"]: row["status"] for row in self.impacts if row["trace_id"] == trace_id
+        }
+
     def failures(self, asset):
         return {(f["rule"], f["column_name"]) for f in self.findings_of(asset)}
 
@@ -104,6 +111,19 @@ class Project:
         if contract:
             self.contract(name, contract, top)
 
+    def exposure(self, name, model, columns=None, **settings):
+        meta = {"contract_guard": settings}
+        if columns:
+            meta["referenced_columns"] = [{"column_name": column} for column in columns]
+        exposure = {
+            "name": name,
+            "type": "dashboard",
+            "owner": {"name": f"{name} team"},
+            "depends_on": [f"ref('{model}')"],
+            "config": {"meta": meta},
+        }
+        self.write(f"models/exposure_{name}.yml", json.dumps({"exposures": [exposure]}))
+
     def contract(self, name, body, top=""):
         self.write(f"contracts/{name}.odcs.yaml", document(name, body, top))
 
@@ -123,6 +143,14 @@ class Project:
     def cli(self, *arguments):
         with contextlib.chdir(self.path):
             return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    def impact(self, *arguments):
+        result = self.cli("impact", *arguments, "--format=json")
+        assert result.exit_code == 0, result.output
+        return json.loads(result.stdout)
+
+    def check(self, *arguments):
+        return json.loads(self.cli("check", *arguments, "--format=json").stdout)
 
     def build(self, *arguments, **options):
         return self.dbt("build", *arguments, **options)

@@ -125,6 +125,6 @@ def test_a_change_is_told_from_new_data_and_names_its_consumers(project):
     assert decided() == ("first build under the guard, adopted as found.", "low", 1)
     assert decided() == ("new data only.", "low", 0)
     project.replace("macros/rate.sql", "1", "2")
-    assert decided() == ("code changed.", "medium", 1)
+    assert decided() == ("code changed (macro shop.rate).", "medium", 1)
     (project.path / "contracts/priced.odcs.yaml").unlink()
     assert decided() == ("contract removed.", "high", 1)

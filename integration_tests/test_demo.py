@@ -1,30 +1,63 @@
 import json
 
 import duckdb
+import pytest
 
+from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.interfaces.cli.demo import denormalised
 from harness import Project
 
 
-def test_the_demo_plays_its_story_through_real_builds(tmp_path):
-    result = Project(tmp_path).cli("demo", "story", "--format", "json")
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    result = Project(folder).cli("demo", "story", "--format", "json")
     assert result.exit_code == 0, result.output
-    assert "probably_churned" in str(json.loads(result.output)["scenes"][1])
-    with duckdb.connect(tmp_path / "story/logistics.duckdb") as warehouse:
-        refusals = warehouse.sql(
-            "select actor, asset, outcome, impacted_exposures, impacted_models = 47 "
-            "from decision_traces where not passed order by decided_at"
-        ).fetchall()
-        statuses = warehouse.sql("select distinct customer_status from dim_customers").fetchall()
-    assert refusals == [
-        ("retention-agent", "dim_customers", "blocked", 1, False),
-        ("retention-agent", "fct_shipments", "blocked", 3, True),
-    ]
-    assert sorted(statuses) == [("active",), ("churned",), ("paused",)]
+    return folder, json.loads(result.output)["scenes"]
 
-    story = Project(tmp_path / "story")
+
+def query(folder, sql):
+    with duckdb.connect(folder / "story/logistics.duckdb") as warehouse:
+        return warehouse.sql(sql).fetchall()
+
+
+def test_the_demo_plays_its_story_through_real_builds(played):
+    folder, scenes = played
+    assert "probably_churned" in str(scenes[1])
+    for part in ("3 tests passed", "Broken: 47 models", "month_end_close", "shipment_tracking"):
+        assert part in str(scenes[2])
+    refusals = "select actor, asset, outcome from decision_traces where not passed order by 2"
+    assert query(folder, refusals) == [
+        ("retention-agent", "dim_customers", "blocked"),
+        ("retention-agent", "fct_shipments", "escalated"),
+    ]
+    statuses = query(folder, "select distinct customer_status from dim_customers order by 1")
+    assert statuses == [("active",), ("churned",), ("paused",)]
+
+
+def test_exactly_the_jobs_that_it_names_fail_without_the_guard(played, tmp_path):
+    folder, _ = played
+    named = query(
+        folder,
+        "select consumer from decision_impacts where status = 'broken' and consumer_type = 'model'",
+    )
+    unguarded = Project(package_root() / "integration_tests/logistics").copy_to(tmp_path)
+    assert unguarded.dbt("run-operation", "load_raw").success
+    with denormalised(unguarded.path):
+        statuses = unguarded.build().statuses
+    jobs = {path.stem for path in (tmp_path / "models/jobs").rglob("*.sql")}
+    failed = {name for name in jobs if statuses[name] != "success"}
+    assert statuses["fct_shipments"] == "success"
+    assert failed == {name for (name,) in named}
+    assert (len(failed), len(jobs)) == (47, 52)
+
+
+def test_its_project_can_be_linted_and_is_never_overwritten(played):
+    folder, _ = played
+    story = Project(folder / "story")
     assert story.cli("lint").output.startswith("OK: 4 contracts")
     story.replace("contracts/shipments.odcs.yaml", "to: dim_carriers.", "to: dim_carrier.")
     assert "Did you mean 'dim_carriers'?" in story.cli("lint").output
 
-    again = Project(tmp_path).cli("demo", "story")
+    again = Project(folder).cli("demo", "story")
     assert (again.exit_code, "not empty" in again.output) == (2, True)

@@ -1,5 +1,6 @@
 """The README's contract, refusal and queries, and the manual's queries, as they are printed."""
 
+import contextlib
 import re
 
 from contract_guard.interfaces.cli.bundled import package_root
@@ -19,3 +20,14 @@ def test_the_docs_show_what_happens(project):
         assert line in output
     queries = blocks("README.md", "sql") + blocks("docs/evidence.md", "sql")
     assert [len(project.sql(query)) for query in queries] == [1, 1, 1]
+
+
+def test_the_page_on_impact_shows_what_happens(project):
+    project.write("models/exposures.yml", blocks("docs/impact.md", "yaml")[0])
+    project.model("revenue", "select 1 as month, 2.5 as total")
+    assert project.build().success
+    project.model("revenue", "select 1 as month, 'much' as total")
+    names = {}
+    with contextlib.chdir(project.path):
+        exec(blocks("docs/impact.md", "python")[0], names)
+    assert (names["owners"], names["refused"]) == ({"Finance"}, ["revenue"])

@@ -86,7 +86,7 @@ def test_honest_changes_under_a_view_land(project):
 
     project.model("renamed", "select 1 as id")
     broken = project.build("--select", "renamed")
-    assert broken.failures("renamed") == {("view", None)}
+    assert broken.failures("renamed") == {("consumer", None)}
     assert project.rows("v_renamed") == [(1, "paused")]
 
 

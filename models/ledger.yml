@@ -10,7 +10,7 @@ models:
       - {name: decided_at, description: "When it was decided, in UTC."}
       - {name: invocation_id, description: The dbt run that it was part of.}
       - {name: actor, description: "CONTRACT_GUARD_ACTOR, else the login name. A label, not a credential."}
-      - {name: action, description: What was attempted. Always build.}
+      - {name: action, description: "What was attempted: build or check."}
       - {name: asset, description: "The model, seed, snapshot or source table. The project's name if the run could not start."}
       - {name: asset_id, description: "dbt's unique id, which tells versions and packages apart."}
       - {name: contract_id, description: The contract that applied. Null if none did.}
@@ -24,8 +24,8 @@ models:
       - {name: enforced, description: False if the failure came after a commit and could not be undone.}
       - {name: risk, description: "low, medium or high."}
       - {name: rows_audited, description: How many rows the audit read. Null if it read none.}
-      - {name: impacted_models, description: Models and snapshots downstream of a changed or refused asset.}
-      - {name: impacted_exposures, description: Exposures downstream of a changed or refused asset.}
+      - {name: impacted_models, description: Models and snapshots that a changed or refused asset reaches.}
+      - {name: impacted_exposures, description: Exposures that it reaches.}
       - {name: approved_by, description: "The signer, if any."}
 
   - name: decision_findings
@@ -33,7 +33,7 @@ models:
     columns:
       - {name: trace_id, description: The decision.}
       - {name: finding_number, description: The finding's place in the decision.}
-      - {name: asset, description: "Whose rule it is: the built asset, a view that shows it or a source that it reads."}
+      - {name: asset, description: "Whose rule it is: the built asset, a source that it reads or a consumer."}
       - {name: rule, description: "The rule's stable id, such as required or enum."}
       - {name: rule_name, description: The id or name that the contract gave the rule.}
       - {name: column_name, description: "The column, nested field or key. Null for a rule on the table."}
@@ -48,14 +48,20 @@ models:
       - {name: contract_line, description: The rule's line in it.}
 
   - name: decision_impacts
-    description: One row for each consumer downstream of a changed or refused asset.
+    description: One row for each consumer that a changed or refused asset reaches.
     columns:
       - {name: trace_id, description: The decision.}
       - {name: asset, description: The changed or refused asset.}
       - {name: consumer, description: The consumer's name.}
       - {name: consumer_id, description: The consumer's unique id in dbt.}
-      - {name: consumer_type, description: "model, snapshot or exposure."}
-      - {name: owner, description: "The consumer's owner, from its exposure, group or meta."}
+      - {name: consumer_type, description: "model, snapshot, test, exposure, semantic_model or metric."}
+      - {name: status, description: "broken, affected or possibly_affected."}
+      - {name: reason, description: Why it has that status.}
+      - {name: path, description: The columns and models by which the change reaches it.}
+      - {name: via, description: The unique id of its parent on that path.}
+      - {name: sla, description: "Its SLA, from its contract or its exposure's meta."}
+      - {name: criticality, description: From its meta.}
+      - {name: owner, description: "The consumer's owner, from its contract, exposure, group or meta."}
       - {name: distance, description: Steps from the asset. 1 for a direct reader.}
 
 # `init` puts the hook on seeds and snapshots before a project has any. dbt calls such config

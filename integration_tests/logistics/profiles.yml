@@ -1,9 +1,12 @@
 logistics:
   target: prod
   outputs:
-    prod:
+    prod: &prod
       type: duckdb
       path: logistics.duckdb
       threads: 4
       settings:
         TimeZone: UTC
+    ci:
+      <<: *prod
+      schema: ci

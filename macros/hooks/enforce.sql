@@ -1,10 +1,15 @@
-{# The pre-hook of every model, seed and snapshot: refuses a wrong shape before any row is
-   computed. A guarded materialization calls it after the user's own pre-hooks. #}
+{# The pre-hook of every model, seed and snapshot: refuses a wrong shape or a broken consumer
+   before any row is computed. A guarded materialization runs it after the user's own pre-hooks. #}
 {% macro enforce() %}
   {% if not contract_guard._is_writing() or model.package_name == 'contract_guard' %}
   {% elif 'contract_guard_plan' not in context %}
     {% do contract_guard._or_refuse(contract_guard._open_custom) %}
   {% elif sql %}
+    {% if config.get('sql_header') %}
+      {# The query may need its header to bind, and a header need not be safe to run twice. #}
+      {% do adapter.execute(config.get('sql_header')) %}
+      {% do context.update(config=contract_guard._python('without_sql_header', config)) %}
+    {% endif %}
     {% do contract_guard._python('review', sql) %}
   {% endif %}
   {{ return('') }}
@@ -14,6 +19,9 @@
 {# A custom materialization is not wrapped, so its trace rides on a last post-hook. #}
 {% macro _open_custom() %}
   {% do contract_guard._open(config.get('materialized')) %}
+  {% if sql %}
+    {% do contract_guard._python('review', sql) %}
+  {% endif %}
   {% do post_hooks.append({
     'sql': '{{ contract_guard._or_refuse(contract_guard._settle_custom) }}',
     'transaction': true,

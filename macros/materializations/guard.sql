@@ -19,8 +19,9 @@
     {% do contract_guard._skip_needless_index_lookups(plan) %}
   {% endif %}
   {% if plan.mode == 'direct' %}
+    {% set enforce_hook = {'sql': '{{ contract_guard.enforce() }}', 'transaction': true} %}
     {% do context.update(
-      pre_hooks=plan.pre_hooks, post_hooks=plan.post_hooks + [contract_guard._settle_hook()]
+      pre_hooks=plan.pre_hooks + [enforce_hook], post_hooks=plan.post_hooks + [contract_guard._settle_hook()]
     ) %}
     {% set result = own() %}
   {% else %}
@@ -66,7 +67,7 @@
 {% endmacro %}
 
 
-{# The user's pre-hooks and header come before the probe, since the query may need them. #}
+{# The user's pre-hooks come before the probe, since the query may need them. #}
 {% macro _prepare(plan) %}
   {% set stage = this.incorporate(path={'identifier': plan.stage_name}, type='table') %}
   {% if load_cached_relation(stage) and (plan.batch_number == 0 or not plan.accumulates) %}
@@ -82,10 +83,6 @@
   {% endif %}
   {% if plan.pre_hooks %}
     {% do run_hooks(plan.pre_hooks, inside_transaction=true) %}
-  {% endif %}
-  {% if sql and config.get('sql_header') %}
-    {% do adapter.execute(config.get('sql_header')) %}
-    {% do context.update(config=contract_guard._python('without_sql_header', config)) %}
   {% endif %}
 {% endmacro %}
 

@@ -3,5 +3,46 @@
 Only the names in `__all__` are public. The subpackages are internal and may change.
 """
 
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from contract_guard.decisions import Decision, Finding, Impact, ImpactStatus, Outcome, Risk, Status
+from contract_guard.errors import GuardError
+
+if TYPE_CHECKING:
+    from contract_guard.interfaces.api import check, impact
+    from contract_guard.workflows.check import CheckReport
+    from contract_guard.workflows.impact import ImpactReport
+
 __version__ = "0.1.0"
-__all__ = ["__version__"]
+__all__ = [
+    "CheckReport",
+    "Decision",
+    "Finding",
+    "GuardError",
+    "Impact",
+    "ImpactReport",
+    "ImpactStatus",
+    "Outcome",
+    "Risk",
+    "Status",
+    "__version__",
+    "check",
+    "impact",
+]
+
+# Imported on first use, so that `--help` does not wait for sqlglot.
+_LAZY = {
+    "check": "interfaces.api",
+    "impact": "interfaces.api",
+    "CheckReport": "workflows.check",
+    "ImpactReport": "workflows.impact",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'contract_guard' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"contract_guard.{_LAZY[name]}"), name)

@@ -21,6 +21,11 @@ class Outcome(StrEnum):
     def passed(self) -> bool:
         return self in (Outcome.ALLOWED, Outcome.MODIFIED)
 
+    @classmethod
+    def worst(cls, outcomes: Iterable[Outcome]) -> Outcome:
+        order = (cls.ALLOWED, cls.MODIFIED, cls.ESCALATED, cls.BLOCKED, cls.ERROR)
+        return max(outcomes, key=order.index, default=cls.ALLOWED)
+
 
 class Risk(StrEnum):
     LOW = "low"
@@ -32,6 +37,16 @@ class Status(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     NOT_EVALUATED = "not_evaluated"
+
+
+class ImpactStatus(StrEnum):
+    BROKEN = "broken"
+    AFFECTED = "affected"
+    POSSIBLY_AFFECTED = "possibly_affected"
+
+    @property
+    def spoken(self) -> str:
+        return self.replace("_", " ")
 
 
 @dataclass(frozen=True)
@@ -78,8 +93,21 @@ class Impact:
     name: str
     unique_id: str
     kind: str
-    owner: str | None
+    """`model`, `snapshot`, `exposure`, `test`, `semantic_model` or `metric`."""
+    status: ImpactStatus
+    reason: str
+    path: tuple[str, ...]
+    """The steps by which the change reaches it."""
+    via: str
+    """The unique id of the parent on that path."""
     distance: int
+    owner: str | None = None
+    sla: str | None = None
+    criticality: str | None = None
+
+    @property
+    def is_model(self) -> bool:
+        return self.kind in ("model", "snapshot")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,4 +139,4 @@ class Decision:
 
     @property
     def models(self) -> list[Impact]:
-        return [impact for impact in self.impacts if impact.kind != "exposure"]
+        return [impact for impact in self.impacts if impact.is_model]

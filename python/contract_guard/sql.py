@@ -11,6 +11,8 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
 DIALECT = "duckdb"
+ROWS = "guard_rows"
+"""The alias of the rows that a `select` reads."""
 
 Expression = exp.Expr
 TableName = tuple[str, ...]
@@ -85,7 +87,7 @@ def cast(value: Expression, type_text: str, *, lenient: bool = False) -> Express
 
 def select(columns: Sequence[Expression], rows: str, where: Expression | None = None) -> exp.Select:
     """A query on `rows`: a relation, or a query in parentheses."""
-    source = exp.Table(this=verbatim(rows), alias=exp.TableAlias(this=identifier("audited")))
+    source = exp.Table(this=verbatim(rows), alias=exp.TableAlias(this=identifier(ROWS)))
     query = exp.Select(expressions=[part.copy() for part in columns]).from_(source, copy=False)
     return query if where is None else query.where(where.copy(), copy=False)
 
@@ -100,7 +102,7 @@ def scalar(query: Expression) -> Expression:
 
 
 @lru_cache(maxsize=512)
-def _parse_query(text: str) -> Expression:
+def parse_query(text: str) -> Expression:
     try:
         statements = [tree for tree in sqlglot.parse(text, read=DIALECT) if tree is not None]
     except (SqlglotError, RecursionError) as cause:
@@ -116,7 +118,7 @@ def _parse_query(text: str) -> Expression:
 def _tables(text: str) -> list[exp.Table]:
     return [
         table
-        for table in _parse_query(text).find_all(exp.Table)
+        for table in parse_query(text).find_all(exp.Table)
         if all(isinstance(part, exp.Identifier) for part in table.parts) and not _is_cte(table)
     ]
 
@@ -160,7 +162,7 @@ def redirect(query: str, rows_for: Callable[[TableName], str | None]) -> str:
             start, end = table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1
             edits.append((start, end, rows + alias))
             swapped.add(_name(table.parts)[-2:])
-    for reference in _parse_query(query).find_all(exp.Column):
+    for reference in parse_query(query).find_all(exp.Column):
         parts = reference.parts
         if reference.db and _name(parts[-3:-1]) in swapped:
             edits.append((parts[0].meta["start"], parts[-2].meta["start"], ""))

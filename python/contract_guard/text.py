@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 
 def printable(text: str) -> str:
@@ -24,3 +25,13 @@ def listed(items: Iterable[str], most: int = 50, separator: str = ", ") -> str:
     names = list(items)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return separator.join(names[:most]) + rest
+
+
+def spell(duration: timedelta) -> str:
+    seconds = max(0, round(duration.total_seconds()))
+    parts = []
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):
+        amount, seconds = divmod(seconds, size)
+        if amount:
+            parts.append(counted(amount, unit))
+    return " ".join(parts[:2]) or "0 seconds"

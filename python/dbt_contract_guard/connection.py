@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from copy import deepcopy
 from typing import Any, TypeVar
 
 from dbt.adapters.factory import get_adapter
-from dbt.compilation import Compiler
 from dbt_common.exceptions import DbtRuntimeError
 
 from contract_guard.engines.warehouse import Row
 from contract_guard.errors import WarehouseError
+from dbt_contract_guard.compiling import compile_node
 
 _T = TypeVar("_T")
 
@@ -35,7 +34,7 @@ class AdapterWarehouse:
             raise WarehouseError(cause.msg) from cause
 
     def read_aside(self, sql: str) -> list[Row]:
-        return self._aside(lambda: self.read(sql))
+        return self.aside(lambda: self.read(sql))
 
     def write_aside(self, statements: Sequence[str]) -> None:
         def write() -> None:
@@ -43,18 +42,26 @@ class AdapterWarehouse:
             self.adapter.connections.add_query(";\n".join(statements), abridge_sql_log=True)
             self.adapter.connections.commit()
 
-        self._aside(write)
+        self.aside(write)
 
-    def compile(self, asset_id: str) -> str:
-        node = deepcopy(self._manifest.nodes[asset_id])
-        # Another thread may have compiled it already, with its ephemeral parents written in.
-        node.extra_ctes, node.extra_ctes_injected = [], False
-        compiler = Compiler(self._config)
-        return str(
-            self._aside(
-                lambda: compiler.compile_node(node, self._manifest, write=False)
-            ).compiled_code
-        )
+    def compile(
+        self,
+        asset_id: str,
+        stand_ins: Mapping[str, str] | None = None,
+        *,
+        is_incremental: bool | None = None,
+    ) -> str:
+        # A macro may run statements as it compiles, and nobody asked for this model to be built.
+        self.read("begin transaction read only")
+        self.adapter.connections.get_thread_connection().transaction_open = True
+        try:
+            return compile_node(
+                self._config, self._manifest, asset_id, stand_ins or {}, is_incremental
+            )
+        except DbtRuntimeError as cause:
+            raise WarehouseError(cause.msg) from cause
+        finally:
+            self.roll_back()
 
     def begin(self) -> None:
         """Opens a transaction even if the profile turns them off."""
@@ -70,7 +77,7 @@ class AdapterWarehouse:
             if "no transaction is active" not in str(cause):
                 raise
 
-    def _aside(self, work: Callable[[], _T]) -> _T:
+    def aside(self, work: Callable[[], _T]) -> _T:
         def connected() -> _T:
             try:
                 with self.adapter.connection_named("contract_guard"):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import os
 from pathlib import Path
 from typing import Any
 
 from dbt import selected_resources
 from dbt.adapters.factory import get_adapter_package_names
+from dbt.context.configured import FQNLookup
 from dbt.task.run import MicrobatchBatchRunner, RunTask
 from dbt_common.invocation import get_invocation_id
 
+from contract_guard.graph.code import Settings
 from contract_guard.graph.project import PACKAGE, Project
 from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.ledger.store import Ledger
@@ -54,6 +57,7 @@ def read_invocation(config: Any, manifest: Any) -> Invocation:
         selected=frozenset(
             (node.unique_id for node in nodes) if nodes else selected_resources.SELECTED_RESOURCES
         ),
+        settings=read_settings(config),
         selects_everything=args.which == "build" and not (args.select or args.selector),
         full_refresh=bool(getattr(args, "FULL_REFRESH", False)),
         partial=next((name for name, is_on in partials.items() if is_on), None),
@@ -63,6 +67,17 @@ def read_invocation(config: Any, manifest: Any) -> Invocation:
             if getattr(args, "DEFER", False) and getattr(node, "defer_relation", None)
         },
     )
+
+
+def read_settings(config: Any) -> Settings:
+    def of(project: Any, package: str) -> dict[str, Any]:
+        return dict(project.vars.vars_for(FQNLookup(package), config.credentials.type))
+
+    variables = {
+        name: of(package, name) | of(config, name) | config.cli_vars
+        for name, package in config.load_dependencies().items()
+    }
+    return Settings(variables, dict(os.environ))
 
 
 def read_wiring(config: Any, manifest: Any) -> Wiring:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,6 +18,7 @@ from dbt.cli.flags import Flags
 from dbt.cli.main import dbtRunner
 from dbt.cli.types import Command
 from dbt.config.runtime import RuntimeConfig
+from dbt.context.providers import generate_runtime_macro_context
 from dbt.flags import set_flags
 from dbt.mp_context import get_mp_context
 from dbt_common.context import set_invocation_context
@@ -25,48 +28,133 @@ from dbt_common.exceptions import DbtBaseException
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.project import Project
+from contract_guard.interfaces.dbt.wiring import Wiring
+from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.store import Ledger
+from contract_guard.workflows.run import Invocation
 from dbt_contract_guard import invocation
 from dbt_contract_guard.connection import AdapterWarehouse
+
+_ROOT_FILES = ("dbt_project.yml", "packages.yml", "dependencies.yml", "vars.yml")
+
+
+@dataclass
+class OpenProject:
+    """A parsed project, with a connection unless its database is missing or unreachable."""
+
+    _config: Any
+    _manifest: Any
+    _selected: frozenset[str] | None
+    warehouse: Warehouse | None
+    is_unreachable: bool = False
+
+    @cached_property
+    def project(self) -> Project:
+        return invocation.read_project(self._config, self._manifest)
+
+    @property
+    def ledger(self) -> Ledger:
+        return invocation.read_ledger(self._config)
+
+    def wiring(self) -> Wiring:
+        return invocation.read_wiring(self._config, self._manifest)
+
+    def invocation(self) -> Invocation:
+        return replace(
+            invocation.read_invocation(self._config, self._manifest),
+            selected=frozenset(self.project.assets) if self._selected is None else self._selected,
+            selects_everything=self._selected is None,
+        )
+
+    @property
+    def files(self) -> list[Path]:
+        """The files and folders on which the manifest and the warehouse's answers depend."""
+        database = _database_file(self._config)
+        return [
+            *(
+                Path(p.project_root, path).resolve()
+                for p in self._projects
+                for path in (*_ROOT_FILES, *p.all_source_paths, *p.test_paths)
+            ),
+            Path(self._config.args.PROFILES_DIR, "profiles.yml").resolve(),
+            *([database.resolve(), Path(f"{database.resolve()}.wal")] if database else ()),
+        ]
+
+    @property
+    def _projects(self) -> list[Any]:
+        return list(self._config.load_dependencies().values())
+
+    @property
+    def environment(self) -> list[str]:
+        config = self._config
+        return sorted(
+            {*self._manifest.env_vars, *config.project_env_vars, *config.profile_env_vars}
+        )
 
 
 @dataclass(frozen=True)
 class DbtProject:
-    directory: Path
-    profiles_dir: Path | None = None
-    target: str | None = None
+    place: ProjectPlace
 
     def _arguments(self) -> dict[str, str]:
-        profiles_dir = self.profiles_dir
-        if profiles_dir is None and (self.directory / "profiles.yml").exists():
-            profiles_dir = self.directory
-        given = {"project_dir": self.directory, "profiles_dir": profiles_dir, "target": self.target}
+        place = self.place
+        given = {
+            "project_dir": place.directory,
+            "profiles_dir": place.profiles_dir,
+            "target": place.target,
+            "vars": json.dumps(place.variables, default=str) if place.variables else None,
+        }
         return {name: str(value) for name, value in given.items() if value is not None}
 
-    def invoke(self, *command: str) -> Any:
+    def invoke(self, *command: str, manifest: Any = None) -> Any:
         """Runs dbt in this process, without its console output."""
         options = [f"--{name.replace('_', '-')}={v}" for name, v in self._arguments().items()]
-        with contextlib.chdir(self.directory), _releasing_database():
-            return dbtRunner().invoke(
+        with contextlib.chdir(self.place.directory), _releasing_database():
+            return dbtRunner(manifest).invoke(
                 [*command, *options, "--log-level=none", "--no-send-anonymous-usage-stats"]
             )
 
-    def parse(self) -> Project:
-        with TemporaryDirectory() as logs:
-            result = self.invoke("parse", "--no-write-json", f"--log-path={logs}")
-        if not result.success:
-            raise error(
-                f"dbt cannot parse the project: {_one_line(result.exception)}",
-                "Mend that, or name contract files to check them without the project.",
+    def _quietly(self, *command: str, manifest: Any = None) -> Any:
+        """Leaves the project's log and artifacts as the last real run wrote them."""
+        with TemporaryDirectory() as logs, contextlib.redirect_stdout(None):
+            result = self.invoke(
+                *command, "--no-write-json", f"--log-path={logs}", manifest=manifest
             )
-        with contextlib.chdir(self.directory):
-            return invocation.read_project(self._config(), result.result)
+            cleanup_event_logger()
+        if not result.success:
+            cause = f"`dbt {command[0]}` failed: {_one_line(result.exception)}"
+            raise error(cause, "Mend that first.")
+        return result.result
+
+    def parse(self) -> Project:
+        manifest = self._quietly("parse")
+        with contextlib.chdir(self.place.directory):
+            return invocation.read_project(self._config(), manifest)
+
+    def _select(
+        self, manifest: Any, select: Sequence[str], exclude: Sequence[str]
+    ) -> frozenset[str] | None:
+        if not (select or exclude):
+            return None
+        options = [
+            part
+            for flag, names in (("--select", select), ("--exclude", exclude))
+            for name in names
+            for part in (flag, name)
+        ]
+        lines = self._quietly(
+            "ls", *options, "--output=json", "--output-keys=unique_id", manifest=manifest
+        )
+        if not lines:
+            raise error("The selection matches nothing.", "Try it with `dbt ls`.")
+        return frozenset(json.loads(line)["unique_id"] for line in lines)
 
     def _config(self) -> Any:
         set_invocation_context(os.environ)
         cleanup_event_logger()
         try:
-            flags = Flags.from_dict(Command.PARSE, self._arguments())
+            # As a build, since a model may compile differently for other commands.
+            flags = Flags.from_dict(Command.BUILD, self._arguments())
             set_flags(flags)
             return RuntimeConfig.from_args(flags)
         except DbtBaseException as cause:
@@ -76,34 +164,86 @@ class DbtProject:
             ) from cause
 
     @contextlib.contextmanager
-    def connect(self) -> Iterator[tuple[Warehouse, Ledger]]:
-        with contextlib.chdir(self.directory), _releasing_database(), adapter_management():
+    def _adapter(self, manifest: Any, *, read_only: bool) -> Iterator[tuple[Any, AdapterWarehouse]]:
+        with contextlib.chdir(self.place.directory), _releasing_database(), adapter_management():
             config = self._config()
-            ledger = invocation.read_ledger(config)
-            path = getattr(config.credentials, "path", "")
-            # Connecting would create an empty database file.
-            if path and ":" not in path and not Path(path).exists():
-                raise ledger.absent()
+            if read_only and _database_file(config):
+                # Other readers may then have the file open too, and it need not be writable.
+                options = config.credentials.config_options or {}
+                config.credentials.config_options = options | {"access_mode": "READ_ONLY"}
             register_adapter(config, get_mp_context())
-            warehouse = AdapterWarehouse(config)
+            warehouse = AdapterWarehouse(config, manifest)
+            if manifest:
+                warehouse.adapter.set_macro_context_generator(generate_runtime_macro_context)
+                warehouse.adapter.set_macro_resolver(manifest)
             try:
                 with warehouse.adapter.connection_named("contract_guard"):
-                    yield warehouse, ledger
+                    yield config, warehouse
             except WarehouseError as cause:
                 raise error(
-                    f"Cannot read the ledger: {_one_line(cause)}",
+                    f"Cannot use the warehouse: {_one_line(cause)}",
                     "If dbt or another program has the database open, wait until it ends.",
                 ) from cause
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[tuple[Warehouse, Ledger]]:
+        """To read the ledger, without parsing the project."""
+        with self._adapter(None, read_only=True) as (config, warehouse):
+            ledger = invocation.read_ledger(config)
+            if _is_missing(config):
+                raise ledger.absent()
+            yield warehouse, ledger
+
+    @contextlib.contextmanager
+    def open(
+        self,
+        *,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        read_only: bool = True,
+        must_connect: bool = True,
+    ) -> Iterator[OpenProject]:
+        manifest = self._quietly("parse")
+        selected = self._select(manifest, select, exclude)
+        with self._adapter(manifest, read_only=read_only) as (config, warehouse):
+            opened = OpenProject(config, manifest, selected, warehouse)
+            if read_only and _is_missing(config):
+                if must_connect:
+                    raise opened.ledger.absent()
+                opened.warehouse = None
+            try:
+                if opened.warehouse:
+                    warehouse.read("select 1")
+            except WarehouseError:
+                if must_connect:
+                    raise
+                opened.warehouse, opened.is_unreachable = None, True
+            yield opened
+
+
+def _database_file(config: Any) -> Path | None:
+    path = getattr(config.credentials, "path", "")
+    return Path(path) if path and ":" not in path[2:] and not path.startswith("md:") else None
+
+
+def _is_missing(config: Any) -> bool:
+    file = _database_file(config)
+    return file is not None and not file.exists()
 
 
 @contextlib.contextmanager
 def _releasing_database() -> Iterator[None]:
     """dbt-duckdb keeps its file open, and so locked, until the process ends."""
+
+    def release() -> None:
+        if connections := sys.modules.get("dbt.adapters.duckdb.connections"):
+            connections.DuckDBConnectionManager.close_all_connections()
+
+    release()
     try:
         yield
     finally:
-        if connections := sys.modules.get("dbt.adapters.duckdb.connections"):
-            connections.DuckDBConnectionManager.close_all_connections()
+        release()
 
 
 def _one_line(cause: object) -> str:

@@ -11,6 +11,10 @@ exposures:
     config:
       meta:
         referenced_columns: [{column_name: month}, {column_name: revenue_eur}, {column_name: cost_eur}]
+        contract_guard:
+          criticality: critical
+          sla: ready by 06:00 on the first working day
+          expected_types: {revenue_eur: decimal, cost_eur: decimal}
 
   - name: shipment_tracking
     label: Shipment tracker
@@ -21,6 +25,9 @@ exposures:
     config:
       meta:
         referenced_columns: [{column_name: shipment_id}, {column_name: carrier_name}, {column_name: status}]
+        contract_guard:
+          criticality: high
+          sla: at most 1 hour behind
 
   - name: partner_feed
     label: Nightly feed to carriers

@@ -13,7 +13,7 @@ import re2
 from contract_guard.contracts.yaml_tree import Node
 from contract_guard.text import quoted
 
-UNSUPPORTED = "the warehouse's RE2 engine cannot run this pattern (look-around or back-reference)"
+UNSUPPORTED = "DuckDB's RE2 cannot run look-around, back-references or over 1,000 repeats"
 _ECMA_SPELLINGS = re.compile(r"\\u([0-9a-fA-F]{4})|\\.|(\(\?<)(?=[A-Za-z_])", re.DOTALL)
 
 

@@ -15,12 +15,14 @@ from contract_guard.sql import (
     aliased,
     as_rows,
     cast,
+    identifier,
     render,
     sql,
     string,
 )
 
 ADAPTER = "duckdb"
+TEMPORARY_SCHEMA = ("temp", "main")
 
 
 def describe(read: Reader, rows: str) -> Shape:
@@ -36,9 +38,45 @@ def stand_in(shape: Shape) -> str:
     return as_rows(exp.Select(expressions=columns).where(exp.false()))
 
 
-def csv_rows(path: str, delimiter: str, *, as_text: bool = False) -> str:
-    template = f"read_csv(:path, header = true, delim = :delimiter, all_varchar = {as_text})"
-    return render(sql(template, path=string(path), delimiter=string(delimiter)))
+def csv_rows(path: str, delimiter: str | None, types: Mapping[str, str] | None = None) -> str:
+    """A seed's file as dbt loads it, or without `types` as text."""
+    columns = exp.Struct(
+        expressions=[
+            exp.PropertyEQ(this=string(n), expression=string(t)) for n, t in (types or {}).items()
+        ]
+    )
+    template = (
+        "read_csv(:path, header = true, delim = :delimiter, "
+        "nullstr = ['', 'null', 'NULL', 'Null'], "
+        f"{'columns = :types' if types else 'all_varchar = true'})"
+    )
+    return render(
+        sql(template, path=string(path), delimiter=string(delimiter or ","), types=columns)
+    )
+
+
+def temporary(name: str) -> str:
+    """As dbt spells it."""
+    return ".".join(render(identifier(part)) for part in (*TEMPORARY_SCHEMA, name))
+
+
+def temporary_view(read: Reader, name: str, rows: str) -> Shape:
+    read(f"create or replace temporary view {render(identifier(name))} as from {rows}")
+    return describe(read, temporary(name))
+
+
+def temporary_table(read: Reader, name: str, rows: str) -> Shape:
+    read(f"create or replace temporary table {render(identifier(name))} as from {rows}")
+    return describe(read, temporary(name))
+
+
+def every_column(read: Reader) -> dict[TableName, list[str]]:
+    rows = read(
+        "select lower(database_name), lower(schema_name), lower(table_name), "
+        "list(column_name order by column_index) from duckdb_columns() "
+        "where not internal and column_name is not null group by all"
+    )
+    return {tuple(row[:3]): row[3] for row in rows}
 
 
 def has_rows(read: Reader, relation: str) -> bool:

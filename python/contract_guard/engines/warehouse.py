@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
+_T = TypeVar("_T")
 Row = tuple[Any, ...]
 Reader = Callable[[str], list[Row]]
 
@@ -21,5 +22,17 @@ class Warehouse(Protocol):
     def write_aside(self, statements: Sequence[str]) -> None:
         """Commits the statements together on another connection, safe from any rollback."""
 
-    def compile(self, asset_id: str) -> str:
-        """The SQL that the working tree proposes for a model."""
+    def aside(self, work: Callable[[], _T]) -> _T:
+        """Does the work with `read` and `compile` on another connection, which then closes."""
+
+    def compile(
+        self,
+        asset_id: str,
+        stand_ins: Mapping[str, str] | None = None,
+        *,
+        is_incremental: bool | None = None,
+    ) -> str:
+        """The query that the working tree proposes for an asset. Call it outside a transaction.
+
+        `stand_ins` names a temporary view for each parent that is to be read from one.
+        """

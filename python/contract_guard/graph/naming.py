@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from contract_guard.graph.project import Asset
+from contract_guard.graph.project import TABLE_KINDS, Asset
 
 
 class Names:
@@ -16,7 +16,7 @@ class Names:
         self._logical: dict[str, list[Asset]] = defaultdict(list)
         self._physical: dict[str, list[Asset]] = defaultdict(list)
         for asset in assets:
-            if asset.kind != "exposure":
+            if asset.kind in TABLE_KINDS:
                 for name in set(_logical_names(asset)):
                     self._logical[name.lower()].append(asset)
                 for start in range(3):
@@ -38,7 +38,7 @@ class Names:
         ranks: dict[Asset, tuple[bool, int, bool]] = {}
         for order, index in enumerate(indexes):
             for asset in index.get(name.lower(), ()):
-                is_imported = asset.node["package_name"] != self._root_package
+                is_imported = asset.package != self._root_package
                 ranks.setdefault(asset, (asset.kind == "source", order, is_imported))
         return ranks
 

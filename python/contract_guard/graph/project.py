@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from contract_guard.decisions import Impact
+from contract_guard.errors import Location
 from contract_guard.sql import TableName
 
 PACKAGE = "contract_guard"
 BUILT_KINDS = ("model", "seed", "snapshot")
+TABLE_KINDS = (*BUILT_KINDS, "source")
+SECTIONS = ("nodes", "sources", "exposures", "semantic_models", "metrics")
+_KINDS = (*TABLE_KINDS, "test", "exposure", "semantic_model", "metric")
 _STRATEGY_MACRO = re.compile(
     r"get_(incremental_(default|append|merge|delete_insert|microbatch)"
     r"|merge|delete_insert_merge|insert_into)_sql$"
@@ -32,6 +37,26 @@ class Asset:
     @property
     def config(self) -> Mapping[str, Any]:
         return self.node.get("config") or {}
+
+    @property
+    def meta(self) -> Mapping[str, Any]:
+        return _meta(self.node)
+
+    @property
+    def package(self) -> str:
+        return str(self.node["package_name"])
+
+    @property
+    def location(self) -> Location:
+        return Location(self.node.get("original_file_path") or self.name, 1)
+
+    @property
+    def seed_path(self) -> Path:
+        return Path(self.node.get("root_path") or "", self.node["original_file_path"])
+
+    @property
+    def has_sql(self) -> bool:
+        return self.kind in ("model", "snapshot", "test") and not self.is_python
 
     @property
     def materialized(self) -> str | None:
@@ -57,7 +82,7 @@ class Asset:
 
     @property
     def is_stored(self) -> bool:
-        return self.kind != "exposure" and self.materialized != "ephemeral"
+        return self.kind in TABLE_KINDS and self.materialized != "ephemeral"
 
     @property
     def may_have_indexes(self) -> bool:
@@ -66,25 +91,26 @@ class Asset:
 
     @property
     def is_ledger(self) -> bool:
-        return bool(self.node["package_name"] == PACKAGE)
+        return self.package == PACKAGE
 
 
 class Project:
     def __init__(self, name: str, manifest: Mapping[str, Any]) -> None:
         """`manifest` has the sections of `manifest.json`, without dbt's own macros."""
         self.name = name
-        groups = {group["name"]: group for group in manifest.get("groups", {}).values()}
+        self.manifest = manifest
+        groups = {group["name"]: group for group in (manifest.get("groups") or {}).values()}
         self.assets = {
             node["unique_id"]: _asset(node, groups)
-            for section in ("nodes", "sources", "exposures")
-            for node in manifest[section].values()
-            if node["resource_type"] in (*BUILT_KINDS, "source", "exposure")
+            for section in SECTIONS
+            for node in (manifest.get(section) or {}).values()
+            if node["resource_type"] in _KINDS
         }
         self.disabled = [
             _asset(node, groups)
-            for nodes in manifest.get("disabled", {}).values()
+            for nodes in (manifest.get("disabled") or {}).values()
             for node in nodes
-            if node["resource_type"] in (*BUILT_KINDS, "source")
+            if node["resource_type"] in TABLE_KINDS
         ]
         self.macros: Mapping[str, Mapping[str, Any]] = manifest.get("macros", {})
 
@@ -118,13 +144,46 @@ class Project:
             distances.update(dict.fromkeys(frontier, distance))
         return distances
 
-    def impacts(self, asset_id: str) -> tuple[Impact, ...]:
-        impacts = (
-            Impact(name=a.name, unique_id=a.id, kind=a.kind, owner=a.owner, distance=distance)
-            for consumer_id, distance in self.descendants(asset_id).items()
-            for a in [self.assets[consumer_id]]
-        )
-        return tuple(sorted(impacts, key=lambda impact: (impact.distance, impact.unique_id)))
+    def read_through(self, asset: Asset, materializations: Sequence[str]) -> Iterator[Asset]:
+        """The descendants that are reached through, and have, these materializations."""
+        seen, waiting = set(), [asset.id]
+        while waiting:
+            for child in map(self.assets.__getitem__, self.children.get(waiting.pop(), ())):
+                if child.id not in seen and child.materialized in materializations:
+                    seen.add(child.id)
+                    waiting.append(child.id)
+                    yield child
+
+    def parents_of(self, asset: Asset) -> list[Asset]:
+        return [self.assets[parent] for parent in asset.parents if parent in self.assets]
+
+    def upstream_first(
+        self, asset_ids: Iterable[str], follow: Callable[[Asset], bool]
+    ) -> list[Asset]:
+        """These assets and the ancestors that `follow` leads to, each after its parents."""
+        ordered: list[Asset] = []
+        seen: set[str] = set()
+        waiting = [(self.assets[asset_id], False) for asset_id in sorted(asset_ids, reverse=True)]
+        while waiting:
+            asset, is_ready = waiting.pop()
+            if is_ready:
+                ordered.append(asset)
+            elif asset.id not in seen:
+                seen.add(asset.id)
+                waiting.append((asset, True))
+                waiting += [(parent, False) for parent in self.parents_of(asset) if follow(parent)]
+        return ordered
+
+    def with_parents(self, further: Mapping[str, Sequence[str]]) -> Project:
+        """A copy in which some assets also depend on what they read when they last landed."""
+        wider = copy.copy(self)
+        vars(wider).pop("children", None)
+        wider.assets = self.assets | {
+            asset_id: replace(asset, parents=(*asset.parents, *parents))
+            for asset_id, parents in further.items()
+            for asset in [self.assets[asset_id]]
+        }
+        return wider
 
     def inputs(self, asset: Asset, through: tuple[str, ...] = ("ephemeral",)) -> Iterator[Asset]:
         """The asset's parents, and those of parents with one of these materializations."""
@@ -140,15 +199,19 @@ class Project:
 def _asset(node: Mapping[str, Any], groups: Mapping[str, Any]) -> Asset:
     config = node.get("config") or {}
     group = groups.get(node.get("group") or config.get("group") or "", {})
-    meta = config.get("meta") or node.get("meta") or node.get("source_meta") or {}
     return Asset(
         id=node["unique_id"],
         name=node["name"],
         kind=str(node["resource_type"]),
         parents=tuple((node.get("depends_on") or {}).get("nodes") or ()),
-        owner=_owner(node.get("owner") or group.get("owner") or meta.get("owner")),
+        owner=_owner(node.get("owner") or group.get("owner") or _meta(node).get("owner")),
         node=node,
     )
+
+
+def _meta(node: Mapping[str, Any]) -> Mapping[str, Any]:
+    layers = (node.get("source_meta"), node.get("meta"), (node.get("config") or {}).get("meta"))
+    return {key: value for layer in layers for key, value in (layer or {}).items()}
 
 
 def _owner(owner: object) -> str | None:

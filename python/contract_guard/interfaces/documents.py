@@ -10,7 +10,6 @@ from contract_guard.errors import Problem
 from contract_guard.ledger.tables import finding_record, impact_record, trace_record
 
 FORMAT_VERSION = 1
-_WORST_FIRST = (Outcome.ERROR, Outcome.BLOCKED, Outcome.ESCALATED, Outcome.MODIFIED)
 
 
 def decision_document(decision: Decision) -> dict[str, Any]:
@@ -29,6 +28,10 @@ def problem_document(problem: Problem) -> dict[str, Any]:
     }
 
 
+def in_order(decisions: Sequence[Decision]) -> list[Decision]:
+    return sorted(decisions, key=lambda d: (d.outcome.passed, d.asset, d.decided_at))
+
+
 def run_document(
     invocation_id: str,
     decisions: Sequence[Decision],
@@ -36,11 +39,7 @@ def run_document(
     *,
     is_complete: bool,
 ) -> dict[str, Any]:
-    outcomes = {decision.outcome for decision in decisions} | (
-        {Outcome.ERROR} if problems else set()
-    )
-    outcome = next((worst for worst in _WORST_FIRST if worst in outcomes), Outcome.ALLOWED)
-    ordered = sorted(decisions, key=lambda d: (d.outcome.passed, d.asset, d.decided_at))
+    outcome = Outcome.ERROR if problems else Outcome.worst(d.outcome for d in decisions)
     return {
         "format_version": FORMAT_VERSION,
         "invocation_id": invocation_id,
@@ -48,5 +47,5 @@ def run_document(
         "outcome": outcome if is_complete or not outcome.passed else None,
         "passed": is_complete and outcome.passed,
         "problems": [problem_document(problem) for problem in problems],
-        "decisions": [decision_document(decision) for decision in ordered],
+        "decisions": [decision_document(decision) for decision in in_order(decisions)],
     }

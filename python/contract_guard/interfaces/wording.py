@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from contract_guard.decisions import Decision, Finding, Outcome, Status, violations
+from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, Status, violations
+from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN, ESCAPED, RESTORED, tally
 from contract_guard.text import counted, listed, printable
-from contract_guard.workflows.build import ESCAPED, RESTORED
+
+_MOST_CONSUMERS = 5
 
 
 def refusal(decision: Decision) -> str:
     broken = violations(decision.findings)
-    verb = "blocked" if decision.outcome is Outcome.BLOCKED else "stopped"
-    cause = f"{counted(len(broken), 'violation')}." if broken else decision.reason
+    verb = "stopped" if decision.outcome is Outcome.ERROR else decision.outcome
+    cause = tally(broken) if broken else decision.reason
     aftermath = next((text for text in (RESTORED, ESCAPED) if decision.reason.endswith(text)), None)
     state = f" {aftermath or 'Nothing was written.'}" if broken else ""
     lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}"]
-    for number, finding in enumerate(broken, start=1):
-        lines += _violation(number, finding, decision.asset)
-    return _joined([*lines, "", *remarks(decision), *_context(decision)])
+    return _joined([*lines, *_violations(decision), "", *remarks(decision), *_context(decision)])
 
 
 def explanation(decision: Decision) -> str:
@@ -29,8 +29,7 @@ def explanation(decision: Decision) -> str:
         f"Proposed: {decision.proposed_change}",
         f"Reason: {decision.reason}",
     ]
-    for number, finding in enumerate(violations(decision.findings), start=1):
-        lines += _violation(number, finding, decision.asset)
+    lines += _violations(decision)
     passed = [_title(f, decision.asset) for f in decision.findings if f.status is Status.PASS]
     lines += ["", *remarks(decision)]
     lines += [f"Passed: {listed(passed, 200, '; ')}"] if passed else []
@@ -71,6 +70,20 @@ def _title(finding: Finding, asset: str) -> str:
     return f"{subject} ({finding.rule}{name})" if subject else f"{finding.rule}{name}"
 
 
+def _violations(decision: Decision) -> Iterator[str]:
+    """Consumers get a line each: there can be hundreds, with one cure."""
+    broken = violations(decision.findings)
+    consumers = [finding for finding in broken if finding.rule in (CONSUMER, CONSUMER_UNKNOWN)]
+    for number, finding in enumerate((f for f in broken if f not in consumers), start=1):
+        yield from _violation(number, finding, decision.asset)
+    yield from [""] if consumers else ()
+    for finding in consumers[:_MOST_CONSUMERS]:
+        yield f"- {finding.asset}: {finding.observed}"
+        yield from [f"  {finding.fix}"] if finding.rule == CONSUMER_UNKNOWN else ()
+    if rest := consumers[_MOST_CONSUMERS:]:
+        yield f"- and {len(rest):,} more, each with its cause in the trace"
+
+
 def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
     yield ""
     yield f"{number}. {_title(finding, asset)} at {finding.location}"
@@ -85,10 +98,16 @@ def _context(decision: Decision) -> Iterator[str]:
         yield f"Contract: {decision.contract_id} {decision.contract_version}"
     if decision.owner:
         yield f"Owner: {decision.owner}"
-    if models := decision.models:
-        yield f"Downstream: {counted(len(models), 'model')}: {listed((m.name for m in models), 5)}"
+    for status in ImpactStatus:
+        # Each broken model has to be mended, so each is named.
+        most = 500 if status is ImpactStatus.BROKEN else 5
+        if names := [model.name for model in decision.models if model.status is status]:
+            amount = counted(len(names), "model")
+            yield f"{status.spoken.capitalize()}: {amount}: {listed(names, most)}"
     for exposure in decision.exposures:
-        yield f"Exposure: {exposure.name}, owned by {exposure.owner or 'nobody'}"
+        sla = f", SLA {exposure.sla}" if exposure.sla else ""
+        owner = exposure.owner or "nobody"
+        yield f"Exposure: {exposure.name}, owned by {owner}: {exposure.status.spoken}{sla}"
     if decision.next_step:
         yield f"Next step: {decision.next_step}"
     yield f"Trace: {decision.trace_id}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import GuardError, error
 from contract_guard.ledger import tables
+from contract_guard.ledger.state import Accepted
 from contract_guard.ledger.tables import COLUMNS, FINDINGS, IDENTITY, IMPACTS, STATE, TRACES, Record
 from contract_guard.sql import (
     Expression,
@@ -28,21 +29,6 @@ from contract_guard.sql import (
     string,
 )
 from contract_guard.text import quoted
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accepted:
-    """An asset as it last landed."""
-
-    asset_id: str
-    revision: int = field(compare=False)
-    trace_id: str = field(compare=False)
-    known_as: str
-    """The name by which its contract, if any, referred to it."""
-    code_digest: str
-    contract_digest: str | None
-    is_partial: bool
-    """Whether it was built by --empty, --sample or clone, and so holds nothing to protect."""
 
 
 @dataclass(frozen=True)
@@ -104,13 +90,13 @@ class Ledger:
         return duckdb.insert(self.relation(table), COLUMNS[table], rows)
 
     def append(self, decision: Decision, accepted: Accepted | None = None) -> list[str]:
-        rows = tables.to_rows(decision) | {STATE: [asdict(accepted)] if accepted else []}
+        rows = tables.to_rows(decision) | {STATE: [accepted.to_row()] if accepted else []}
         return [self._insert(table, records) for table, records in rows.items() if records]
 
     def accepted(self, read: Reader) -> dict[str, Accepted]:
         latest = sql("row_number() over (partition by asset_id order by revision desc) = 1")
         rows = self._read(read, STATE, self._select(STATE).qualify(latest))
-        return {row["asset_id"]: Accepted(**row) for row in rows}
+        return {row["asset_id"]: Accepted.from_row(row) for row in rows}
 
     def holds(self, read: Reader, trace_id: str) -> bool:
         return bool(self._read(read, TRACES, self._select(TRACES, _equals("trace_id", trace_id))))
@@ -121,6 +107,15 @@ class Ledger:
         wanted = [_equals(name, value) for name, value in equal_to.items() if value is not None]
         query = self._select(TRACES, all_of(wanted)).order_by("decided_at desc").limit(limit)
         return self._read(read, TRACES, query)
+
+    def recent(self, read: Reader, most: int) -> list[Record]:
+        """The newest few traces of each asset, the newest first."""
+        newest = sql(
+            f"row_number() over (partition by asset_id order by decided_at desc) <= {most:d}"
+        )
+        return self._read(
+            read, TRACES, self._select(TRACES).qualify(newest).order_by("decided_at desc")
+        )
 
     def decision(self, read: Reader, id_prefix: str) -> Decision:
         self._check_exists(read)
@@ -139,10 +134,14 @@ class Ledger:
             traces[0], self._read(read, FINDINGS, findings), self._read(read, IMPACTS, impacts)
         )
 
+    def exists(self, read: Reader) -> bool:
+        if exists := IDENTITY in duckdb.tables_in(read, self.database, self.schema):
+            self._check_format(read)
+        return exists
+
     def _check_exists(self, read: Reader) -> None:
-        if IDENTITY not in duckdb.tables_in(read, self.database, self.schema):
+        if not self.exists(read):
             raise self.absent()
-        self._check_format(read)
 
     def absent(self) -> GuardError:
         return error(

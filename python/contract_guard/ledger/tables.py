@@ -8,7 +8,16 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from contract_guard.decisions import Decision, Finding, Impact, Outcome, Risk, Sample, Status
+from contract_guard.decisions import (
+    Decision,
+    Finding,
+    Impact,
+    ImpactStatus,
+    Outcome,
+    Risk,
+    Sample,
+    Status,
+)
 from contract_guard.errors import Location
 
 FORMAT_VERSION = 1
@@ -17,6 +26,7 @@ FINDINGS = "decision_findings"
 IMPACTS = "decision_impacts"
 IDENTITY = "contract_guard_ledger"
 STATE = "contract_guard_state"
+PATH_SEPARATOR = " -> "
 
 Record = dict[str, Any]
 
@@ -45,7 +55,9 @@ COLUMNS = {
         contract_line="INTEGER",
     ),
     IMPACTS: _columns(
-        "trace_id asset consumer consumer_id consumer_type owner distance", distance="INTEGER"
+        "trace_id asset consumer consumer_id consumer_type status reason path via distance "
+        "owner sla criticality",
+        distance="INTEGER",
     ),
     IDENTITY: _columns(
         "ledger_id format_version created_at target_name",
@@ -53,7 +65,8 @@ COLUMNS = {
         created_at="TIMESTAMP",
     ),
     STATE: _columns(
-        "asset_id revision trace_id known_as code_digest contract_digest is_partial",
+        "asset_id revision trace_id known_as stored_as code contract_digest is_partial shape "
+        "inputs queries",
         revision="INTEGER",
         is_partial="BOOLEAN",
     ),
@@ -105,8 +118,14 @@ def impact_record(impact: Impact) -> Record:
         "consumer": impact.name,
         "consumer_id": impact.unique_id,
         "consumer_type": impact.kind,
-        "owner": impact.owner,
+        "status": impact.status,
+        "reason": impact.reason,
+        "path": PATH_SEPARATOR.join(impact.path),
+        "via": impact.via,
         "distance": impact.distance,
+        "owner": impact.owner,
+        "sla": impact.sla,
+        "criticality": impact.criticality,
     }
 
 
@@ -159,6 +178,12 @@ def _impact(row: Record) -> Impact:
         name=row["consumer"],
         unique_id=row["consumer_id"],
         kind=row["consumer_type"],
-        owner=row["owner"],
+        status=ImpactStatus(row["status"]),
+        reason=row["reason"],
+        path=tuple(row["path"].split(PATH_SEPARATOR)),
+        via=row["via"],
         distance=row["distance"],
+        owner=row["owner"],
+        sla=row["sla"],
+        criticality=row["criticality"],
     )

@@ -9,8 +9,7 @@ from fractions import Fraction
 from contract_guard.contracts import model
 from contract_guard.contracts.model import NONE_ALLOWED, Contract, Rule
 from contract_guard.decisions import Finding, Sample, Status
-from contract_guard.rules.freshness import spell
-from contract_guard.text import counted, listed, quoted
+from contract_guard.text import counted, listed, quoted, spell
 
 MASK = "***"
 _COMPARISON = {">=": "at least", ">": "above", "<=": "at most", "<": "below", "=": "exactly"}
@@ -44,7 +43,7 @@ def _demand(rule: Rule) -> tuple[str, str]:
         case model.Lossless():
             return (
                 f"unchanged when stored as {rule.stored_type.text}",
-                "Produce the stored type, or rebuild the table with --full-refresh.",
+                "Produce the stored type. To change that of an incremental, use --full-refresh.",
             )
         case model.Distinct():
             return "unique", "Keep one row for each key; a join that fans out is a common cause."

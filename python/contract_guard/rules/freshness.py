@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
-
 from contract_guard.contracts.types import Family, parse_type
 from contract_guard.rules.coercion import typed
 from contract_guard.rules.values import Value
 from contract_guard.sql import Expression, call, cast, sql, string
-from contract_guard.text import counted
 
 
 def newest(value: Value) -> Expression:
@@ -31,13 +28,3 @@ def newest(value: Value) -> Expression:
         if value.field and value.field.time_zone != "UTC":
             latest = call("timezone", string(value.field.time_zone), latest)
     return call("epoch", latest)
-
-
-def spell(duration: timedelta) -> str:
-    seconds = max(0, round(duration.total_seconds()))
-    parts = []
-    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):
-        amount, seconds = divmod(seconds, size)
-        if amount:
-            parts.append(counted(amount, unit))
-    return " ".join(parts[:2]) or "0 seconds"

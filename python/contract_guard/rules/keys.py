@@ -11,6 +11,7 @@ from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family
 from contract_guard.rules.check import Check, Rows, Subject, commonest
 from contract_guard.rules.values import InapplicableError, Value, single_value
 from contract_guard.sql import (
+    ROWS,
     Expression,
     aliased,
     all_of,
@@ -45,9 +46,9 @@ def _keys(rows: str, key: Sequence[Expression]) -> str:
 
 
 def _occurs_in(other_keys: str, size: int) -> Expression:
-    pairs = zip(_key_columns(size, "other"), _key_columns(size, "audited"), strict=True)
+    pairs = zip(_key_columns(size, "guard_other"), _key_columns(size, ROWS), strict=True)
     return sql(
-        "exists (select 1 from :other_keys as other where :same)",
+        "exists (select 1 from :other_keys as guard_other where :same)",
         other_keys=verbatim(other_keys),
         same=all_of([sql(":a = :b", a=a, b=b) for a, b in pairs]),
     )

@@ -18,10 +18,10 @@ from contract_guard.errors import WarehouseError, error
 from contract_guard.rules import findings
 from contract_guard.rules.check import Check, Rows, Subject
 from contract_guard.rules.compile import compile_rule, rules_from_types
-from contract_guard.rules.freshness import spell
 from contract_guard.rules.shape import check_shape
 from contract_guard.rules.values import InapplicableError, UnsupportedError
 from contract_guard.sql import aliased, render, select, sql
+from contract_guard.text import spell
 
 
 @dataclass(frozen=True)

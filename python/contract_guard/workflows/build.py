@@ -7,27 +7,28 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 
-from contract_guard.decisions import Decision, Finding, Status, violations
+from contract_guard.contracts.types import Shape
+from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, Status, violations
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.project import Asset
-from contract_guard.ledger.store import Accepted
+from contract_guard.ledger.state import Accepted
+from contract_guard.policy.decide import ESCAPED, RESTORED, outcome_of
 from contract_guard.rules.check import Rows
 from contract_guard.sql import UnreadableSqlError, as_rows
 from contract_guard.workflows import hooks
 from contract_guard.workflows.audit import skipped
+from contract_guard.workflows.baseline import FULL, INCREMENTAL, Landing
 from contract_guard.workflows.inspection import Inspection, Staged
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.partial import partial_run_violations
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS, Mode, Request, plan_for
 from contract_guard.workflows.regressions import unaccounted, worsened
+from contract_guard.workflows.review import Review, review
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import source_violations
 from contract_guard.workflows.views import ViewCheck, view_finding
-
-RESTORED = "The build had landed, and its audited rows were put back."
-ESCAPED = "This came after a commit, so the live relation may show it."
 
 
 class RefusedError(Exception):
@@ -43,7 +44,9 @@ class Build:
         self.contract = run.contracts.get(asset.id)
         self.views = run.views_showing(asset)
         self.is_wrapped = request.materialization in GUARDED_MATERIALIZATIONS
-        is_guarded = self.is_wrapped and bool(self.contract or self.views)
+        is_guarded = self.is_wrapped and bool(
+            self.contract or self.views or self._hides_its_shape()
+        )
         self.plan = plan_for(asset, request, is_guarded=is_guarded)
         self.findings: list[Finding] = []
         self.decision: Decision | None = None
@@ -52,14 +55,24 @@ class Build:
         self._is_partial = run.invocation.partial is not None
         self._locks = ExitStack()
         self._pending: frozenset[str] = frozenset()
+        self._query: str | None = None
+        self._shape: Shape | None = None
+        self._review: Review | None = None
         self._staged: Staged | None = None
         self._rows_audited: int | None = None
-        self._unchecked_views = list(self.views)
+        self.unchecked_views = list(self.views)
         self._stored_before: list[Finding] | None = None
         self._before_hooks: list[Finding] | None = None
         self._transaction: int | None = None
         self._has_escaped = not request.can_roll_back
+        self._has_hook_escaped = False
         self._is_published = False
+
+    def _hides_its_shape(self) -> bool:
+        """With no query to probe, only a stage shows its columns before they land."""
+        asset, baseline = self.asset, self.run.baseline
+        may_differ = asset.is_python or (asset.kind == "seed" and baseline.has_new_code(asset))
+        return may_differ and baseline.shape(asset) is not None and self.run.has_consumers(asset)
 
     @cached_property
     def _inspection(self) -> Inspection | None:
@@ -73,8 +86,20 @@ class Build:
         return Merge(self.asset, self.request.window, self.run.project.has_own_strategy_macros)
 
     @property
-    def _keeps_rows(self) -> bool:
-        return self.plan.mode is Mode.MERGE and self.request.live_type == "table"
+    def _adds_rows(self) -> bool:
+        request = self.request
+        keeps = request.materialization == "incremental" and not request.full_refresh
+        return request.live_type == "table" and (keeps or request.materialization == "snapshot")
+
+    @property
+    def _landing(self) -> Landing:
+        is_batch = self._adds_rows and self.asset.kind != "snapshot"
+        return Landing(
+            shape=self._shape,
+            query=None if self.run.invocation.partial == "dbt clone" else self._query,
+            branch=INCREMENTAL if is_batch else FULL,
+            is_partial=self._is_partial,
+        )
 
     def open(self) -> None:
         """Everything that can be refused before a hook runs."""
@@ -86,8 +111,12 @@ class Build:
         self._pending = self.run.pending()
         if self.asset.kind != "seed" or self.run.invocation.partial == "dbt clone":
             self._protect_filled_tables()
-        rewrites = self._merge.may_write_other_values or hooks.may_change_rows(self.plan.pre_hooks)
-        if self._inspection and self._keeps_rows and rewrites:
+        header = [{"sql": text} for text in [self.asset.config.get("sql_header")] if text]
+        rewrites = self._merge.may_write_other_values or hooks.may_change_rows(
+            [*self.plan.pre_hooks, *header]
+        )
+        self._has_hook_escaped = self._adds_rows and hooks.commits_a_change(self.plan.pre_hooks)
+        if self._inspection and self._adds_rows and rewrites:
             self._stored_before = self._inspection.row_by_row(self._live())
 
     def _protect_filled_tables(self) -> None:
@@ -95,11 +124,35 @@ class Build:
             own = [self.asset] if self.contract and self.request.live_type else []
             self._refuse_early(partial_run_violations(self.run, self.warehouse, own + self.views))
 
-    def review(self, query: str) -> None:
-        """Compares the query's columns with the contract, before any row is computed."""
-        if self._inspection:
-            shape = duckdb.describe(self.warehouse.read, as_rows(query))
-            self._refuse_early(self._inspection.shape(shape))
+    def review(self, query: str, shape: Shape | None = None) -> None:
+        """Judges the query's columns, before any row is computed."""
+        self._query = query
+        if self._inspection or self.run.has_consumers(self.asset):
+            try:
+                read = self.warehouse.read if self.is_wrapped else self.warehouse.read_aside
+                shape = shape or duckdb.describe(read, as_rows(query))
+            except WarehouseError:
+                if self.is_wrapped:
+                    raise
+                return  # A custom materialization may give its SQL a meaning of its own.
+            own = self._inspection.shape(shape) if self._inspection else []
+            consumers = self._review_consumers(shape)
+            # Blocked outranks escalated, so a contract's rows are still audited.
+            if violations(own) or not self._inspection:
+                self._refuse_early([*own, *consumers])
+
+    def _review_consumers(self, shape: Shape) -> Sequence[Finding]:
+        if self._review is None:
+            if self._adds_rows:
+                shape = self._merge.shape_after(self._live().shape, shape)
+            self._shape = shape
+            is_clone = self.run.invocation.partial == "dbt clone"
+            self._review = (
+                Review()
+                if is_clone
+                else review(self.run, self.warehouse, self.asset, self._landing, self._pending)
+            )
+        return self._review.findings
 
     def _refuse_early(self, findings: Sequence[Finding]) -> None:
         if violations(findings):
@@ -107,8 +160,8 @@ class Build:
             unread = skipped(self.contract, self.contract.rules, why) if self.contract else []
             self._add([*findings, *unread])
 
-    def audit(self, stage: str) -> None:
-        """`stage` is a relation, or a view's query in parentheses."""
+    def audit(self, stage: str) -> Rows:
+        """`stage` is a relation, or a query in parentheses. Returns what the asset will hold."""
         rows = Rows(stage, duckdb.describe(self.warehouse.read, stage))
         if self.asset.kind == "seed" and self._is_partial and self.plan.mode is Mode.REPLACE:
             # dbt loads a seed whole under these flags, except --empty in some versions.
@@ -119,14 +172,20 @@ class Build:
         if self._inspection:
             audited = self._inspection.staged(staged, is_partial=self._is_partial)
             findings, self._rows_audited = audited.findings, audited.rows
+        findings += self._review_consumers(rows.shape)
+        # A view that the review found broken has nothing to audit.
+        impacts = self._review.impacts if self._review else None
+        broken = {i.unique_id for i in impacts or () if i.status is ImpactStatus.BROKEN}
+        self.unchecked_views = [view for view in self.unchecked_views if view.id not in broken]
         if staged.is_exact:
             findings += self._check_views(staged.table)
         self._add(findings)
-        if self.plan.post_hooks or self._unchecked_views or not staged.is_exact:
+        if self.plan.post_hooks or self.unchecked_views or not staged.is_exact:
             self._transaction = duckdb.transaction_id(self.warehouse.read)
+        return staged.table if self._adds_rows else self._merge.first(staged.table)
 
     def _predict(self, stage: Rows) -> Staged:
-        if not self._keeps_rows:
+        if not self._adds_rows:
             return Staged(stage, stage, is_exact=self.plan.mode is not Mode.MERGE)
         live, batch = self._live(), self._merge.written(stage)
         is_exact = self._merge.is_predictable(live.shape, batch.shape)
@@ -134,7 +193,7 @@ class Build:
 
     def _check_views(self, rows: Rows) -> list[Finding]:
         findings: list[Finding] = []
-        views, self._unchecked_views = self._unchecked_views, []
+        views, self.unchecked_views = self.unchecked_views, []
         for view in views:
             if self._is_partial:
                 why = f"{self.run.invocation.partial} builds only some of the rows"
@@ -145,7 +204,7 @@ class Build:
             try:
                 findings += self._view_check(view).judge(rows, is_published=self._is_published)
             except UnreadableSqlError:
-                self._unchecked_views.append(view)
+                self.unchecked_views.append(view)
         return findings
 
     def _view_check(self, view: Asset) -> ViewCheck:
@@ -162,7 +221,13 @@ class Build:
             after = inspection.row_by_row(self._live())
             extra = unaccounted(after, self._stored_before, self.findings)
             findings += _blamed(extra, "the merge or a pre-hook")
-        if self._unchecked_views:
+        if inspection and self.request.materialization == "external" and not self._is_partial:
+            # A CSV file turns '' into null, and a partitioned folder may keep old files.
+            findings += _blamed(
+                worsened(inspection.read_back(self._live()), self.findings),
+                "the file's format or options",
+            )
+        if self.unchecked_views:
             findings += self._check_views(self._live())
         self._add(findings)
 
@@ -196,15 +261,34 @@ class Build:
                 self._has_escaped = now != (self._transaction or now)
             raise RefusedError
 
+    def decide(
+        self, findings: Sequence[Finding] | None = None, proposal: str | None = None
+    ) -> Decision:
+        reviewed = self._review or Review()
+        findings = self.findings if findings is None else findings
+        is_reshaped = bool(reviewed.columns.columns)
+        # Refused rows hold up everything downstream, whichever columns it reads.
+        is_by_column = is_reshaped or outcome_of(findings) is not Outcome.BLOCKED
+        impacts = reviewed.impacts if is_by_column else None
+        return self.run.decide(
+            self.asset,
+            proposal or self._proposal,
+            findings,
+            self._rows_audited,
+            (impacts, is_reshaped),
+        )
+
     def accept(self) -> list[str]:
         """The statements that write the trace, for the transaction that publishes the rows.
 
         Empty if that transaction cannot carry them: then the trace is written here, ahead of it.
         """
-        self.decision = self.run.decide(
-            self.asset, self._proposal, self.findings, self._rows_audited
-        )
-        self._accepted = self.run.acceptance(self.asset, self.decision, is_partial=self._is_partial)
+        if self._review:
+            self._add(self._review.findings)
+        if self.is_wrapped and (self._shape is None or self.asset.kind == "snapshot"):
+            self._shape = self._live().shape
+        self.decision = self.decide()
+        self._accepted = self.run.acceptance(self.asset, self.decision, self._landing)
         statements = self.run.ledger.append(self.decision, self._accepted)
         # A DuckDB transaction writes to one database, and to no file.
         shares_database = self.asset.table_name[0] == self.run.ledger.database.lower()
@@ -238,12 +322,12 @@ class Build:
         proposal = "Finish building" if is_after_trace else self._proposal
         if isinstance(cause, RefusedError):
             findings = violations(self.findings) if is_after_trace else self.findings
-            refusal = self.run.decide(self.asset, proposal, findings, self._rows_audited)
+            refusal = self.decide(findings, proposal)
         else:
             refusal = self.run.decide_error(self.asset, proposal, cause)
         if is_restored:
             return replace(refusal, reason=f"{refusal.reason} {RESTORED}")
-        if is_after_trace or (self._is_published and self._has_escaped):
+        if is_after_trace or self._has_hook_escaped or (self._is_published and self._has_escaped):
             return replace(refusal, enforced=False, reason=f"{refusal.reason} {ESCAPED}")
         return refusal
 

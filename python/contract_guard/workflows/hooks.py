@@ -27,10 +27,24 @@ def may_change_rows(hooks: Sequence[Hook]) -> bool:
     return not all(_HARMLESS.fullmatch(_PLAIN_NAME.sub("name", hook["sql"])) for hook in hooks)
 
 
+def commits_a_change(pre_hooks: Sequence[Hook]) -> bool:
+    """Whether a pre-hook may change the model's table where no rollback reaches."""
+    escaping = (
+        pre_hooks
+        if any(map(_commits, pre_hooks))
+        else [h for h in pre_hooks if not h["transaction"]]
+    )
+    return may_change_rows([hook for hook in escaping if re.search(r"\bthis\b", hook["sql"])])
+
+
+def _commits(hook: Hook) -> bool:
+    return re.search(r"\bcommit\b", hook["sql"], re.IGNORECASE) is not None
+
+
 def split_at_commit(hooks: Sequence[Hook]) -> tuple[list[Hook], list[Hook]]:
     """The post-hooks that a rollback undoes, and the rest, in the order that dbt runs them."""
     ordered = sorted(hooks, key=lambda hook: not hook["transaction"])
     for index, hook in enumerate(ordered):
-        if not hook["transaction"] or re.search(r"\bcommit\b", hook["sql"], re.IGNORECASE):
+        if not hook["transaction"] or _commits(hook):
             return ordered[:index], ordered[index:]
     return ordered, []

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from contract_guard.contracts.model import Contract, Distinct, ForeignKey, Rule
+from contract_guard.contracts.model import Contract, Distinct, FieldPath, ForeignKey, Rule
 from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Finding, Status
 from contract_guard.engines.warehouse import Warehouse
@@ -15,8 +15,8 @@ from contract_guard.rules.compile import is_about_table
 from contract_guard.rules.shape import check_shape
 from contract_guard.workflows import storage
 from contract_guard.workflows.audit import Audit, Audited, all_rules, skipped
+from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.outlook import Outlook
-from contract_guard.workflows.plan import columns_added_by_dbt
 from contract_guard.workflows.run import Run
 
 
@@ -71,32 +71,42 @@ class Inspection:
             later = [
                 r for r in self.deferred if self._reads_added(r) or not isinstance(r, Distinct)
             ]
-            findings += skipped(contract, later, "the batch was refused before its merge")
+            findings += skipped(contract, later, "only the merge itself can show it")
             rules = [rule for rule in rules if rule not in later]
         table = staged.table if staged.is_exact else staged.batch
-        audited = self._audit(staged.batch, table, staged.table).run(rules, findings)
-        return Audited([*findings, *audited.findings, *self._conversions(staged)], audited.rows)
+        outlook = Outlook(self.run, self.warehouse, self.asset, staged.table, self.pending)
+        audit = Audit(contract, outlook.subject(staged.batch, table), self.warehouse, self.live)
+        audited = audit.run(rules, findings)
+        self.run.rely_on(self.asset, outlook.awaited)
+        unseen = [
+            self.run.project.assets[a].name for a, seen in outlook.awaited.items() if not seen
+        ]
+        findings += [_with_build_order(found, unseen) for found in audited.findings]
+        return Audited([*findings, *self._conversions(staged)], audited.rows)
 
     def merged(self, batch: Rows, published: Rows) -> list[Finding]:
         """The deferred rules, on the table as the merge left it."""
-        added = columns_added_by_dbt(self.asset)
-        own = tuple(f for f in self.contract.fields if str(f.path[0]).lower() in added)
+        own = tuple(field for field in self.contract.fields if self._is_added(field.path))
         shape = check_shape(replace(self.contract, fields=own), published.shape)
         findings = [finding for finding in shape if finding.rule != "extraColumn"]
         if self.deferred:
-            audit = self._audit(published if added else batch, published, published)
+            audit = self._audit(published if self.asset.kind == "snapshot" else batch, published)
             findings += audit.run(self.deferred, findings).findings
         return findings
 
     def whole(self, rows: Rows) -> list[Finding]:
-        return self._audit(rows, rows, rows).everything().findings
+        return self._audit(rows, rows).everything().findings
+
+    def read_back(self, rows: Rows) -> list[Finding]:
+        """The row rules alone, as a file format need not keep the types."""
+        return self._audit(rows, rows).run(self.contract.rules).findings
 
     def row_by_row(self, rows: Rows) -> list[Finding]:
         rules = [rule for rule in all_rules(self.contract, rows.shape) if not is_about_table(rule)]
-        return self._audit(rows, rows, rows).run(rules).findings
+        return self._audit(rows, rows).run(rules).findings
 
-    def _audit(self, batch: Rows, table: Rows, seen_by_others: Rows) -> Audit:
-        outlook = Outlook(self.run, self.warehouse, self.asset, seen_by_others, self.pending)
+    def _audit(self, batch: Rows, table: Rows) -> Audit:
+        outlook = Outlook(self.run, self.warehouse, self.asset, table, self.pending)
         return Audit(self.contract, outlook.subject(batch, table), self.warehouse, self.live)
 
     def _conversions(self, staged: Staged) -> Sequence[Finding]:
@@ -106,16 +116,17 @@ class Inspection:
         rules = (
             list(storage.cast_rules(self.contract, rows.shape, staged.table.shape)) if rows else []
         )
-        return self._audit(rows, rows, rows).run(rules).findings if rows and rules else ()
+        return self._audit(rows, rows).run(rules).findings if rows and rules else ()
 
     def _without_added_columns(self) -> Contract:
-        added = columns_added_by_dbt(self.asset)
-        fields = (f for f in self.contract.fields if str(f.path[0]).lower() not in added)
+        fields = (field for field in self.contract.fields if not self._is_added(field.path))
         return replace(self.contract, fields=tuple(fields))
 
     def _reads_added(self, rule: Rule) -> bool:
-        added = columns_added_by_dbt(self.asset)
-        return any(str(path[0]).lower() in added for path in rule.paths)
+        return any(map(self._is_added, rule.paths))
+
+    def _is_added(self, path: FieldPath) -> bool:
+        return Merge(self.asset).adds(str(path[0]))
 
     def _waits_for_merge(self, rule: Rule) -> bool:
         if self._reads_added(rule):
@@ -124,6 +135,13 @@ class Inspection:
             return False  # History repeats a key by design: it is unique among current rows.
         refers_to_itself = isinstance(rule, ForeignKey) and rule.target_id == self.asset.id
         return is_about_table(rule) or refers_to_itself
+
+
+def _with_build_order(finding: Finding, unseen: Sequence[str]) -> Finding:
+    if finding.rule != "relationship" or finding.status is not Status.FAIL or not unseen:
+        return finding
+    order = f"-- depends_on: {{{{ ref('{unseen[0]}') }}}}"
+    return replace(finding, fix=f"{finding.fix} To build {unseen[0]} first, add `{order}`.")
 
 
 def _needs_all_rows(rule: Rule) -> bool:

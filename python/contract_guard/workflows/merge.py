@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contract_guard.contracts.types import Shape, row_type
+from contract_guard.contracts.types import Shape, parse_type, row_type
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import (
+    ROWS,
     Expression,
     aliased,
     all_of,
@@ -21,6 +22,7 @@ from contract_guard.sql import (
     string,
     verbatim,
 )
+from contract_guard.text import listed
 
 _KEYED_STRATEGIES = ("default", "delete+insert", "merge")
 _CONFIG_THAT_PICKS_ROWS = (
@@ -32,6 +34,13 @@ _CONFIG_THAT_PICKS_ROWS = (
     "merge_update_columns",
     "merge_exclude_columns",
 )
+_SNAPSHOT_COLUMNS = {
+    "dbt_scd_id": "VARCHAR",
+    "dbt_updated_at": "TIMESTAMP",
+    "dbt_valid_from": "TIMESTAMP",
+    "dbt_valid_to": "TIMESTAMP",
+    "dbt_is_deleted": "VARCHAR",
+}
 _CONFIG_THAT_WRITES_VALUES = ("merge_update_set_expressions", "merge_clauses")
 
 
@@ -81,6 +90,33 @@ class Merge:
             return (*live, *(part for part in batch if not row_type(live).member(part[0])))
         return live
 
+    def mismatch(self, live: Shape, batch: Shape) -> str | None:
+        """Why dbt would refuse to merge a batch of this shape."""
+        on_change = self.asset.config.get("on_schema_change") or "ignore"
+        names, stored = ({name.lower() for name, _ in shape} for shape in (batch, live))
+        differing = {"ignore": stored - names, "fail": stored ^ names}.get(on_change)
+        if self.asset.kind == "snapshot" or not differing:
+            return None
+        return f"would differ from its stored table in {listed(sorted(differing))}"
+
+    def adds(self, name: str | None) -> bool:
+        """Whether dbt itself adds this column to the query's."""
+        renamed = self.asset.config.get("snapshot_meta_column_names") or {}
+        added = _SNAPSHOT_COLUMNS if self.asset.kind == "snapshot" else ()
+        return any((renamed.get(each) or each).lower() == str(name).lower() for each in added)
+
+    def first(self, rows: Rows) -> Rows:
+        """What a first build stores: a snapshot gains dbt's own columns."""
+        if self.asset.kind != "snapshot":
+            return rows
+        renamed = self.asset.config.get("snapshot_meta_column_names") or {}
+        added = [
+            (renamed.get(name) or name, parse_type(kind))
+            for name, kind in _SNAPSHOT_COLUMNS.items()
+        ]
+        shape = (*rows.shape, *added)
+        return Rows(as_rows(select(_as_stored(rows.shape, shape), rows.sql)), shape)
+
     def after(self, live: Rows, batch: Rows) -> Rows:
         """Exact if `is_predictable`. Otherwise an estimate."""
         shape = self.shape_after(live.shape, batch.shape)
@@ -93,9 +129,9 @@ class Merge:
             return sql(":in_window is not true", in_window=self._in_window())
         if not self._key or not self._has_plain_key(live.shape, batch.shape):
             return None
-        same = [sql(":a = :b", a=column(k, "batch"), b=column(k, "audited")) for k in self._key]
+        same = [sql(":a = :b", a=column(k, "guard_batch"), b=column(k, ROWS)) for k in self._key]
         return sql(
-            "not exists (select 1 from :rows as batch where :same)",
+            "not exists (select 1 from :rows as guard_batch where :same)",
             rows=verbatim(batch.sql),
             same=all_of(same),
         )

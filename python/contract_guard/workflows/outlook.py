@@ -6,9 +6,9 @@ that, whether a new order's customer exists would depend on which thread came fi
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from functools import cached_property
-from pathlib import Path
 
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
@@ -17,11 +17,12 @@ from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.values import InapplicableError, UnsupportedError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
+from contract_guard.workflows.hooks import is_enforce
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.run import Run
 
-_STAGED = "contract_guard_staged_rows"
+_PRIVATE = re.compile(r"contract_guard_private_(\d+)")
 _LONGEST_QUERY = 2_000_000
 
 
@@ -34,9 +35,10 @@ class Outlook:
         self._asset = asset
         self._rows = rows
         self._ahead = ahead
-        self._changed: dict[TableName, str | None] = {asset.table_name: _STAGED}
-        self.awaited: list[str] = []
-        """The assets whose proposed SQL was used."""
+        self._changed: dict[TableName, str | None] = {}
+        self._private: list[Rows] = []
+        self.awaited: dict[str, bool] = {}
+        """The unbuilt assets that were read, and whether their rows could be foreseen."""
 
     def subject(self, batch: Rows, table: Rows) -> Subject:
         return Subject(batch, table, self.referenced, self._rows_named)
@@ -45,7 +47,9 @@ class Outlook:
         """Raises `WarehouseError` if they do not bind, or `UnreadableSqlError`."""
         if asset.id == self._asset.id:
             return self._rows
-        return self._bound(self._changed_rows(asset.table_name) or asset.relation)
+        if (rows := self._changed_rows(asset.table_name)) is None:
+            raise UnreadableSqlError("the view's definition does not name the parent")
+        return self._bound(rows)
 
     def referenced(self, asset_id: str) -> Rows:
         """The target of a relationship."""
@@ -64,7 +68,11 @@ class Outlook:
     def _candidates(self, asset: Asset) -> list[str]:
         """The best knowledge of the asset's rows first."""
         changed = None
-        if asset.id in self._ahead or asset.materialized == "view":
+        if (
+            asset.id in self._ahead
+            or asset.id in self._run.rehearsed
+            or asset.materialized == "view"
+        ):
             try:
                 changed = self._changed_rows(asset.table_name)
             except UnreadableSqlError:
@@ -85,9 +93,10 @@ class Outlook:
         return self.referenced(matches[0].id).sql
 
     def _bound(self, rows: str) -> Rows:
-        probe = rows.replace(_STAGED, duckdb.stand_in(self._rows.shape))
+        """Binds on another connection, where rows that only this one sees need a stand-in."""
+        probe = _PRIVATE.sub(lambda n: duckdb.stand_in(self._private[int(n[1])].shape), rows)
         shape = duckdb.describe(self._warehouse.read_aside, probe)
-        return Rows(rows.replace(_STAGED, self._rows.sql), shape)
+        return Rows(_PRIVATE.sub(lambda n: self._private[int(n[1])].sql, rows), shape)
 
     @cached_property
     def _views(self) -> LiveViews:
@@ -98,7 +107,7 @@ class Outlook:
         if name not in self._changed:
             self._changed[name] = None  # An incremental model reads itself.
             asset = self._run.project.by_table_name.get(name)
-            proposed = self._proposed(asset) if asset and asset.id in self._ahead else None
+            proposed = self._proposed(asset) if asset else None
             try:
                 self._changed[name] = proposed or self._through_view(name)
             except UnreadableSqlError:
@@ -111,6 +120,8 @@ class Outlook:
             return None
         query = self._views.query(name)
         changed = self._redirected(query, name)
+        if changed != query and "rowid" in query.lower():
+            raise UnreadableSqlError("only a table has a rowid")
         return None if changed == query else as_rows(changed)
 
     def _redirected(self, query: str, reader: TableName) -> str:
@@ -121,17 +132,31 @@ class Outlook:
 
     def _proposed(self, asset: Asset) -> str | None:
         """None where the rows cannot be known without building the asset."""
-        if asset.kind == "snapshot" or asset.is_python:
+        rehearsed = self._run.rehearsed.get(asset.id)
+        if private := self._rows if asset.id == self._asset.id else rehearsed:
+            self._private.append(private)
+            return f"contract_guard_private_{len(self._private) - 1}"
+        if asset.id not in self._ahead:
+            return None
+        self.awaited[asset.id] = False
+        own_hooks = [hook for hook in asset.config.get("pre-hook") or () if not is_enforce(hook)]
+        if (
+            asset.kind == "snapshot"
+            or asset.is_python
+            or own_hooks
+            or asset.config.get("sql_header")
+        ):
             return None
         try:
-            rows = seed_rows(asset) if asset.kind == "seed" else self._compiled(asset)
-        except (WarehouseError, UnreadableSqlError):
+            rows = self._compiled(asset)
+        except (WarehouseError, UnreadableSqlError, RecursionError):
             return None
-        self.awaited.append(asset.name)
+        self.awaited[asset.id] = True
         return rows
 
     def _compiled(self, asset: Asset) -> str:
-        rows = as_rows(self._redirected(self._warehouse.compile(asset.id), asset.table_name))
+        query = self._warehouse.aside(lambda: self._warehouse.compile(asset.id))
+        rows = as_rows(self._redirected(query, asset.table_name))
         database, schema, name = asset.table_name
         keeps_rows = (
             asset.materialized == "incremental"
@@ -143,8 +168,3 @@ class Outlook:
             return rows
         batch = Rows(rows, self._bound(rows).shape)
         return Merge(asset).after(self._bound(asset.relation), batch).sql
-
-
-def seed_rows(seed: Asset, *, as_text: bool = False) -> str:
-    path = Path(seed.node["root_path"], seed.node["original_file_path"])
-    return duckdb.csv_rows(str(path), seed.config.get("delimiter") or ",", as_text=as_text)

@@ -25,6 +25,6 @@ def partial_run_violations(run: Run, warehouse: Warehouse, live: Sequence[Asset]
             location=run.contracts[asset.id].location,
         )
         for asset in live
-        if not ((accepted := run.accepted.get(asset.id)) and accepted.is_partial)
+        if not run.baseline.holds_stand_ins(asset)
         and duckdb.has_rows(warehouse.read, asset.relation)
     ]

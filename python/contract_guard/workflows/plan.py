@@ -12,13 +12,6 @@ from contract_guard.workflows import hooks
 from contract_guard.workflows.hooks import Hook
 
 GUARDED_MATERIALIZATIONS = ("table", "view", "incremental", "snapshot", "seed", "external")
-_SNAPSHOT_COLUMNS = (
-    "dbt_scd_id",
-    "dbt_updated_at",
-    "dbt_valid_from",
-    "dbt_valid_to",
-    "dbt_is_deleted",
-)
 
 
 class Mode(StrEnum):
@@ -93,9 +86,3 @@ def stage_name(asset: Asset) -> str:
     """The same in every run, so that the next one finds what a crash left behind."""
     digest = hashlib.sha256(asset.relation.encode()).hexdigest()[:12]
     return f"contract_guard_stage_{digest}"
-
-
-def columns_added_by_dbt(asset: Asset) -> list[str]:
-    renamed = asset.config.get("snapshot_meta_column_names") or {}
-    names = _SNAPSHOT_COLUMNS if asset.kind == "snapshot" else ()
-    return [(renamed.get(name) or name).lower() for name in names]

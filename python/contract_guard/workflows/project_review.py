@@ -8,8 +8,10 @@ from dataclasses import replace
 from contract_guard.decisions import Outcome, Status
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem
+from contract_guard.graph import declarations
 from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.text import listed
+from contract_guard.workflows.baseline import Landing
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import audit_source
@@ -21,6 +23,9 @@ def review(run: Run, warehouse: Warehouse, wiring_problems: Sequence[Problem]) -
     problems = list(wiring_problems)
     try:
         run.load_contracts(warehouse)
+        for exposure in (a for a in run.project.assets.values() if a.kind == "exposure"):
+            declarations.needs_of(exposure)
+            run.bound.notices += declarations.unread_settings(exposure)
     except GuardError as failure:
         problems += failure.problems
     if problems:
@@ -89,7 +94,15 @@ def trace_the_rest(run: Run, warehouse: Warehouse, failures: Mapping[str, str | 
                 for view in run.views_showing(asset)
             ]
             decision = run.decide(asset, f"Build {asset.materialized}", findings)
-            run.record(warehouse, decision, run.acceptance(asset, decision))
+            run.record(
+                warehouse,
+                decision,
+                run.acceptance(asset, decision, Landing(shape=run.live_shape(warehouse, asset))),
+            )
+    audit_unread_sources(run, warehouse)
+
+
+def audit_unread_sources(run: Run, warehouse: Warehouse) -> None:
     for asset_id in run.contracts if run.invocation.selects_everything else ():
         if (source := run.project.assets[asset_id]).kind == "source":
             audit_source(run, warehouse, source)

@@ -13,18 +13,27 @@ from functools import cached_property
 from pathlib import Path
 
 from contract_guard.contracts.model import Contract
-from contract_guard.decisions import Decision, Finding, Outcome, Risk, violations
+from contract_guard.contracts.types import Shape
+from contract_guard.decisions import Decision, Finding, Impact, Outcome, Risk, violations
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import GuardError
-from contract_guard.graph.fingerprint import code_digest
-from contract_guard.graph.project import Asset, Project
-from contract_guard.ledger.store import Accepted, Ledger
-from contract_guard.policy.decide import Change, next_step_for, outcome_of, reason_for, risk_of
+from contract_guard.errors import GuardError, WarehouseError
+from contract_guard.graph.code import Settings
+from contract_guard.graph.context import Promise
+from contract_guard.graph.project import BUILT_KINDS, Asset, Project
+from contract_guard.graph.radius import Verdict, all_downstream
+from contract_guard.ledger.state import Accepted
+from contract_guard.ledger.store import Ledger
+from contract_guard.policy.decide import next_step_for, outcome_of, reason_for, risk_of
+from contract_guard.rules.check import Rows
 from contract_guard.sql import TableName
 from contract_guard.workflows.audit import gist
+from contract_guard.workflows.baseline import Baseline, Landing
 from contract_guard.workflows.binding import Bound, bind_contracts
 from contract_guard.workflows.live_views import LiveViews
+
+Reviewed = tuple[tuple[Impact, ...] | None, bool]
+"""The impacts by column if they are known, and whether the asset's columns change."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +42,10 @@ class Invocation:
     project_dir: Path
     target_name: str
     selected: frozenset[str]
+    settings: Settings
+    is_check: bool = False
+    """Decide as a build would, and land nothing."""
+    is_read_only: bool = False
     selects_everything: bool = False
     full_refresh: bool = False
     partial: str | None = None
@@ -46,25 +59,31 @@ class Run:
         self.invocation = invocation
         self.project = project
         self.ledger = ledger
-        self.accepted: dict[str, Accepted] = {}
+        self.baseline = Baseline(project, invocation.settings)
         self.decisions: list[Decision] = []
         self.source_decisions: dict[str, Decision] = {}
+        self.proven: dict[tuple[str, Shape], Mapping[str, Verdict]] = {}
+        self.provisional: dict[tuple[str, bool], dict[str, bool]] = {}
+        self.rehearsed: dict[str, Rows] = {}
+        """In a check, the temporary rows that stand for what has passed."""
         self.bound: Bound
         self._views_at_start: LiveViews | None = None
-        self._settled: set[str] = set()
+        self._settled = {a.id for a in project.assets.values() if a.kind not in BUILT_KINDS}
         self._locks: dict[str, threading.RLock] = {}
-        self._code_digests: dict[str, str] = {}
 
     def open_ledger(self, warehouse: Warehouse) -> bool:
         """Creates it now: doing so lazily loses traces under threads. True if it is new."""
         if statements := self.ledger.set_up(warehouse.read, self.invocation.target_name):
+            if self.invocation.is_read_only:
+                return True
             warehouse.write_aside(statements)
-        self.accepted = self.ledger.accepted(warehouse.read_aside)
+        self.baseline.accepted = self.ledger.accepted(warehouse.read_aside)
         return bool(statements)
 
     def load_contracts(self, warehouse: Warehouse) -> None:
-        once_built = {accepted.known_as.lower() for accepted in self.accepted.values()}
+        once_built = {accepted.known_as.lower() for accepted in self.baseline.accepted.values()}
         self.bound = bind_contracts(self.project, self.invocation.project_dir, once_built)
+        self.baseline.contracts = self.contracts
         if self.contracts:
             self._views_at_start = self.read_views(warehouse)
 
@@ -99,8 +118,14 @@ class Run:
     def views_showing(self, asset: Asset) -> list[Asset]:
         """The live, contracted views through which the asset's rows would show."""
         views = self._views_at_start
-        names = views.showing(asset.table_name, self._contracted) if views else ()
-        return [self._contracted[name] for name in names]
+        if views is None:
+            return []
+        names = set(views.showing(asset.table_name, self._contracted))
+        # The catalog does not show a parent that is read through a function or a file.
+        for reader in self.project.read_through(asset, ("view", "ephemeral", "table_function")):
+            if reader.id in self.contracts and reader.table_name in views:
+                names.add(reader.table_name)
+        return [self._contracted[name] for name in sorted(names)]
 
     def lock(self, asset_id: str) -> threading.RLock:
         return self._locks.setdefault(asset_id, threading.RLock())
@@ -109,41 +134,29 @@ class Run:
         """The selected assets that this run may still build."""
         return self.invocation.selected.difference(self._settled.copy())
 
-    def change(self, asset: Asset) -> Change:
-        if (accepted := self.accepted.get(asset.id)) is None:
-            return Change(is_new=True)
-        before, now = accepted.contract_digest, self._contract_digest(asset)
-        return Change(
-            code_changed=accepted.code_digest != self._code_digest(asset),
-            contract_added=before is None and now is not None,
-            contract_changed=None not in (before, now) and before != now,
-            contract_removed=before is not None and now is None,
-        )
+    @cached_property
+    def graph(self) -> Project:
+        return self.baseline.graph()
 
-    def _code_digest(self, asset: Asset) -> str:
-        if asset.id not in self._code_digests:
-            is_source = asset.kind == "source"
-            self._code_digests[asset.id] = "" if is_source else code_digest(self.project, asset)
-        return self._code_digests[asset.id]
+    def has_consumers(self, asset: Asset) -> bool:
+        return asset.id in self.graph.children
 
-    def _contract_digest(self, asset: Asset) -> str | None:
-        return contract.digest if (contract := self.contracts.get(asset.id)) else None
+    def promise(self, asset_id: str) -> Promise | None:
+        return Promise.of(contract) if (contract := self.contracts.get(asset_id)) else None
 
-    def acceptance(
-        self, asset: Asset, decision: Decision, *, is_partial: bool = False
-    ) -> Accepted | None:
-        """The state to store when this decision lands, unless it is stored already."""
-        previous, contract = self.accepted.get(asset.id), self.contracts.get(asset.id)
-        accepted = Accepted(
-            asset_id=asset.id,
-            revision=previous.revision + 1 if previous else 1,
-            trace_id=decision.trace_id,
-            known_as=contract.written_name if contract else asset.name,
-            code_digest=self._code_digest(asset),
-            contract_digest=self._contract_digest(asset),
-            is_partial=is_partial,
-        )
-        return None if accepted == previous else accepted
+    def live_shape(self, warehouse: Warehouse, asset: Asset) -> Shape | None:
+        """None if it has not been built, or cannot be read."""
+        try:
+            return (
+                duckdb.describe(warehouse.read_aside, asset.relation) if asset.is_stored else None
+            )
+        except WarehouseError:
+            return None
+
+    def rely_on(self, asset: Asset, awaited: Mapping[str, bool], *, is_view: bool = False) -> None:
+        """Notes the builds that its contract counts on, and whether each was foreseen."""
+        if awaited:
+            self.provisional.setdefault((asset.id, is_view), {}).update(awaited)
 
     def new_decision(self, asset: str, proposal: str, outcome: Outcome, reason: str) -> Decision:
         return Decision(
@@ -151,7 +164,7 @@ class Run:
             decided_at=datetime.now(UTC),
             invocation_id=self.invocation.id,
             actor=_actor(),
-            action="build",
+            action="check" if self.invocation.is_check else "build",
             asset=asset,
             proposed_change=proposal,
             reason=reason,
@@ -165,8 +178,9 @@ class Run:
         proposal: str,
         findings: Sequence[Finding],
         rows_audited: int | None = None,
+        review: Reviewed = (None, False),
     ) -> Decision:
-        decision = self._about(asset, proposal, outcome_of(findings), reason_for(findings))
+        decision = self._about(asset, proposal, outcome_of(findings), reason_for(findings), review)
         broken = violations(findings)
         return replace(
             decision,
@@ -196,10 +210,20 @@ class Run:
             f"source:{asset.node['source_name']}.{asset.name}+" if is_source else f"{asset.name}+"
         )
 
-    def _about(self, asset: Asset, proposal: str, outcome: Outcome, reason: str) -> Decision:
-        contract, change = self.contracts.get(asset.id), self.change(asset)
-        is_routine = outcome.passed and change.is_data_only
-        impacts = () if is_routine else self.project.impacts(asset.id)
+    def _about(
+        self,
+        asset: Asset,
+        proposal: str,
+        outcome: Outcome,
+        reason: str,
+        review: Reviewed = (None, False),
+    ) -> Decision:
+        contract, change = self.contracts.get(asset.id), self.baseline.change(asset)
+        impacts, is_reshaped = review
+        change = replace(change, columns_changed=is_reshaped)
+        if impacts is None:
+            is_routine = outcome.passed and change.is_data_only
+            impacts = () if is_routine else all_downstream(self.project, asset, self.promise)
         promised = (i.kind == "exposure" or i.unique_id in self.contracts for i in impacts)
         return replace(
             self.new_decision(asset.name, f"{proposal} {asset.name}: {change}.", outcome, reason),
@@ -211,22 +235,31 @@ class Run:
             impacts=impacts,
         )
 
+    def acceptance(self, asset: Asset, decision: Decision, landing: Landing) -> Accepted | None:
+        """A check moves no baseline."""
+        is_landing = decision.outcome.passed and not self.invocation.is_check
+        return self.baseline.acceptance(asset, decision.trace_id, landing) if is_landing else None
+
     def record(
         self, warehouse: Warehouse, decision: Decision, accepted: Accepted | None = None
     ) -> None:
         """Writes a trace in a transaction of its own."""
-        warehouse.write_aside(self.ledger.append(decision, accepted))
+        if not self.invocation.is_read_only:
+            warehouse.write_aside(self.ledger.append(decision, accepted))
         self.note(decision, accepted)
 
     def note(self, decision: Decision, accepted: Accepted | None = None) -> None:
         """Takes note of a decision that is in the ledger."""
         self.decisions.append(decision)
         if accepted:
-            self.accepted[accepted.asset_id] = accepted
+            self.baseline.accepted[accepted.asset_id] = accepted
         if decision.asset_id:
-            self._settled.add(decision.asset_id)
+            self.settle(decision.asset_id)
             if not decision.outcome.passed:
                 self._settled.update(self.project.descendants(decision.asset_id))
+
+    def settle(self, asset_id: str) -> None:
+        self._settled.add(asset_id)
 
 
 def _actor() -> str:

@@ -11,6 +11,7 @@ from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.workflows.audit import Audit
+from contract_guard.workflows.baseline import Landing
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.run import Run
 
@@ -36,8 +37,7 @@ def audit_source(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
     with run.lock(source.id):
         if source.id not in run.source_decisions:
             decision = _decide(run, warehouse, source)
-            accepted = run.acceptance(source, decision) if decision.outcome.passed else None
-            run.record(warehouse, decision, accepted)
+            run.record(warehouse, decision, run.acceptance(source, decision, Landing()))
             run.source_decisions[source.id] = decision
         return run.source_decisions[source.id]
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 from contract_guard.contracts.model import Contract, Lossless, Rule
 from contract_guard.contracts.types import Family, Shape, parse_type, row_type
 from contract_guard.decisions import Finding, Status
+from contract_guard.engines import duckdb
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.rules.shape import check_shape
-from contract_guard.sql import aliased, as_rows, cast, column, select
-from contract_guard.workflows.outlook import seed_rows
+from contract_guard.sql import aliased, as_rows, call, cast, column, select
 
 _EXACT_NUMBER = parse_type("DECIMAL(38, 18)")
 
@@ -54,6 +54,11 @@ def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
         for name, kind in stored
         if name.lower() in declared and kind.family in (Family.INTEGER, Family.DECIMAL)
     ]
-    columns = [aliased(cast(column(n), _EXACT_NUMBER.text, lenient=True), n) for n in names]
-    rows = as_rows(select(columns, seed_rows(seed, as_text=True)))
+    # Without trim(), DuckDB moves the cast into its CSV reader, where it is no longer lenient.
+    columns = [
+        aliased(cast(call("trim", column(n)), _EXACT_NUMBER.text, lenient=True), n) for n in names
+    ]
+    rows = as_rows(
+        select(columns, duckdb.csv_rows(str(seed.seed_path), seed.config.get("delimiter")))
+    )
     return Rows(rows, tuple((name, _EXACT_NUMBER) for name in names)) if names else None

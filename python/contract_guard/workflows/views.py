@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from contract_guard.contracts.model import Contract
 from contract_guard.decisions import Finding, Status, violations
 from contract_guard.engines import duckdb
-from contract_guard.engines.warehouse import Row, Warehouse
+from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
@@ -44,17 +44,18 @@ class ViewCheck:
         shown = self.audit(rows, is_published=is_published)
         if not violations(shown):
             return [self._verdict(Status.PASS, "it does")]
-        caused = worsened(shown, self._as_committed())
+        caused = worsened(shown, self.warehouse.aside(self._as_committed))
         if not caused:
             already = self._verdict(Status.FAIL, "it breaks its contract already, and no further")
             return [replace(already, blocking=False)]
         ahead = Outlook(self.run, self.warehouse, self.parent, rows, self.pending)
         try:
-            mended = not violations(self._audit(ahead, ahead)) and ahead.awaited
+            mended = not violations(self._audit(ahead, ahead)) and any(ahead.awaited.values())
         except UnreadableSqlError:
             mended = False
         if mended:
-            awaited = ", ".join(ahead.awaited)
+            self.run.rely_on(self.view, ahead.awaited, is_view=True)
+            awaited = ", ".join(self.run.project.assets[other].name for other in ahead.awaited)
             return [self._verdict(Status.PASS, f"it does once this run has built {awaited}")]
         return caused
 
@@ -83,13 +84,14 @@ class ViewCheck:
         )
 
     def _as_committed(self) -> list[Finding]:
-        committed = _Committed(self.warehouse)
         try:
-            live = Rows(self.view.relation, duckdb.describe(committed.read, self.view.relation))
+            live = Rows(
+                self.view.relation, duckdb.describe(self.warehouse.read, self.view.relation)
+            )
         except WarehouseError as cause:
             return [self._unbound(cause)]
-        subject = Outlook(self.run, committed, self.view, live, ()).subject(live, live)
-        return Audit(self._contract, subject, committed).everything().findings
+        subject = Outlook(self.run, self.warehouse, self.view, live, ()).subject(live, live)
+        return Audit(self._contract, subject, self.warehouse).everything().findings
 
     def _unbound(self, cause: WarehouseError) -> Finding:
         return replace(
@@ -111,21 +113,3 @@ def view_finding(contract: Contract, status: Status, observed: str) -> Finding:
         observed=observed,
         location=contract.location,
     )
-
-
-@dataclass(frozen=True)
-class _Committed:
-    """The warehouse as other readers see it."""
-
-    warehouse: Warehouse
-
-    def read(self, sql: str) -> list[Row]:
-        return self.warehouse.read_aside(sql)
-
-    read_aside = read
-
-    def write_aside(self, statements: Sequence[str]) -> None:
-        self.warehouse.write_aside(statements)
-
-    def compile(self, asset_id: str) -> str:
-        return self.warehouse.compile(asset_id)

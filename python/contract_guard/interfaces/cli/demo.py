@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import shutil
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from contract_guard.errors import error
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.init import wire
-from contract_guard.interfaces.cli.options import dbt_project
+from contract_guard.interfaces.project import ProjectPlace
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import DbtProject
@@ -47,7 +47,7 @@ class _Stage:
         if result.success != lands or result.exception:
             raise error(
                 f"`dbt {command[0]}` did not go as the story needs. {result.exception or ''}",
-                f"See {self.project.directory / 'logs/dbt.log'}.",
+                f"See {self.project.place.directory / 'logs/dbt.log'}.",
             )
         return result.result
 
@@ -61,30 +61,21 @@ class _Stage:
         own = (result for result in results if result.node.package_name == "logistics")
         statuses = [r.status for r in own if r.node.resource_type in ("model", "seed")]
         built, refused, skipped = map(statuses.count, ("success", "error", "skipped"))
-        self.show(f"{built} built, {refused} refused, {skipped} skipped.\n")
+        tests = sum(result.status == "pass" for result in results)
+        self.show(f"{built} built, {refused} refused, {skipped} skipped, {tests} tests passed.\n")
 
     def query(self, sql: str) -> None:
         with self.project.connect() as (warehouse, _):
             rows = warehouse.read(sql)
         self.show("\n".join([f"> {sql}", *(" | ".join(map(str, row)) for row in rows), ""]))
 
-    @contextmanager
-    def edit(self, file: str, old: str, new: str) -> Iterator[None]:
-        path = self.project.directory / file
-        original = path.read_text(encoding="utf-8")
-        path.write_text(original.replace(old, new), encoding="utf-8")
-        try:
-            yield
-        finally:
-            path.write_text(original, encoding="utf-8")
-
 
 def play(directory: Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
-    project = dbt_project(directory.resolve(), directory.resolve(), "prod")
-    _create(project.directory)
+    project = ProjectPlace(directory.resolve(), directory.resolve(), "prod").dbt()
+    _create(project.place.directory)
     stage = _Stage(project, say)
     stage.dbt("deps")
-    for scene in (_yesterday, _invented_status, _dropped_column, _evidence, _honest_work):
+    for scene in (_yesterday, _invented_status, _denormalised_fact, _evidence, _honest_work):
         scene(stage)
     say(f"The project is in {directory}. Run `contract-guard traces` or `dbt build` there.")
     return stage.scenes
@@ -107,22 +98,50 @@ def _yesterday(stage: _Stage) -> None:
 def _invented_status(stage: _Stage) -> None:
     stage.scene("Today: an agent marks quiet customers as probably_churned.")
     stage.dbt("run-operation", "load_raw")
-    with stage.edit("models/core/dim_customers.sql", "status as customer_status", _GUESS):
+    directory, file = stage.project.place.directory, Path("models/core/dim_customers.sql")
+    sql = (directory / file).read_text(encoding="utf-8")
+    with _edited(directory, {file: sql.replace("status as customer_status", _GUESS)}):
         stage.build(_AGENT, "--select", "dim_customers+", lands=False)
     stage.show("The live table still holds yesterday's rows:")
     stage.query(_STATUSES)
 
 
-def _dropped_column(stage: _Stage) -> None:
-    stage.scene("It tidies the fact table, and drops a column. No row is computed.")
-    with stage.edit("models/core/fct_shipments.sql", "    warehouse_id,\n", ""):
-        stage.build(_AGENT, "--select", "fct_shipments+", lands=False)
+def _denormalised_fact(stage: _Stage) -> None:
+    stage.scene("It folds three dimensions into the fact table, and updates its contract to match.")
+    with denormalised(stage.project.place.directory):
+        stage.show("Its own tests pass, in a fresh schema where nothing reads the table yet:")
+        replace(stage, project=replace(stage.project.place, target="ci").dbt()).build(
+            _AGENT, "--select", "+fct_shipments", "dim_*", "--target", "ci"
+        )
+        stage.show("In production, the guard asks the warehouse about everything downstream:")
+        stage.build(_AGENT, "--select", "fct_shipments", lands=False)
+
+
+@contextmanager
+def denormalised(directory: Path) -> Iterator[None]:
+    """The agent's change, which the project keeps beside the files that it replaces."""
+    changes = directory / "changes/denormalise"
+    files = [path.relative_to(changes) for path in changes.rglob("*.*")]
+    with _edited(directory, {file: (changes / file).read_text(encoding="utf-8") for file in files}):
+        yield
+
+
+@contextmanager
+def _edited(directory: Path, texts: Mapping[Path, str]) -> Iterator[None]:
+    originals = {file: (directory / file).read_bytes() for file in texts}
+    try:
+        for file, text in texts.items():
+            (directory / file).write_text(text, encoding="utf-8")
+        yield
+    finally:
+        for file, original in originals.items():
+            (directory / file).write_bytes(original)
 
 
 def _evidence(stage: _Stage) -> None:
     stage.scene("An analyst asks what happened.")
     stage.query(
-        "select actor, asset, outcome, impacted_models, reason "
+        "select actor, asset, outcome, impacted_models, impacted_exposures "
         "from decision_traces where not passed order by decided_at"
     )
 

@@ -41,6 +41,8 @@ def wire(project_dir: Path) -> list[str]:
         raise error(
             "macro-paths is empty, and the guard needs a macro file.", "Add a folder to it."
         )
+    if "{" in macro_paths[0].name:
+        raise error("The first of macro-paths is a template.", "Put a plain folder name before it.")
     shim_file = macro_paths[0] / _SHIM_FILE
     _refuse_own_materializations(project_dir, macro_paths, shim_file)
     wanted = {

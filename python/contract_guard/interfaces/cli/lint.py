@@ -31,7 +31,7 @@ def lint_files(paths: Sequence[Path]) -> Report:
 
 
 def lint_project(project: DbtProject) -> Report:
-    bound = bind_contracts(project.parse(), project.directory)
+    bound = bind_contracts(project.parse(), project.place.directory)
     return _report(list(bound.contracts.values()), bound.notices)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from contract_guard import __version__
 from contract_guard.decisions import Outcome
-from contract_guard.interfaces.cli.options import Options, common
+from contract_guard.interfaces.cli.options import Options, common, parse_vars
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,12 +20,12 @@ def main() -> None:
 
 
 @main.command()
-@common
+@common()
 def init(options: Options) -> None:
     """Wire a dbt project to the guard. Safe to run again."""
     from contract_guard.interfaces.cli.init import wire
 
-    changed = wire(options.directory())
+    changed = wire(options.place().directory)
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
     options.show("\n".join(lines), {"changed": changed})
@@ -31,12 +33,49 @@ def init(options: Options) -> None:
 
 @main.command()
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path))
-@common
+@common()
 def lint(options: Options, files: tuple[Path, ...]) -> None:
     """Validate the project's contracts, or only FILES, which needs no project."""
     from contract_guard.interfaces.cli.lint import lint_files, lint_project
 
-    options.show(*(lint_files(files) if files else lint_project(options.project())))
+    options.show(*(lint_files(files) if files else lint_project(options.place().dbt())))
+
+
+@main.command()
+@click.argument("name", metavar="MODEL[.COLUMN]", required=False)
+@click.option("--manifest", type=click.Path(), help="Answer from this manifest.json alone.")
+@click.option("--state", type=click.Path(), help="An earlier manifest: answer for what changed.")
+@common("tree", "mermaid")
+def impact(options: Options, name: str | None, manifest: str | None, state: str | None) -> None:
+    """Show who depends on a model or a column."""
+    from contract_guard.interfaces import api
+    from contract_guard.interfaces.cli.impact import as_document, as_mermaid, as_tree
+
+    report = api.impact(name, manifest=manifest, state=state, **options.project_arguments())
+    layout = as_mermaid if options.format == "mermaid" else as_tree
+    options.show("" if options.is_json else layout(report), as_document(report))
+
+
+@main.command()
+@click.option("--select", "-s", multiple=True, help="As in dbt. Quote several selectors.")
+@click.option("--exclude", multiple=True, help="As in dbt.")
+@click.option("--vars", "variables", help="As in dbt.")
+@click.option("--full-refresh", is_flag=True, help="As in dbt.")
+@click.option("--changed-only", is_flag=True, help="Skip what no change reaches.")
+@click.option("--read-only", is_flag=True, help="Write no trace.")
+@common("markdown")
+def check(options: Options, variables: str | None, **choices: Any) -> None:
+    """Decide as a build would, and land nothing.
+
+    Exits 0 if it would land, 1 if blocked, 2 on an error and 3 if escalated.
+    """
+    from contract_guard.interfaces import api
+    from contract_guard.interfaces.cli import check as layouts
+
+    report = api.check(variables=parse_vars(variables), **choices, **options.project_arguments())
+    layout = layouts.as_markdown if options.format == "markdown" else layouts.as_text
+    options.show(layout(report), layouts.as_document(report))
+    sys.exit(layouts.EXIT_CODES.get(report.outcome, 0))
 
 
 @main.command()
@@ -45,26 +84,26 @@ def lint(options: Options, files: tuple[Path, ...]) -> None:
 @click.option("--failed", is_flag=True, help="Only what did not land.")
 @click.option("--actor", help="Only this writer.")
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
-@common
+@common()
 def traces(options: Options, failed: bool, limit: int, **filters: str | None) -> None:
     """List decisions, the newest first."""
     from contract_guard.interfaces.cli.traces import as_table
     from contract_guard.ledger.tables import trace_from_row
 
-    with options.project().connect() as (warehouse, ledger):
+    with options.place().dbt().connect() as (warehouse, ledger):
         rows = ledger.traces(warehouse.read, limit, passed=False if failed else None, **filters)
     options.show(as_table(rows, limit), list(map(trace_from_row, rows)))
 
 
 @main.command()
 @click.argument("trace_id")
-@common
+@common()
 def explain(options: Options, trace_id: str) -> None:
     """Show one decision with its evidence. The start of TRACE_ID is enough."""
     from contract_guard.interfaces.documents import decision_document
     from contract_guard.interfaces.wording import explanation
 
-    with options.project().connect() as (warehouse, ledger):
+    with options.place().dbt().connect() as (warehouse, ledger):
         decision = ledger.decision(warehouse.read, trace_id)
     options.show(explanation(decision), decision_document(decision))
 
@@ -73,7 +112,7 @@ def explain(options: Options, trace_id: str) -> None:
 @click.argument(
     "directory", type=click.Path(file_okay=False, path_type=Path), default="contract_guard_demo"
 )
-@common
+@common()
 def demo(options: Options, directory: Path) -> None:
     """Create a logistics project in DIRECTORY and play its story through real builds."""
     from contract_guard.interfaces.cli.demo import play

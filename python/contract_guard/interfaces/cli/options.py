@@ -5,26 +5,24 @@ from __future__ import annotations
 import functools
 import json
 import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from contract_guard.errors import GuardError, error
+from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.text import printable
-
-if TYPE_CHECKING:
-    from dbt_contract_guard.standalone import DbtProject
 
 ERROR_EXIT = 2
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 _OPTIONS = (
-    click.option("--project-dir", type=_FOLDER, envvar="DBT_PROJECT_DIR", help="As in dbt."),
-    click.option("--profiles-dir", type=_FOLDER, envvar="DBT_PROFILES_DIR", help="As in dbt."),
-    click.option("--target", "-t", envvar="DBT_TARGET", help="As in dbt."),
-    click.option("--format", "output", type=click.Choice(["text", "json"]), default="text"),
+    click.option("--project-dir", type=_FOLDER, help="As in dbt."),
+    click.option("--profiles-dir", type=_FOLDER, help="As in dbt."),
+    click.option("--target", "-t", help="As in dbt."),
 )
 
 
@@ -33,61 +31,69 @@ class Options:
     project_dir: Path | None
     profiles_dir: Path | None
     target: str | None
-    is_json: bool
+    format: str
 
-    def directory(self) -> Path:
-        start = self.project_dir or Path.cwd()
-        for folder in (start,) if self.project_dir else (start, *start.parents):
-            if (folder / "dbt_project.yml").is_file():
-                return folder
-        raise error(
-            f"There is no dbt_project.yml in {start}.",
-            "Run this in a dbt project, or pass --project-dir.",
-        )
+    @property
+    def is_json(self) -> bool:
+        return self.format == "json"
 
-    def project(self) -> DbtProject:
-        profiles_dir = self.profiles_dir
-        if profiles_dir is None and Path("profiles.yml").exists():
-            profiles_dir = Path.cwd()
-        return dbt_project(self.directory(), profiles_dir, self.target)
+    def project_arguments(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("project_dir", "profiles_dir", "target")}
+
+    def place(self) -> ProjectPlace:
+        return ProjectPlace.find(**self.project_arguments())
 
     def show(self, text: str, document: object) -> None:
         click.echo(json.dumps(document, indent=1) if self.is_json else text)
 
 
-def dbt_project(directory: Path, profiles_dir: Path | None, target: str | None) -> DbtProject:
+def parse_vars(text: str | None) -> dict[str, object]:
+    import yaml
+
     try:
-        from dbt_contract_guard.standalone import DbtProject
-    except ModuleNotFoundError as cause:
-        raise error(
-            f"This command needs dbt, and {cause.name} is not installed.",
-            "Install dbt-contract-guard with the extra [duckdb].",
-        ) from cause
-    return DbtProject(directory, profiles_dir, target)
+        variables = yaml.safe_load(text or "{}")
+    except yaml.YAMLError:
+        variables = None
+    if not isinstance(variables, dict):
+        raise error("--vars is not a YAML mapping.", "Write it as '{name: value}'.")
+    return variables
 
 
-def common(command: Callable[..., None]) -> Callable[..., None]:
+_Command = Callable[..., None]
+
+
+def common(*formats: str) -> Callable[[_Command], _Command]:
     """Adds the shared options, passes them first, and turns a `GuardError` into exit code 2."""
+    choices = click.Choice(["text", "json", *formats])
+    shared = (*_OPTIONS, click.option("--format", "output", type=choices, default="text"))
 
-    @functools.wraps(command)
-    def run(
-        project_dir: Path | None,
-        profiles_dir: Path | None,
-        target: str | None,
-        output: str,
-        **arguments: Any,
-    ) -> None:
-        options = Options(project_dir, profiles_dir, target, output == "json")
-        try:
-            command(options, **arguments)
-        except BrokenPipeError:
-            raise
-        except OSError as cause:
-            _exit(options, error(f"{cause}.", "Check the path and its permissions."))
-        except GuardError as failure:
-            _exit(options, failure)
+    def decorate(command: _Command) -> _Command:
+        @functools.wraps(command)
+        def run(
+            project_dir: Path | None,
+            profiles_dir: Path | None,
+            target: str | None,
+            output: str,
+            **arguments: Any,
+        ) -> None:
+            options = Options(project_dir, profiles_dir, target, output)
+            try:
+                command(options, **arguments)
+            except BrokenPipeError:
+                raise
+            except OSError as cause:
+                _exit(options, error(f"{cause}.", "Check the path and its permissions."))
+            except GuardError as failure:
+                _exit(options, failure)
+            except Exception:  # noqa: BLE001 - Python's own exit code, 1, would mean "blocked"
+                traceback.print_exc()
+                _exit(
+                    options, error("contract-guard failed.", "Please report the traceback above.")
+                )
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), run)
+        return functools.reduce(lambda inner, option: option(inner), reversed(shared), run)
+
+    return decorate
 
 
 def _exit(options: Options, failure: GuardError) -> None:
@@ -97,6 +103,10 @@ def _exit(options: Options, failure: GuardError) -> None:
         options.show(
             "", {"passed": False, "problems": list(map(problem_document, failure.problems))}
         )
+    elif options.format == "markdown":
+        from contract_guard.interfaces.cli.check import failure_as_markdown
+
+        click.echo(failure_as_markdown(failure))
     for problem in failure.problems:
         click.echo(f"error: {printable(str(problem))}", err=True)
     sys.exit(ERROR_EXIT)

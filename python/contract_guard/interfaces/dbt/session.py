@@ -14,7 +14,7 @@ from contract_guard.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.dbt.wiring import Wiring, installation_problems, wiring_problems
 from contract_guard.text import counted, listed, printable
-from contract_guard.workflows import project_review
+from contract_guard.workflows import project_review, provisional
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.build import Build, RefusedError
 from contract_guard.workflows.plan import Request, stage_name
@@ -123,6 +123,7 @@ class Session:
             if failure := failures.get(asset_id):
                 build.fail(failure)
         project_review.trace_the_rest(run, warehouse, failures)
+        provisional.recheck(run, warehouse)
         for decision in run.source_decisions.values():
             self._remark(decision)
         self._write_report(is_complete=True)

@@ -1,0 +1,3 @@
+select status, count(*) as shipments
+from {{ ref('fct_shipments') }}
+group by all

@@ -1,0 +1,358 @@
+"""Changes to a model's columns, each in a small family of models, all in one build."""
+
+from dataclasses import dataclass, field
+
+import pytest
+
+FULL = "select 1 as id, 'north' as region, 10 as total, {'zip': '1', 'city': 'a'} as address"
+DROPPED = FULL.replace(" 'north' as region,", "")
+RENAMED = FULL.replace("as region", "as area")
+INCREMENTAL = "{{ config(materialized='incremental') }}"
+VIEW = "{{ config(materialized='view') }}"
+BROKEN, AFFECTED, POSSIBLY = "broken", "affected", "possibly_affected"
+MACROS = """
+{% macro every_column(relation) %}
+  {{ adapter.get_columns_in_relation(relation) | map(attribute='name') | join(', ') if execute }}
+{% endmacro %}
+{% macro in_the_north() %} region = 'north' {% endmacro %}
+"""
+
+
+@dataclass
+class Case:
+    """`<x>` refers to the family's model x. `p` is the parent, and is selected with `selected`."""
+
+    models: dict
+    parent: str
+    outcome: str
+    reached: dict
+    edits: dict = field(default_factory=dict)
+    selected: tuple = ()
+    exposures: dict = field(default_factory=dict)
+    contracts: dict = field(default_factory=dict)
+
+
+CHAIN = {
+    "b": "select * from <p>",
+    "c": "select id from <b> where region = 'north'",
+    "d": "select id from <b>",
+}
+READER = {"c": "select id, region from <p>"}
+FIX = {"c": "select id, area as region from <p>"}
+CASES = {
+    "unread": Case({"c": "select id from <p>"}, DROPPED, "allowed", {}),
+    "read": Case(
+        READER | {"g": "select id from <c>"},
+        DROPPED,
+        "escalated",
+        {"c": BROKEN, "g": BROKEN, "board": BROKEN},
+        exposures={"board": ("c", None, {})},
+    ),
+    "star": Case(CHAIN, DROPPED, "escalated", {"b": AFFECTED, "c": BROKEN}),
+    "star_unread": Case(
+        {"b": VIEW + CHAIN["b"], "d": CHAIN["d"]}, DROPPED, "allowed", {"b": AFFECTED}
+    ),
+    "by_macro": Case(
+        {"c": "select id from <p> where {{ in_the_north() }}"}, DROPPED, "escalated", {"c": BROKEN}
+    ),
+    "adaptive": Case(
+        {"c": "select {{ every_column(ref('NAME_p')) }} from <p>"},
+        DROPPED,
+        "allowed",
+        {"c": AFFECTED},
+    ),
+    "qualified": Case({"c": "select NAME_p.id from <p>"}, DROPPED, "allowed", {}),
+    "ephemeral": Case(
+        {
+            "e": "{{ config(materialized='ephemeral') }} select * from <p>",
+            "c": "select region from <e>",
+        },
+        DROPPED,
+        "escalated",
+        {"e": AFFECTED, "c": BROKEN},
+    ),
+    "other_branch": Case(
+        {
+            "c": INCREMENTAL
+            + "select id from <p> {% if is_incremental() %} where region = '' {% endif %}"
+        },
+        DROPPED,
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "stored_star": Case(
+        {"c": INCREMENTAL + "select * from <p>"}, DROPPED, "escalated", {"c": BROKEN}
+    ),
+    "struct_field": Case(
+        {"c": "select address.zip from <p>", "d": "select address.city from <p>"},
+        FULL.replace("'zip': '1', ", ""),
+        "escalated",
+        {"c": BROKEN, "d": AFFECTED},
+    ),
+    "retyped": Case(
+        {"c": "select total + 1 as n from <p>", "d": "select total from <p>"},
+        FULL.replace("10", "'ten'"),
+        "escalated",
+        {"c": BROKEN, "d": AFFECTED},
+    ),
+    "ambiguous": Case(
+        {"c": "select id, note from <p>, (select 'n' as note)"},
+        FULL + ", 'x' as note",
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "union": Case(
+        {"c": f"select * from <p> union all {FULL}"}, DROPPED, "escalated", {"c": BROKEN}
+    ),
+    "child_contract": Case(
+        {"c": "select * from <p>"},
+        DROPPED,
+        "escalated",
+        {"c": BROKEN},
+        contracts={"c": "properties: [{name: id}, {name: region}, {name: total}, {name: address}]"},
+    ),
+    "fixed": Case(READER, RENAMED, "allowed", {"c": AFFECTED}, FIX, ("c",)),
+    "fix_unselected": Case(READER, RENAMED, "escalated", {"c": BROKEN}, FIX),
+    "fix_fails": Case(
+        READER, RENAMED, "escalated", {"c": BROKEN}, {"c": "select aera from <p>"}, ("c",)
+    ),
+    "fix_breaks_next": Case(
+        READER | {"g": "select region from <c>"},
+        RENAMED,
+        "escalated",
+        {"c": BROKEN, "g": BROKEN},
+        {"c": "select id, area from <p>"},
+        ("c",),
+    ),
+    "fixed_all_the_way": Case(
+        READER | {"g": "select region from <c>"},
+        RENAMED,
+        "allowed",
+        {"c": AFFECTED, "g": AFFECTED},
+        {"c": "select id, area from <p>", "g": "select area as region from <c>"},
+        ("c", "g"),
+    ),
+    "two_parents": Case(
+        {"q": "select 1 as id, 2 as n", "c": "select region, n from <p> join <q> using (id)"},
+        RENAMED,
+        "allowed",
+        {"c": AFFECTED},
+        {
+            "q": "select 1 as id, 2 as m",
+            "c": "select area as region, m as n from <p> join <q> using (id)",
+        },
+        ("q", "c"),
+    ),
+    "other_parent_refused": Case(
+        {
+            "q": "select 1 as id, 2 as n",
+            "c": "select region, n from <p> join <q> using (id)",
+            "d": "select n from <q>",
+        },
+        RENAMED,
+        "escalated",
+        {"c": BROKEN},
+        {
+            "q": "select 1 as id, 2 as m",
+            "c": "select area as region, m as n from <p> join <q> using (id)",
+        },
+        ("q", "c"),
+    ),
+    "reader_unhooked": Case(READER, DROPPED, "escalated", {"c": BROKEN}, {"c": "select 1 as id"}),
+    "needs_header": Case(
+        {
+            "c": "{{ config(sql_header='create temp macro f(x) as x;') }} "
+            "select f(region) as r from <p>"
+        },
+        DROPPED,
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "exposures": Case(
+        {},
+        DROPPED,
+        "escalated",
+        {"needs": BROKEN, "silent": POSSIBLY},
+        exposures={
+            "needs": ("p", ["Region"], {}),
+            "other": ("p", ["id"], {}),
+            "silent": ("p", None, {}),
+        },
+    ),
+    "exposure_elsewhere": Case({}, DROPPED, "allowed", {}, exposures={"other": ("p", ["id"], {})}),
+    "exposure_silent": Case(
+        {}, DROPPED, "escalated", {"silent": POSSIBLY}, exposures={"silent": ("p", None, {})}
+    ),
+    "exposure_type": Case(
+        {"b": CHAIN["b"]},
+        FULL.replace("10", "'10'"),
+        "escalated",
+        {"b": AFFECTED, "typed": BROKEN},
+        exposures={"typed": ("b", ["total"], {"expected_types": {"total": "number"}})},
+    ),
+    "new_values": Case(
+        {"c": "select total from <p>", "d": "select id from <p>"},
+        FULL.replace("10", "11"),
+        "allowed",
+        {"c": AFFECTED},
+    ),
+    "new_filter": Case(
+        {"d": "select id from <p>"}, FULL + " where 1 > 0", "allowed", {"d": AFFECTED}
+    ),
+    "refactor": Case(READER, f"with same as ({FULL}) select * from same", "allowed", {}),
+    "blocked_first": Case(
+        READER,
+        DROPPED.replace("1 as id", "null::int as id"),
+        "blocked",
+        {"c": BROKEN},
+        contracts={
+            "p": "properties: [{name: id, required: true}]\n"
+            "customProperties: [{property: extraColumns, value: allow}]"
+        },
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def story(shared_project):
+    project = shared_project
+
+    def write(name, models):
+        for model, sql in models.items():
+            for other in "pqbce":
+                sql = sql.replace(f"<{other}>", f"{{{{ ref('NAME_{other}') }}}}")
+            project.model(f"{name}_{model}", sql.replace("NAME", name))
+
+    project.write("macros/helpers.sql", MACROS)
+    for name, case in CASES.items():
+        write(name, {"p": FULL} | case.models)
+        for exposure, (model, columns, settings) in case.exposures.items():
+            project.exposure(f"{name}_{exposure}", f"{name}_{model}", columns, **settings)
+        for model, contract in case.contracts.items():
+            project.contract(f"{name}_{model}", contract)
+    first = project.build()
+    assert first.success, first.output
+    for name, case in CASES.items():
+        write(name, {"p": case.parent} | case.edits)
+    selection = [
+        f"{name}_{model}" for name, case in CASES.items() for model in ("p", *case.selected)
+    ]
+    checked = project.check("--read-only", "--select", " ".join(selection))
+    return checked, project.build("--select", *selection)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_build_knows_who_breaks(shared_project, story, name):
+    case, (_, build) = CASES[name], story
+    assert build.outcome(f"{name}_p") == case.outcome, build.trace(f"{name}_p")["reason"]
+    assert build.reached(f"{name}_p") == {f"{name}_{who}": how for who, how in case.reached.items()}
+    expected = case.parent if case.outcome == "allowed" else FULL
+    live, wanted = (
+        shared_project.sql(f"from ({sql}) as t select t") for sql in (f"from {name}_p", expected)
+    )
+    assert live == wanted
+    if case.outcome == "allowed":
+        assert all(build.outcome(f"{name}_{model}") == "allowed" for model in case.selected)
+
+
+def test_check_gave_the_same_decisions(story):
+    checked, build = story
+
+    def gist(report):
+        return {
+            d["asset"]: (
+                d["outcome"],
+                d["risk"],
+                {(i["consumer"], i["status"]) for i in d["impacts"]},
+            )
+            for d in report["decisions"]
+        }
+
+    assert gist(checked) == gist(build.report)
+
+
+def test_the_refusal_names_the_child_its_exposures_and_the_path(story):
+    _, build = story
+    message = build.output.split("contract_guard escalated read_p:")[1].split("Trace:")[0]
+    assert 'read_c: it does not bind: Referenced column "region" not found' in message
+    assert "Broken: 2 models: read_c, read_g" in message
+    assert "Exposure: read_board, owned by read_board team: broken" in message
+    paths = {row["consumer"]: row["path"] for row in build.impacts if row["asset"] == "star_p"}
+    assert paths["star_c"] == "star_p.region -> star_b.region -> star_c"
+    assert "not selected in this run" in build.trace("fix_unselected_p")["reason"]
+    assert "breaks fix_breaks_next_g" in build.trace("fix_breaks_next_p")["reason"]
+
+
+def test_seeds_python_models_tests_snapshots_and_metrics(project):
+    python = "def model(dbt, session):\n    return dbt.ref('{}'){}\n"
+    project.write("seeds/codes.csv", "id,label\n1,a\n")
+    project.model("from_seed", "select label from {{ ref('codes') }}")
+    for name in ("under_python", "tested", "snapped", "measured", "stable"):
+        project.model(name, FULL + ", current_date as sold_on")
+    project.write("models/python_reader.py", python.format("under_python", ""))
+    project.write("models/python_parent.py", python.format("stable", ""))
+    project.model("from_python", "select region from {{ ref('python_parent') }}")
+    project.model("spine", "select current_date as sold_on")
+    project.write(
+        "snapshots/history.yml",
+        "snapshots: [{name: history, relation: ref('snapped'),\n"
+        "  config: {unique_key: id, strategy: check, check_cols: [region]}}]",
+    )
+    project.write(
+        "models/schema.yml",
+        """
+        models:
+          - {name: tested, columns: [{name: region, data_tests: [not_null]}]}
+          - name: spine
+            time_spine: {standard_granularity_column: sold_on}
+            columns: [{name: sold_on, granularity: day}]
+        semantic_models:
+          - name: sales
+            model: ref('measured')
+            defaults: {agg_time_dimension: sold_on}
+            entities: [{name: sale, type: primary, expr: id}]
+            dimensions: [{name: sold_on, type: time, type_params: {time_granularity: day}}]
+            measures:
+              - {name: regions, agg: count_distinct, expr: upper(region)}
+              - {name: total, agg: sum}
+        metrics:
+          - {name: coverage, label: c, type: simple, type_params: {measure: regions}}
+          - {name: revenue, label: r, type: simple, type_params: {measure: total}}
+        """,
+    )
+    first = project.build()
+    assert first.success, first.output
+    assert [m["name"] for m in project.impact("measured.total")["metrics"]] == ["revenue"]
+
+    project.write("seeds/codes.csv", "id\n1\n")
+    for name in ("under_python", "tested", "snapped", "measured"):
+        project.model(name, DROPPED + ", current_date as sold_on")
+    project.write("models/python_parent.py", python.format("stable", ".select('id')"))
+    build = project.build("--full-refresh")
+    expected = {
+        "codes": {"from_seed": BROKEN},
+        "python_parent": {"from_python": BROKEN},
+        "under_python": {"python_reader": POSSIBLY},
+        "tested": {"not_null_tested_region": BROKEN},
+        "snapped": {"history": BROKEN},
+        "measured": {"sales": BROKEN, "coverage": BROKEN, "revenue": BROKEN},
+    }
+    assert {name: build.reached(name) for name in expected} == expected
+    assert {build.outcome(name) for name in expected} == {"escalated"}
+    assert project.rows("codes") == [(1, "a")]
+    assert project.rows("python_parent", "region") == [("north",)]
+
+
+def test_an_exposure_binds_a_first_build_and_a_consumers_macros_write_nothing(project):
+    project.model("lacking", DROPPED)
+    project.exposure("board", "lacking", ["region"])
+    project.model("parent", FULL)
+    wipe = (
+        "{% if execute and is_incremental() %}{% do run_query('delete from ' ~ this) %}{% endif %}"
+    )
+    project.model("child", wipe + "select id from {{ ref('parent') }}", materialized="incremental")
+    assert project.build().failures("lacking") == {("consumerColumn", "region")}
+    assert project.relations() == {"parent", "child"}
+    project.model("parent", DROPPED)
+    assert project.build("--select", "parent").success
+    assert project.rows("child") == [(1,)]

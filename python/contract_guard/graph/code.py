@@ -1,0 +1,159 @@
+"""What counts as an asset's code, as one digest for each part of it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from contract_guard.graph import normal_form
+from contract_guard.graph.normal_form import NormalForm
+from contract_guard.graph.project import PACKAGE, Asset, Project
+
+Code = Mapping[str, str]
+"""Digests by part, such as `SQL`, `macro cents` or `var region`. No value is kept."""
+
+_CONFIG_WITHOUT_EFFECT_ON_ROWS = frozenset(
+    [
+        "access",
+        "alias",
+        "batch_size",
+        "concurrent_batches",
+        "contract",
+        "database",
+        "docs",
+        "enabled",
+        "freshness",
+        "full_refresh",
+        "grants",
+        "group",
+        "indexes",
+        "meta",
+        "packages",
+        "persist_docs",
+        "quoting",
+        "schema",
+        "static_analysis",
+        "tags",
+        "target_database",
+        "target_schema",
+    ]
+)
+_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
+_COMPACT_DATE = r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_READS_THE_CLOCK = re.compile(r"run_started_at|modules\.datetime|var\s*\(")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values that templates can read. A manifest alone has none."""
+
+    variables: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """By package."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
+    inputs = list(project.inputs(asset))
+    inlined = [parent for parent in inputs if parent.materialized == "ephemeral"]
+    forms = {"content" if asset.kind == "seed" else "SQL": _own_form(asset)}
+    forms |= {f"ephemeral {model.name}": _own_form(model) for model in inlined}
+    forms |= _macro_forms(project, [asset, *inlined])
+    hooks = [h["sql"] for key in ("pre-hook", "post-hook") for h in asset.config.get(key) or ()]
+    forms |= {f"hook {n}": normal_form.of_template(hook) for n, hook in enumerate(hooks, start=1)}
+    parts: dict[str, object] = {name: form.text for name, form in forms.items()}
+    parts["config"] = _config(asset)
+    parts["inputs"] = sorted(parent.id for parent in inputs)
+    parts |= {f"source {s.name}": _place(s, asset) for s in inputs if s.kind == "source"}
+    parts |= _values_read(forms.values(), settings.variables.get(asset.package, {}), settings)
+    return {name: _digest(part) for name, part in parts.items()}
+
+
+def differing_parts(before: Code, after: Code) -> tuple[str, ...]:
+    return tuple(name for name in {**after, **before} if before.get(name) != after.get(name))
+
+
+def _own_form(asset: Asset) -> NormalForm:
+    if asset.kind == "seed":
+        checksum = asset.node["checksum"]
+        path = asset.seed_path
+        # For a large seed, dbt's checksum is only its path.
+        if checksum["name"] == "path" and path.is_file():
+            with path.open("rb") as file:
+                return NormalForm(hashlib.file_digest(file, "sha256").hexdigest())
+        return NormalForm(checksum["checksum"])
+    source = asset.node.get("raw_code") or ""
+    return normal_form.of_python(source) if asset.is_python else normal_form.of_template(source)
+
+
+def _macro_forms(project: Project, users: Iterable[Asset]) -> dict[str, NormalForm]:
+    forms: dict[str, NormalForm] = {}
+    waiting = [name for user in users for name in user.node["depends_on"].get("macros", ())]
+    while waiting:
+        macro_id = waiting.pop()
+        name = f"macro {macro_id.removeprefix('macro.')}"
+        is_guards = macro_id.startswith(f"macro.{PACKAGE}.")
+        if name not in forms and macro_id in project.macros and not is_guards:
+            forms[name] = normal_form.of_template(project.macros[macro_id]["macro_sql"])
+            waiting += project.macros[macro_id]["depends_on"]["macros"]
+    return forms
+
+
+def _config(asset: Asset) -> str:
+    ignored = _CONFIG_WITHOUT_EFFECT_ON_ROWS | {"pre-hook", "post-hook"}
+    config = {
+        key: value
+        for key, value in asset.config.items()
+        # A newer dbt adds keys with empty defaults, and a microbatch its private ones.
+        if key not in ignored and not key.startswith("__") and not _is_empty(value)
+    }
+    text = json.dumps(config, sort_keys=True, default=str)
+    has_run_dates = _READS_THE_CLOCK.search(asset.node.get("raw_code") or "")
+    return re.sub(_DATE, "", text) if has_run_dates else text
+
+
+def _is_empty(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_empty, value.values()))
+    return value is None or value == []
+
+
+def _place(source: Asset, reader: Asset) -> object:
+    """Where a source points. The warehouse's own name is left out, so that a copy is the same."""
+    database, *rest = source.table_name
+    files = source.meta.get("external_location"), source.config.get("external_location")
+    return [None if database == reader.table_name[0] else database, rest, files]
+
+
+def _values_read(
+    forms: Iterable[NormalForm], variables: Mapping[str, object], settings: Settings
+) -> Iterator[tuple[str, object]]:
+    waiting, seen = list(forms), set()
+    while waiting:
+        form = waiting.pop()
+        # A computed name could be any var. It could not sensibly be the whole environment.
+        names = variables if None in form.variables else form.variables
+        found = [(f"var {name}", variables.get(name or "")) for name in names]
+        found += [
+            (f"env {name}", settings.environment.get(name or "")) for name in form.environment
+        ]
+        for part, value in found:
+            if part not in seen and value is not None and not _is_date(value):
+                seen.add(part)
+                yield part, value
+                if isinstance(value, str):
+                    waiting.append(normal_form.of_template(value))
+
+
+def _is_date(value: object) -> bool:
+    return re.fullmatch(rf"'?({_DATE}|{_COMPACT_DATE})'?", str(value)) is not None
+
+
+def environment_read(code: Code) -> list[str]:
+    return [part.removeprefix("env ") for part in code if part.startswith("env ")]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=str, sort_keys=True).encode()).hexdigest()[:24]

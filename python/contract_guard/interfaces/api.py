@@ -1,0 +1,103 @@
+"""The Python API. The commands of the same names only format its results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from contract_guard.errors import GuardError, error
+from contract_guard.graph import manifest_file
+from contract_guard.graph.cache import ContentCache, cache_file
+from contract_guard.graph.context import ContextGraph
+from contract_guard.interfaces.project import PathLike, ProjectPlace, find_directory
+from contract_guard.interfaces.working_tree import working_tree
+from contract_guard.workflows.impact import (
+    EarlierDecision,
+    ImpactReport,
+    impact_of,
+    impact_of_changes,
+)
+from contract_guard.workflows.knowledge import context_graph
+
+if TYPE_CHECKING:
+    from contract_guard.workflows.check import CheckReport
+
+
+def impact(
+    name: str | None = None,
+    *,
+    manifest: PathLike | None = None,
+    state: PathLike | None = None,
+    project_dir: PathLike | None = None,
+    profiles_dir: PathLike | None = None,
+    target: str | None = None,
+) -> ImpactReport:
+    """Who depends on `MODEL` or `MODEL.COLUMN`. Raises `GuardError` on bad input.
+
+    With `manifest` or `state`, neither dbt nor a warehouse is used. With `state`, an earlier
+    manifest, the answer is for the change between the two, and `name` may be left out.
+    """
+    if name is None and state is None:
+        raise error("No model is named.", "Name one, or pass --state to see every change.")
+    directory = find_directory(project_dir)
+    cache = ContentCache(cache_file("lineage", directory))
+    history: Mapping[str, Sequence[EarlierDecision]] = {}
+
+    def from_file(given: PathLike, contracts_in: Path | None) -> ContextGraph:
+        path = manifest_file.locate(Path(given))
+        project = manifest_file.read_manifest(path)
+        return context_graph(project, cache, contracts_in, manifest_file.read_catalog(path))
+
+    with ExitStack() as resources:
+        before = from_file(state, None) if state else None
+        if manifest or state:
+            graph = from_file(manifest or (directory or Path()) / "target/manifest.json", directory)
+        else:
+            place = ProjectPlace.find(project_dir, profiles_dir, target)
+            tree = resources.enter_context(working_tree(place))
+            graph = context_graph(tree.project, cache, directory, tree.columns, tree.compile)
+            history = tree.history
+        if name is None and before:
+            report = impact_of_changes(graph, before)
+        else:
+            report = impact_of(name or "", graph, before, history)
+    cache.save()
+    return report
+
+
+def check(
+    *,
+    select: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    changed_only: bool = False,
+    full_refresh: bool = False,
+    read_only: bool = False,
+    variables: Mapping[str, object] | None = None,
+    project_dir: PathLike | None = None,
+    profiles_dir: PathLike | None = None,
+    target: str | None = None,
+) -> CheckReport:
+    """The decisions that `dbt build` would reach. Nothing lands and no baseline moves.
+
+    Each decision is traced, unless `read_only`. Raises `GuardError` if a build could not start.
+    It runs dbt in this process, which changes the working directory: use one thread.
+    """
+    from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
+    from contract_guard.workflows import check as workflow
+    from contract_guard.workflows.run import Run
+
+    project = ProjectPlace.find(project_dir, profiles_dir, target, variables).dbt()
+    with project.open(select=select, exclude=exclude, read_only=read_only) as opened:
+        assert opened.warehouse is not None
+        wiring = opened.wiring()
+        if problems := list(installation_problems(wiring)):
+            raise GuardError(*problems)
+        invocation = replace(
+            opened.invocation(), is_check=True, is_read_only=read_only, full_refresh=full_refresh
+        )
+        run = Run(invocation, opened.project, opened.ledger)
+        problems = list(wiring_problems(wiring, opened.project))
+        return workflow.check(run, opened.warehouse, problems, changed_only=changed_only)

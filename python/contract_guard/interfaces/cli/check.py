@@ -1,0 +1,149 @@
+"""A check's result for a terminal, a program or a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from contract_guard.decisions import Decision, Impact, ImpactStatus, Outcome, violations
+from contract_guard.errors import GuardError
+from contract_guard.interfaces import documents, wording
+from contract_guard.text import counted, listed, printable
+from contract_guard.workflows.check import CheckReport
+
+EXIT_CODES = {Outcome.BLOCKED: 1, Outcome.ERROR: 2, Outcome.ESCALATED: 3}
+_FIRST_RUN = (
+    "Nothing has landed on this target, so there is no baseline and any change would be adopted. "
+    "Check against production."
+)
+_VERDICTS = {
+    Outcome.BLOCKED: "it breaks a contract",
+    Outcome.ERROR: "the guard could not decide",
+    Outcome.ESCALATED: "it needs the owners of its consumers",
+}
+_MOST_ROWS = 60
+_LONGEST_COMMENT = 60_000
+"""GitHub refuses a comment of more than 65,536 characters."""
+
+
+def _notices(report: CheckReport) -> list[str]:
+    return [_FIRST_RUN] * report.is_first_run + list(report.notices)
+
+
+def as_document(report: CheckReport) -> dict[str, Any]:
+    return {
+        "format_version": documents.FORMAT_VERSION,
+        "outcome": report.outcome,
+        "passed": report.passed,
+        "problems": [],
+        "notices": _notices(report),
+        "decisions": list(map(documents.decision_document, documents.in_order(report.decisions))),
+    }
+
+
+def as_text(report: CheckReport) -> str:
+    parts = list(map(printable, _notices(report)))
+    for decision in reversed(documents.in_order(report.decisions)):
+        if decision.outcome.passed:
+            lines = [printable(f"allowed: {decision.proposed_change}"), *wording.remarks(decision)]
+            parts.append("\n  ".join(lines))
+        else:
+            parts.append(f"\n{wording.refusal(decision)}\n")
+    return "\n".join([*parts, f"Verdict: {report.outcome}; {_verdict(report)}. Nothing landed."])
+
+
+def _verdict(report: CheckReport) -> str:
+    return _VERDICTS.get(report.outcome, "it would land" if report.decisions else "nothing changed")
+
+
+def as_markdown(report: CheckReport) -> str:
+    decisions = documents.in_order(report.decisions)
+    refused = [decision for decision in decisions if not decision.outcome.passed]
+    at_risk = {
+        i.unique_id: i for decision in refused or decisions for i in decision.impacts
+    }.values()
+    owners = [decision.owner for decision in refused] + [impact.owner for impact in at_risk]
+    slas = [f"{i.name}: {i.sla} ({i.status.spoken})" for i in at_risk if i.sla]
+    own = (f for decision in refused for f in decision.findings if f.rule == "latency")
+    slas += [f"{finding.asset}: {finding.expected} (not rebuilt)" for finding in own]
+    blocks = [
+        f"## contract_guard: {report.outcome}",
+        f"**Verdict:** {report.outcome}; {_verdict(report)}.",
+        f"**Owners:** {_text(listed(dict.fromkeys(filter(None, owners)), 20) or 'none affected')}",
+        f"**SLAs at risk:** {_text(listed(slas, 20, '; ') or 'none')}",
+        *(f"> {_text(notice)}" for notice in _notices(report)[:_MOST_ROWS]),
+        _table(
+            ("Asset", "Outcome", "Change", "Models reached", "Exposures reached"),
+            [
+                (d.asset, d.outcome, d.proposed_change, len(d.models), len(d.exposures))
+                for d in decisions
+            ],
+        ),
+    ]
+    for decision in decisions:
+        details = list(_details(decision))
+        if sum(map(len, blocks + details)) > _LONGEST_COMMENT:
+            blocks.append("The rest is left out for length: run `contract-guard check` to see it.")
+            break
+        blocks += details
+    return "\n\n".join(filter(None, blocks))
+
+
+def failure_as_markdown(failure: GuardError) -> str:
+    problems = [f"- {_text(str(problem))}" for problem in failure.problems[:_MOST_ROWS]]
+    heading = ["## contract_guard: error", "", "**Verdict:** error; no build could start.", ""]
+    return "\n".join([*heading, *problems])
+
+
+def _details(decision: Decision) -> Iterator[str]:
+    remarks = list(wording.remarks(decision))[:_MOST_ROWS]
+    if decision.outcome.passed and not remarks and not decision.impacts:
+        return
+    yield f"### {_text(decision.asset)}: {decision.outcome}"
+    yield _text(decision.reason) if decision.outcome is Outcome.ERROR else ""
+    if decision.next_step:
+        step = re.sub(r"\\`([\w .:+-]+)\\`", r"`\1`", _text(decision.next_step))
+        yield f"**Next step:** {step}"
+    yield _table(
+        ("Of", "Rule", "Expected", "Observed", "Where"),
+        [
+            (
+                ".".join(filter(None, [f.asset, f.column])),
+                f.rule,
+                f.expected,
+                f.observed,
+                f.location,
+            )
+            for f in violations(decision.findings)
+        ],
+    )
+    yield "\n".join(f"- {_text(remark[:500])}" for remark in remarks)
+    if decision.impacts:
+        impacts = sorted(decision.impacts, key=_urgency)
+        rows = [
+            (i.name, i.kind, i.status.spoken, i.owner or "", " → ".join(i.path)) for i in impacts
+        ]
+        yield f"<details><summary>{counted(len(rows), 'consumer')}</summary>"
+        yield _table(("Consumer", "Kind", "Impact", "Owner", "Path"), rows)
+        yield "</details>"
+
+
+def _urgency(impact: Impact) -> tuple[int, bool]:
+    return list(ImpactStatus).index(impact.status), impact.kind != "exposure"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Iterable[object]]) -> str:
+    if not rows:
+        return ""
+    cells = [headings, ["---"] * len(headings)]
+    cells += [[_text(str(cell)[:300]) for cell in row] for row in rows[:_MOST_ROWS]]
+    rest = [f"\nAnd {len(rows) - _MOST_ROWS:,} more."] * (len(rows) > _MOST_ROWS)
+    return "\n".join([*(f"| {' | '.join(row)} |" for row in cells), *rest])
+
+
+def _text(text: str) -> str:
+    """No markup, link, image or mention. An underscore inside a word is none of those."""
+    entities = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    escaped = re.sub(r"[\\`*\[\]|~$!#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", entities)
+    return re.sub(r"(?<!\w)@|(?<=:)/(?=/)", "\\g<0>&#8203;", escaped)

@@ -1,0 +1,117 @@
+"""What `impact` needs from dbt and the warehouse, kept until a file changes.
+
+Starting dbt and parsing a large project takes many times longer than the answer itself.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from contract_guard.engines import duckdb
+from contract_guard.errors import WarehouseError
+from contract_guard.graph import cache
+from contract_guard.graph.project import Asset, Project
+from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.ledger.tables import trace_from_row
+from contract_guard.workflows.impact import EarlierDecision
+
+if TYPE_CHECKING:
+    from dbt_contract_guard.standalone import OpenProject
+
+_EARLIER_DECISIONS = 5
+
+
+class WorkingTree:
+    def __init__(self, place: ProjectPlace, known: dict[str, Any], resources: ExitStack) -> None:
+        self._place = place
+        self._resources = resources
+        self._opened: OpenProject | None = None
+        self.known = known or self._read()
+        self.project = Project(self.known["name"], self.known["manifest"])
+        self.columns: dict[str, list[str]] = self.known["columns"]
+        self.history = {
+            asset_id: [EarlierDecision(*row) for row in rows]
+            for asset_id, rows in self.known["history"].items()
+        }
+
+    @property
+    def has_learnt(self) -> bool:
+        """Whether there is something new that is worth keeping."""
+        return self._opened is not None and not self._opened.is_unreachable
+
+    def _open(self) -> OpenProject:
+        self._opened = self._opened or self._resources.enter_context(
+            self._place.dbt().open(must_connect=False)
+        )
+        return self._opened
+
+    def _read(self) -> dict[str, Any]:
+        opened = self._open()
+        project, warehouse = opened.project, opened.warehouse
+        tables = duckdb.every_column(warehouse.read) if warehouse else {}
+        history = defaultdict(list)
+        if warehouse and opened.ledger.exists(warehouse.read):
+            for trace in map(
+                trace_from_row, opened.ledger.recent(warehouse.read, _EARLIER_DECISIONS)
+            ):
+                keys = ("trace_id", "decided_at", "actor", "outcome", "reason")
+                history[trace["asset_id"] or ""].append([trace[key] for key in keys])
+        return {
+            "name": project.name,
+            "manifest": project.manifest,
+            "columns": {
+                asset.id: tables[name]
+                for name, asset in (
+                    (a.table_name, a) for a in project.assets.values() if a.is_stored
+                )
+                if name in tables
+            },
+            "history": history,
+            "queries": {},
+            "files": [str(path) for path in opened.files],
+            "environment": opened.environment,
+        }
+
+    def compile(self, asset: Asset) -> Sequence[str]:
+        queries: dict[str, list[str]] = self.known["queries"]
+        # Reading a column test's arguments is enough, and there are many of them.
+        if asset.id not in queries and not (asset.kind == "test" and asset.node.get("column_name")):
+            queries[asset.id] = list(self._compiled(asset))
+        return queries.get(asset.id, ())
+
+    def _compiled(self, asset: Asset) -> Iterator[str]:
+        warehouse = self._open().warehouse
+        for branch in (False, True) if asset.materialized == "incremental" else (None,):
+            try:
+                yield from [warehouse.compile(asset.id, is_incremental=branch)] if warehouse else ()
+            except WarehouseError:
+                continue  # The graph reports a model without SQL as possibly affected.
+
+
+@contextmanager
+def working_tree(place: ProjectPlace) -> Iterator[WorkingTree]:
+    path = cache.cache_file("working tree", place)
+    known = cache.load(path)
+    if known and known.get("stamp") != _stamp(known):
+        known = {}
+    with ExitStack() as resources:
+        tree = WorkingTree(place, known, resources)
+        yield tree
+    # Only now is the database closed, and its file as the next run will find it.
+    if tree.has_learnt:
+        cache.save(path, tree.known | {"stamp": _stamp(tree.known)})
+
+
+def _stamp(known: dict[str, Any]) -> str:
+    files = []
+    for top in known.get("files", ()):
+        below = (Path(d, name) for d, _, names in os.walk(top, followlinks=True) for name in names)
+        for path in (Path(top), *below):
+            status = path.stat() if path.is_file() else None
+            files.append(status and (str(path), status.st_mtime_ns, status.st_size))
+    return cache.digest([files, [os.environ.get(name) for name in known.get("environment", ())]])

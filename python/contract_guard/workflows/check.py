@@ -1,0 +1,166 @@
+"""Takes the working tree through a build's own decisions, in temporary tables. Nothing lands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from contract_guard.decisions import Decision, Finding, Outcome, Status
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import GuardError, Problem, WarehouseError, error
+from contract_guard.graph.project import BUILT_KINDS, Asset
+from contract_guard.rules.check import Rows
+from contract_guard.sql import as_rows
+from contract_guard.workflows import hooks, project_review
+from contract_guard.workflows.audit import gist
+from contract_guard.workflows.build import Build, RefusedError
+from contract_guard.workflows.live_views import LiveViews
+from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS, Request
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.sandbox import Sandbox
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckReport:
+    decisions: tuple[Decision, ...]
+    """For each asset that changed, is refused, or has a contract downstream of a change."""
+    notices: tuple[str, ...] = ()
+    is_first_run: bool = False
+    """True if nothing has landed on this target, so that there was nothing to compare with."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.worst(decision.outcome for decision in self.decisions)
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.passed
+
+
+def check(
+    run: Run, warehouse: Warehouse, problems: Sequence[Problem], *, changed_only: bool
+) -> CheckReport:
+    run.open_ledger(warehouse)
+    project_review.review(run, warehouse, problems)
+    project = run.project
+    selected = {
+        asset.id
+        for asset in map(project.assets.get, run.invocation.selected)
+        if asset and asset.kind in BUILT_KINDS and asset.is_stored and not asset.is_ledger
+    }
+    changed = {
+        name for name in selected if not run.baseline.change(project.assets[name]).is_data_only
+    }
+    reached = changed.union(*map(project.descendants, changed))
+    needed = {a.id for a in project.upstream_first([*run.contracts, *changed], lambda _: True)}
+    rehearsal = _Rehearsal(run, warehouse, Sandbox(project, warehouse), run.read_views(warehouse))
+    for asset in project.upstream_first(selected, lambda _: True):
+        is_wanted = asset.id in selected and (asset.id in reached or not changed_only)
+        if not is_wanted:
+            run.settle(asset.id)
+        elif asset.id in run.pending():
+            is_reported = asset.id in changed or (asset.id in reached and asset.id in run.contracts)
+            rehearsal.decide(asset, is_reported=is_reported, needs_rows=asset.id in needed)
+    if not changed_only:
+        project_review.audit_unread_sources(run, warehouse)
+    return CheckReport(
+        decisions=tuple(
+            d
+            for d in run.decisions
+            if not d.outcome.passed or d.asset_id not in run.source_decisions
+        ),
+        notices=tuple(run.bound.notices),
+        is_first_run=not run.baseline.accepted,
+    )
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    run: Run
+    warehouse: Warehouse
+    sandbox: Sandbox
+    views: LiveViews
+
+    def decide(self, asset: Asset, *, is_reported: bool, needs_rows: bool) -> None:
+        build = Build(self.run, self.warehouse, asset, self._request(asset))
+        try:
+            build.open()
+            self._rehearse(build, needs_rows)
+        except (RefusedError, GuardError, WarehouseError) as cause:
+            build.fail(cause)
+            return
+        build.close()
+        self.run.settle(asset.id)
+        if is_reported:
+            self.run.record(self.warehouse, build.decide([*build.findings, *self._unseen(build)]))
+
+    def _request(self, asset: Asset) -> Request:
+        is_live = self.run.baseline.shape(asset) or self.run.live_shape(self.warehouse, asset)
+        live_type = "view" if asset.table_name in self.views else "table" if is_live else None
+        return Request(
+            materialization=asset.materialized or "",
+            live_type=live_type,
+            # Compiled without a batch, a microbatch model gives all of its rows.
+            full_refresh=self.run.rebuilds(asset)
+            or asset.config.get("incremental_strategy") == "microbatch",
+            is_transactional=True,
+            can_roll_back=True,
+        )
+
+    def _rehearse(self, build: Build, needs_rows: bool) -> None:
+        asset = build.asset
+        if asset.is_python or asset.materialized not in GUARDED_MATERIALIZATIONS:
+            return self._cannot(build, "only a build runs Python or a custom materialization")
+        try:
+            query = self.sandbox.compile(asset)
+            shape = self.sandbox.shape_of(query)
+        except WarehouseError as cause:
+            if not _needs_a_build(asset):
+                raise
+            return self._cannot(build, f"it needs its hooks, header or batch ({gist(cause)})")
+        build.review(self.sandbox.as_written(query), shape)
+        rows = Rows(as_rows(query), shape)
+        if needs_rows and asset.materialized != "view":
+            rows = self.sandbox.stage(asset, query)
+        after = build.audit(rows.sql)
+        is_estimate = asset.kind == "snapshot" and after.shape == self.run.baseline.shape(asset)
+        if not is_estimate and (needs_rows or after.shape != self.run.baseline.shape(asset)):
+            query = f"select * from {after.sql} as proposed"
+            self.run.rehearsed[asset.id] = self.sandbox.put(asset, after.shape, query)
+        return None
+
+    def _cannot(self, build: Build, why: str) -> None:
+        """Unchanged, it counts with its live rows. Changed, it is unknown, which is not safe."""
+        asset = build.asset
+        is_at_stake = build.contract is not None or self.run.has_consumers(asset)
+        if is_at_stake and self.run.baseline.has_new_code(asset):
+            raise error(f"{asset.name} cannot be checked: {why}.", "Build it in a fresh schema.")
+        self.run.bound.notices.append(f"{asset.name} is not evaluated: {why}.")
+
+    def _unseen(self, build: Build) -> list[Finding]:
+        config = build.asset.config
+        own = [
+            h
+            for key in ("pre-hook", "post-hook")
+            for h in config.get(key) or ()
+            if not hooks.is_enforce(h)
+        ]
+        names = ["its hooks"] * hooks.may_change_rows(own)
+        names += [f"the view {view.name}" for view in build.unchecked_views]
+        return [
+            Finding(
+                asset=build.asset.name,
+                rule="check",
+                rule_name=name,
+                status=Status.NOT_EVALUATED,
+                expected=f"no breach by way of {name}",
+                observed="only a build can show it",
+            )
+            for name in names
+        ]
+
+
+def _needs_a_build(asset: Asset) -> bool:
+    config = asset.config
+    has_own_hook = not all(map(hooks.is_enforce, config.get("pre-hook") or ()))
+    return has_own_hook or bool(config.get("sql_header") or config.get("batch_size"))

@@ -1,0 +1,112 @@
+"""Works out who a proposed model affects, before it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from contract_guard.contracts.types import Shape
+from contract_guard.decisions import Finding, Impact, Status
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import WarehouseError
+from contract_guard.graph import difference
+from contract_guard.graph.context import ContextGraph
+from contract_guard.graph.project import Asset, Project
+from contract_guard.graph.radius import Radius, Touched, Verdict, blast_radius
+from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.workflows.baseline import Landing
+from contract_guard.workflows.consumer_contracts import check_declarations
+from contract_guard.workflows.proof import Proposal, prove
+from contract_guard.workflows.run import Run
+
+
+@dataclass(frozen=True)
+class Review:
+    findings: Sequence[Finding] = ()
+    impacts: tuple[Impact, ...] | None = None
+    """None where there is no change to follow."""
+    columns: Touched = field(default_factory=Touched)
+    """How its shape differs from the last accepted one."""
+
+
+def review(
+    run: Run, warehouse: Warehouse, asset: Asset, landing: Landing, pending: Collection[str]
+) -> Review:
+    assert landing.shape is not None
+    before, parts = run.baseline.shape(asset), run.baseline.change(asset).code
+    declared = list(_declared(run, asset, before, landing.shape))
+    columns = difference.of_shapes(before, landing.shape) if before else Touched()
+    if not (parts or columns.columns) or not run.has_consumers(asset):
+        return Review(declared, () if parts else None, columns)
+    project = run.graph
+    graph = _context(run, warehouse, project)
+    accepted = run.baseline.queries(asset).get(landing.branch)
+    values = difference.of_code(graph, asset, parts, accepted, landing.query)
+    touched = Touched({*columns.columns, *values.columns}, columns.dropped, values.rows)
+    verdicts: Mapping[str, Verdict] = {}
+    if columns.columns:
+        verdicts = prove(
+            run, warehouse, project, Proposal(asset, landing.shape, landing.query), pending
+        )
+    radius = blast_radius(graph, asset, touched, verdicts)
+    named = {finding.asset for finding in declared if finding.refuses}
+    findings = [f for f in _findings(project, asset, radius, verdicts) if f.asset not in named]
+    return Review([*declared, *findings], radius.impacts, columns)
+
+
+def _declared(run: Run, asset: Asset, before: Shape | None, after: Shape) -> Iterator[Finding]:
+    project = run.project
+    for consumer in map(project.assets.__getitem__, project.children.get(asset.id, ())):
+        if consumer.kind in ("exposure", "semantic_model"):
+            yield from check_declarations(project, asset, consumer, before, after)
+
+
+def _context(run: Run, warehouse: Warehouse, project: Project) -> ContextGraph:
+    """From the ledger where it can be, which spares compiling and is not the writer's to edit."""
+
+    def queries(asset: Asset) -> list[str]:
+        if accepted := run.baseline.queries(asset):
+            return list(accepted.values())
+        try:
+            return [warehouse.aside(lambda: warehouse.compile(asset.id))]
+        except WarehouseError:
+            return []
+
+    def columns(asset: Asset) -> list[str] | None:
+        shape = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
+        return (shape and [name for name, _ in shape]) or None
+
+    return ContextGraph(project, queries, columns, run.promise)
+
+
+def _findings(
+    project: Project, asset: Asset, radius: Radius, verdicts: Mapping[str, Verdict]
+) -> Iterator[Finding]:
+    def about(impact: Impact, rule: str, observed: str, fix: str) -> Finding:
+        return Finding(
+            asset=impact.name,
+            rule=rule,
+            status=Status.FAIL,
+            expected=f"{impact.name} still works",
+            observed=f"it {observed.rstrip('.!?')} ({' -> '.join(impact.path)})",
+            fix=fix,
+            location=project.assets[impact.unique_id].location,
+        )
+
+    for impact in radius.causes:
+        fix = f"Keep what it reads, or change {impact.name} too and select it in the same run."
+        yield about(impact, CONSUMER, impact.reason, fix)
+    for impact in radius.unproven:
+        fix = {
+            "exposure": "Keep the column, or list what it reads in meta.referenced_columns."
+        }.get(impact.kind, f"Keep the column, or change {impact.name} in the same run.")
+        yield about(impact, CONSUMER_UNKNOWN, f"loses an input column, and {impact.reason}", fix)
+    if verdicts and not (radius.causes or radius.unproven):
+        yield Finding(
+            asset=asset.name,
+            rule=CONSUMER,
+            status=Status.PASS,
+            expected="its consumers bind to the new columns",
+            observed=f"{len(verdicts):,} tried",
+            location=asset.location,
+        )

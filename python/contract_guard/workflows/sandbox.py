@@ -1,0 +1,79 @@
+"""Proposed models as temporary views, which only one connection sees and nothing computes."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from contextlib import suppress
+
+from contract_guard.contracts.types import Shape
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import WarehouseError
+from contract_guard.graph.project import Asset, Project
+from contract_guard.rules.check import Rows
+from contract_guard.sql import UnreadableSqlError, as_rows, redirect
+
+
+class Sandbox:
+    """Use it on one connection, outside any transaction."""
+
+    def __init__(self, project: Project, warehouse: Warehouse) -> None:
+        self._project = project
+        self._warehouse = warehouse
+        self._relations: dict[str, str] = {}
+
+    def __contains__(self, asset: Asset) -> bool:
+        return asset.id in self._relations
+
+    def put(self, asset: Asset, shape: Shape, query: str | None = None) -> Rows:
+        """With the query behind it where possible, since some macros look at their input's rows."""
+        # Under the model's own name it would shadow that table inside the live views.
+        name, read = _name("proposed", asset), self._warehouse.read
+        rows = Rows(duckdb.temporary(name), shape)
+        self._relations[asset.id] = rows.sql
+        with suppress(WarehouseError):
+            if query and duckdb.temporary_view(read, name, as_rows(query)) == shape:
+                return rows
+        duckdb.temporary_view(read, name, duckdb.stand_in(shape))
+        return rows
+
+    def stage(self, asset: Asset, query: str) -> Rows:
+        """Computes the rows, once."""
+        name = _name("rows", asset)
+        return Rows(
+            duckdb.temporary(name),
+            duckdb.temporary_table(self._warehouse.read, name, as_rows(query)),
+        )
+
+    def as_written(self, query: str) -> str:
+        """The query as a build would compile it."""
+        for asset_id, proposed in self._relations.items():
+            query = query.replace(proposed, self._project.assets[asset_id].relation)
+        return query
+
+    def shape_of(self, query: str) -> Shape:
+        return duckdb.describe(self._warehouse.read, as_rows(query))
+
+    def compile(self, asset: Asset, *, is_incremental: bool | None = None) -> str:
+        """The working tree's SQL, whose refs and introspection see the proposed parents."""
+        inputs = {p.id: _name("proposed", p) for p in self._project.inputs(asset) if p in self}
+        query = self._warehouse.compile(asset.id, inputs, is_incremental=is_incremental)
+        return self.redirected(self.as_written(query))
+
+    def redirected(self, query: str) -> str:
+        """Compiled SQL, reading the proposed parents in place of the live ones."""
+        for asset_id, proposed in self._relations.items():
+            asset = self._project.assets[asset_id]
+            if asset.relation not in query:
+                continue
+            # Columns may be qualified by the table's name, which only a parser can keep in scope.
+            if re.search(rf'\b{re.escape(asset.table_name[-1])}"?\s*\.', query, re.IGNORECASE):
+                with suppress(UnreadableSqlError):
+                    query = redirect(query, {asset.table_name: proposed}.get)
+            query = query.replace(asset.relation, proposed)
+        return query
+
+
+def _name(role: str, asset: Asset) -> str:
+    return f"contract_guard_{role}_{hashlib.sha256(asset.id.encode()).hexdigest()[:12]}"
