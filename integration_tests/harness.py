@@ -87,12 +87,14 @@ class Build:
 
 
 class Project:
-    def __init__(self, path):
+    def __init__(self, path, writes_artifacts=False):
         self.path = Path(path)
+        # Writing the manifest takes a third of a small build's time.
+        self.writes_artifacts = writes_artifacts
 
     def copy_to(self, path):
         shutil.copytree(self.path, path, dirs_exist_ok=True)
-        return Project(path)
+        return Project(path, self.writes_artifacts)
 
     def write(self, name, text):
         path = self.path / name
@@ -156,6 +158,7 @@ class Project:
         return self.dbt("build", *arguments, **options)
 
     def dbt(self, *arguments, manifest=None, schema="main"):
+        arguments += ("--write-json" if self.writes_artifacts else "--no-write-json",)
         events = []
         runner = dbtRunner(manifest, callbacks=[events.append])
         with contextlib.chdir(self.path):

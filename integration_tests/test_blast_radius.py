@@ -9,6 +9,17 @@ DROPPED = FULL.replace(" 'north' as region,", "")
 RENAMED = FULL.replace("as region", "as area")
 INCREMENTAL = "{{ config(materialized='incremental') }}"
 VIEW = "{{ config(materialized='view') }}"
+HEADER = "{{ config(sql_header='create temp macro f(x) as x;') }}"
+DBT_CONTRACT = """
+models:
+  - name: dbt_contract_c
+    config: {contract: {enforced: true}}
+    columns:
+      - {name: id, data_type: int}
+      - {name: region, data_type: text}
+      - {name: total, data_type: int}
+"""
+ONLY_A_BUILD_CAN_TELL = ("hook_drops_p", "fixed_with_header_c")
 BROKEN, AFFECTED, POSSIBLY = "broken", "affected", "possibly_affected"
 MACROS = """
 {% macro every_column(relation) %}
@@ -160,10 +171,7 @@ CASES = {
     ),
     "reader_unhooked": Case(READER, DROPPED, "escalated", {"c": BROKEN}, {"c": "select 1 as id"}),
     "needs_header": Case(
-        {
-            "c": "{{ config(sql_header='create temp macro f(x) as x;') }} "
-            "select f(region) as r from <p>"
-        },
+        {"c": HEADER + "select f(region) as r from <p>"},
         DROPPED,
         "escalated",
         {"c": BROKEN},
@@ -200,6 +208,48 @@ CASES = {
         {"d": "select id from <p>"}, FULL + " where 1 > 0", "allowed", {"d": AFFECTED}
     ),
     "refactor": Case(READER, f"with same as ({FULL}) select * from same", "allowed", {}),
+    "moved": Case(READER, "{{ config(schema='mart') }}" + DROPPED, "escalated", {"c": BROKEN}),
+    "reordered": Case(
+        {"c": "select a from <p> as t (a, b)"},
+        FULL.replace("1 as id, 'north' as region", "'north' as region, 1 as id"),
+        "allowed",
+        {"c": AFFECTED},
+    ),
+    "hook_drops": Case(
+        READER,
+        "{{ config(post_hook='alter table {{ this }} drop region') }}" + FULL,
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "hook_reads": Case(
+        {"c": """{{ config(pre_hook="select region from <p>") }} select id from <p>"""},
+        DROPPED,
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "indexed": Case(
+        {"c": "{{ config(indexes=[{'columns': ['region']}]) }} select * from <p>"},
+        DROPPED,
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "dbt_contract": Case(
+        {"c": "select * exclude (address) from <p>"}, DROPPED, "escalated", {"c": BROKEN}
+    ),
+    "stored_type": Case(
+        {"c": INCREMENTAL + "select total from <p>"},
+        FULL.replace("10", "'ten'"),
+        "escalated",
+        {"c": BROKEN},
+    ),
+    "fixed_with_header": Case(
+        {"c": HEADER + "select f(region) as r from <p>"},
+        RENAMED,
+        "allowed",
+        {"c": AFFECTED},
+        {"c": HEADER + "select f(area) as r from <p>"},
+        ("c",),
+    ),
     "blocked_first": Case(
         READER,
         DROPPED.replace("1 as id", "null::int as id"),
@@ -224,6 +274,7 @@ def story(shared_project):
             project.model(f"{name}_{model}", sql.replace("NAME", name))
 
     project.write("macros/helpers.sql", MACROS)
+    project.write("models/schema.yml", DBT_CONTRACT)
     for name, case in CASES.items():
         write(name, {"p": FULL} | case.models)
         for exposure, (model, columns, settings) in case.exposures.items():
@@ -266,9 +317,12 @@ def test_check_gave_the_same_decisions(story):
                 {(i["consumer"], i["status"]) for i in d["impacts"]},
             )
             for d in report["decisions"]
+            if d["asset"] not in ONLY_A_BUILD_CAN_TELL
         }
 
     assert gist(checked) == gist(build.report)
+    undecided = {d["asset"] for d in checked["decisions"] if d["outcome"] == "error"}
+    assert "hook_drops_p" in undecided
 
 
 def test_the_refusal_names_the_child_its_exposures_and_the_path(story):

@@ -13,6 +13,7 @@ A = "select 1 as id, 'north' as region, 10 as total"
 @pytest.fixture(scope="module")
 def shop(shared_project):
     project = shared_project
+    project.writes_artifacts = True
     project.sql("create table raw as select 1 as id, 'active' as status")
     project.model("a", A)
     project.model("b", "select * from {{ ref('a') }}", materialized="view")

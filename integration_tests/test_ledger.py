@@ -65,10 +65,10 @@ def test_a_model_in_another_database_is_guarded_and_traced(project):
 
 def test_the_guard_holds_however_dbt_is_called(project):
     project.model("people", BAD, STATUS_CONTRACT)
+    project.writes_artifacts = True
     project.dbt("parse")
     manifest = project.result
     for arguments, options in [
-        (["run", "--no-write-json"], {}),
         (["build", "--fail-fast"], {}),
         (["retry"], {}),
         (["run"], {"manifest": manifest}),

@@ -15,6 +15,7 @@ SAMPLE = ("--sample", "{'start': '2024-01-01', 'end': '2024-01-02'}")
 @pytest.fixture(scope="module")
 def filled(shared_project):
     project = shared_project
+    project.writes_artifacts = True
     project.sql(
         "create table raw as select n as id, timestamp '2024-01-01' + to_days(n::int) as at_time "
         "from range(3) as t (n)"

@@ -133,6 +133,8 @@ def test_lineage_agrees_with_the_warehouse(seed):
     [
         ("select a from t", "SELECT a -- don't\nFROM t /* x */ {# y #}", True),
         ("from {{ref('a')}}", "-- was {{ ref('b') }}\nfrom {{ ref( \"a\" ) }}", True),
+        ("select 1", "-- for {{ target.name }} at {{ run_started_at }}\nselect 1", True),
+        ("{% set s %}active{% endset %}", "{% set s %}ACTIVE{% endset %}", False),
         ("select 'a  b'", "select 'a b'", False),
         ("select '{{ x }} A'", "select '{{ x }} a'", False),
         ("select '--', 1", "select '--', 2", False),

@@ -63,8 +63,12 @@ def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
     forms |= _macro_forms(project, [asset, *inlined])
     hooks = [h["sql"] for key in ("pre-hook", "post-hook") for h in asset.config.get(key) or ()]
     forms |= {f"hook {n}": normal_form.of_template(hook) for n, hook in enumerate(hooks, start=1)}
+    if header := asset.config.get("sql_header"):
+        forms["sql_header"] = normal_form.of_template(_without_run_dates(asset, header))
     parts: dict[str, object] = {name: form.text for name, form in forms.items()}
     parts["config"] = _config(asset)
+    if any(re.search(r"\bmeta(_get|_require)?\b", form.text) for form in forms.values()):
+        parts["meta"] = asset.meta
     parts["inputs"] = sorted(parent.id for parent in inputs)
     parts |= {f"source {s.name}": _place(s, asset) for s in inputs if s.kind == "source"}
     parts |= _values_read(forms.values(), settings.variables.get(asset.package, {}), settings)
@@ -102,14 +106,17 @@ def _macro_forms(project: Project, users: Iterable[Asset]) -> dict[str, NormalFo
 
 
 def _config(asset: Asset) -> str:
-    ignored = _CONFIG_WITHOUT_EFFECT_ON_ROWS | {"pre-hook", "post-hook"}
+    ignored = _CONFIG_WITHOUT_EFFECT_ON_ROWS | {"pre-hook", "post-hook", "sql_header"}
     config = {
         key: value
         for key, value in asset.config.items()
         # A newer dbt adds keys with empty defaults, and a microbatch its private ones.
         if key not in ignored and not key.startswith("__") and not _is_empty(value)
     }
-    text = json.dumps(config, sort_keys=True, default=str)
+    return _without_run_dates(asset, json.dumps(config, sort_keys=True, default=str))
+
+
+def _without_run_dates(asset: Asset, text: str) -> str:
     has_run_dates = _READS_THE_CLOCK.search(asset.node.get("raw_code") or "")
     return re.sub(_DATE, "", text) if has_run_dates else text
 

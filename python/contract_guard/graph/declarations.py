@@ -27,10 +27,12 @@ class Need:
     type: str | None = None
     model: str | None = None
     """The parent that must have it, where the consumer has several and says which."""
+    version: str | None = None
     measure: str | None = None
 
     def concerns(self, parent: Asset) -> bool:
-        return self.model in (None, parent.name.lower())
+        is_version = self.version in (None, str(parent.node.get("version")))
+        return is_version and self.model in (None, parent.name.lower())
 
 
 def needs_of(consumer: Asset) -> list[Need] | None:
@@ -80,7 +82,10 @@ def _exposure_needs(exposure: Asset) -> list[Need]:
         # Elementary writes the parent as `node: ref('orders')`.
         node = str(entry.get("node") or "")
         model = [node, *re.findall(r"""[(,]\s*['"]([^'"]+)""", node)][-1].lower() or None
-        needs.append(Need((name,), types.get(name) or (kind and str(kind)), model))
+        version = re.search(r"""\bv(?:ersion)?\s*=\s*['"]?([\w.]+)""", node)
+        needs.append(
+            Need((name,), types.get(name) or (kind and str(kind)), model, version and version[1])
+        )
     listed = {need.path for need in needs}
     return needs + [Need((name,), kind) for name, kind in types.items() if (name,) not in listed]
 

@@ -10,12 +10,21 @@ from contract_guard.graph.lineage import Lineage
 from contract_guard.graph.project import Asset
 from contract_guard.graph.radius import ColumnPath, Touched
 
-_SHOWS_IN_SQL = ("SQL", "macro ", "var ", "env ", "inputs")
+_SHOWS_IN_SQL = ("SQL", "macro ", "var ", "env ", "inputs", "meta")
 
 
 def of_shapes(before: Shape, after: Shape) -> Touched:
     changes = list(_shape_changes(before, after, ()))
+    changes += [
+        (path, False) for path in _reordered(*([n.lower() for n, _ in s] for s in (before, after)))
+    ]
     return Touched([path for path, _ in changes], [path for path, is_gone in changes if is_gone])
+
+
+def _reordered(before: Collection[str], after: Collection[str]) -> list[ColumnPath]:
+    """A UNION or a list of aliases takes columns by position."""
+    kept = zip([n for n in before if n in after], [n for n in after if n in before], strict=False)
+    return [(old,) for old, new in kept if old != new]
 
 
 def _shape_changes(
@@ -46,7 +55,8 @@ def of_code(
         return Touched(rows=True)
     is_comparable = old.is_complete and new.is_complete
     return Touched(
-        [
+        _reordered(old.outputs, new.outputs)
+        + [
             (name,)
             for name, value in new.outputs.items()
             if name not in old.outputs or old.outputs[name].definition != value.definition

@@ -14,8 +14,12 @@ from sqlglot.errors import TokenError
 
 _Tokens = list[tuple[str, str]]
 _LEXER = jinja2.Environment()
+_CALL = re.compile(r"\s*\(")
 _TAG = re.compile(r"__tag(\d+)__")
-_TAG_WITHOUT_EFFECT = re.compile(r"\{\{ (this|(ref|source) \( [^()]* \)) \}\}")
+_TAG_WITHOUT_EFFECT = re.compile(
+    r"\{\{ ((this|target|model|run_started_at|invocation_id)( \. \w+)*"
+    r"|(ref|source) \( [^()]* \)) \}\}"
+)
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,10 @@ def of_template(source: str) -> NormalForm:
             tags[-1].append((kind, text))
         elif kind == "data":
             pieces.append(text)
+    # The words in a macro or a set block may end up inside quotes.
+    may_be_text = any(tag[1:2] in ([("name", "endmacro")], [("name", "endset")]) for tag in tags)
     return NormalForm(
-        _with_tags(_of_sql("".join(pieces)), [_spelled(tag) for tag in tags]),
+        _with_tags(_of_sql("".join(pieces), may_be_text), [_spelled(tag) for tag in tags]),
         _names_given_to("var", tags),
         _names_given_to("env_var", tags),
     )
@@ -75,7 +81,7 @@ def _with_tags(sql: str, tags: list[str]) -> str:
     return " ".join([filled, *hidden])
 
 
-def _of_sql(sql: str) -> str:
+def _of_sql(sql: str, may_be_text: bool) -> str:
     try:
         tokens = DuckDB().tokenize(sql)
     except TokenError:
@@ -84,6 +90,8 @@ def _of_sql(sql: str) -> str:
     for token in tokens:
         written = sql[token.start : token.end + 1]
         is_literal = written[-1:] in "'\"$" or token.token_type is TokenType.STRING
+        is_name = token.token_type is TokenType.VAR and not _CALL.match(sql, token.end + 1)
+        is_literal = is_literal or (may_be_text and is_name)
         word = written if is_literal else " ".join(written.lower().split())
         words.append(word)
     return " ".join(words)

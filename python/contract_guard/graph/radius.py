@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from contract_guard.decisions import Impact, ImpactStatus
-from contract_guard.graph import declarations
+from contract_guard.graph import config_uses, declarations
 from contract_guard.graph.context import ContextGraph, Promise
 from contract_guard.graph.lineage import Lineage
 from contract_guard.graph.project import Asset, Project
@@ -17,7 +17,6 @@ ColumnPath = tuple[str, ...]
 Trail = tuple[str, ...]
 """The steps from the change to here, such as `orders.total`."""
 _QUERIES_AS_IT_COMPILES = re.compile(r"run_query|statement\s*\(|get_\w*(value|results)")
-_KEY_CONFIG = ("unique_key", "updated_at", "check_cols")
 
 
 @dataclass(frozen=True)
@@ -195,11 +194,18 @@ class _Walk:
                 consumer, hidden, f"has a star over {hidden[0].name} that cannot be expanded"
             )
         reach = self.outputs(consumer, lineage)
-        keys = _key_inputs(consumer, lineage, parents)
+        keys = _config_inputs(consumer, lineage, parents)
         named = list(self.hits(lineage.named | keys))
         deciding = next(self.hits(lineage.rows.inputs | keys), None)
         reach.rows = deciding is not None
-        if gone := next((trail for _, trail, is_gone in named if is_gone), None):
+        gone = next((trail for _, trail, is_gone in named if is_gone), None)
+        if gone and config_uses.adapts_to_its_input(self.graph.project, consumer):
+            # It will compile to other SQL, which keeps only the columns that its template spells.
+            spelled = config_uses.words(consumer.node["raw_code"])
+            reach.dropped = {path for path in reach.dropped if path[0] not in spelled}
+            reach.may_break = any(path[0] in spelled for path, _, is_gone in named if is_gone)
+            reach.reason, trail = f"has a macro that may adapt to {gone[-1]}", gone
+        elif gone:
             reach.status, reach.reason, trail = ImpactStatus.BROKEN, f"names {gone[-1]}", gone
         elif deciding:
             trail = deciding[1]
@@ -236,7 +242,7 @@ class _Walk:
             reason = "may read it in the branch of is_incremental() that is not compiled"
         else:
             return None
-        words = set(re.findall(r"\w+", source))
+        words = config_uses.words(source)
         named = [p for p in parents if any(c[0] in words for c in self.reached[p.id].columns)]
         return self.unknown(consumer, named, reason) if named else None
 
@@ -280,18 +286,9 @@ class _Walk:
         return None
 
 
-def key_columns(asset: Asset) -> list[str]:
-    """The columns that an incremental model's or snapshot's config names."""
-    if asset.materialized not in ("incremental", "snapshot"):
-        return []
-    values = [asset.config.get(key) for key in _KEY_CONFIG]
-    names = [name for value in values for name in (value if isinstance(value, list) else [value])]
-    return [name for name in names if isinstance(name, str) and name != "all"]
-
-
-def _key_inputs(consumer: Asset, lineage: Lineage, parents: list[Asset]) -> set[Input]:
-    words = {word for key in key_columns(consumer) for word in re.findall(r"\w+", key.lower())}
-    inputs = {each for word in words & {*lineage.outputs} for each in lineage.outputs[word].inputs}
-    if consumer.config.get("incremental_strategy") == "microbatch":
-        inputs |= {(p.id, time.lower()) for p in parents if (time := p.config.get("event_time"))}
-    return inputs
+def _config_inputs(consumer: Asset, lineage: Lineage, parents: list[Asset]) -> set[Input]:
+    keys = config_uses.words(" ".join(config_uses.key_columns(consumer)))
+    inputs = {each for word in keys & {*lineage.outputs} for each in lineage.outputs[word].inputs}
+    return inputs | {
+        (p.id, word) for p in parents for word in config_uses.words_on_parent(consumer, p)
+    }

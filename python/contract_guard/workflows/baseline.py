@@ -15,7 +15,7 @@ from contract_guard.policy.decide import Change
 
 FULL, INCREMENTAL = "full", "incremental"
 _SECRET_NAME = re.compile("secret|token|passw|key|credential|salt|auth", re.IGNORECASE)
-_HIDDEN = re.compile(r"contract_guard_env\[(\w+)\]")
+_PLACEHOLDER = re.compile(r"contract_guard_(env|ref)\[([^\]]+)\]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,16 +63,29 @@ class Baseline:
         return accepted.shape if (accepted := self.accepted.get(asset.id)) else None
 
     def queries(self, asset: Asset) -> dict[str, str]:
-        accepted, environment = self.accepted.get(asset.id), self.settings.environment
+        """As they last landed, reading each parent where it is now."""
+
+        def filled(placeholder: re.Match[str]) -> str:
+            kind, name = placeholder.groups()
+            if kind == "env":
+                return self.settings.environment.get(name, "")
+            parent = self.project.assets.get(name)
+            return parent.relation if parent and parent.is_stored else "removed_model"
+
+        accepted = self.accepted.get(asset.id)
         return {
-            branch: _HIDDEN.sub(lambda name: environment.get(name[1], ""), query)
+            branch: _PLACEHOLDER.sub(filled, query)
             for branch, query in (accepted.queries.items() if accepted else ())
         }
 
     def holds_stand_ins(self, asset: Asset) -> bool:
         """A var can move a model, so a partial build vouches only for the table that it made."""
         accepted = self.accepted.get(asset.id)
-        return bool(accepted and accepted.is_partial and accepted.stored_as == _stored_as(asset))
+        return bool(accepted and accepted.is_partial and not self.has_moved(asset))
+
+    def has_moved(self, asset: Asset) -> bool:
+        accepted = self.accepted.get(asset.id)
+        return accepted is not None and accepted.stored_as != _stored_as(asset)
 
     def graph(self) -> Project:
         """The project, where an edit that has not landed hides no reader."""
@@ -90,7 +103,7 @@ class Baseline:
         previous, contract = self.accepted.get(asset.id), self.contracts.get(asset.id)
         code = self.code(asset)
         queries = (
-            {landing.branch: self._without_secrets(landing.query, code)} if landing.query else {}
+            {landing.branch: self._with_placeholders(asset, landing.query)} if landing.query else {}
         )
         if previous and (previous.code, previous.is_partial, previous.shape) == (
             code,
@@ -117,8 +130,12 @@ class Baseline:
     def _contract_digest(self, asset: Asset) -> str | None:
         return contract.digest if (contract := self.contracts.get(asset.id)) else None
 
-    def _without_secrets(self, query: str, code: Code) -> str:
-        for name in environment_read(code):
+    def _with_placeholders(self, asset: Asset, query: str) -> str:
+        """For relations, which can move, and for environment values, which can be secret."""
+        tables = [table for table in (asset, *self.project.inputs(asset)) if table.is_stored]
+        for table in sorted(tables, key=lambda table: -len(table.relation)):
+            query = query.replace(table.relation, f"contract_guard_ref[{table.id}]")
+        for name in environment_read(self.code(asset)):
             value = self.settings.environment[name]
             if len(value) >= (4 if _SECRET_NAME.search(name) else 12):
                 query = query.replace(value, f"contract_guard_env[{name}]")

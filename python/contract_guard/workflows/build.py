@@ -12,6 +12,7 @@ from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, S
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
+from contract_guard.graph import config_uses
 from contract_guard.graph.project import Asset
 from contract_guard.ledger.state import Accepted
 from contract_guard.policy.decide import ESCAPED, RESTORED, outcome_of
@@ -25,7 +26,7 @@ from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.partial import partial_run_violations
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS, Mode, Request, plan_for
 from contract_guard.workflows.regressions import unaccounted, worsened
-from contract_guard.workflows.review import Review, review
+from contract_guard.workflows.review import Review, hides_its_shape, review
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import source_violations
 from contract_guard.workflows.views import ViewCheck, view_finding
@@ -45,7 +46,7 @@ class Build:
         self.views = run.views_showing(asset)
         self.is_wrapped = request.materialization in GUARDED_MATERIALIZATIONS
         is_guarded = self.is_wrapped and bool(
-            self.contract or self.views or self._hides_its_shape()
+            self.contract or self.views or hides_its_shape(run, asset)
         )
         self.plan = plan_for(asset, request, is_guarded=is_guarded)
         self.findings: list[Finding] = []
@@ -67,12 +68,6 @@ class Build:
         self._has_escaped = not request.can_roll_back
         self._has_hook_escaped = False
         self._is_published = False
-
-    def _hides_its_shape(self) -> bool:
-        """With no query to probe, only a stage shows its columns before they land."""
-        asset, baseline = self.asset, self.run.baseline
-        may_differ = asset.is_python or (asset.kind == "seed" and baseline.has_new_code(asset))
-        return may_differ and baseline.shape(asset) is not None and self.run.has_consumers(asset)
 
     @cached_property
     def _inspection(self) -> Inspection | None:
@@ -142,8 +137,10 @@ class Build:
                 self._refuse_early([*own, *consumers])
 
     def _review_consumers(self, shape: Shape) -> Sequence[Finding]:
+        if config_uses.alters_its_table(self.asset) and not self._is_published:
+            return ()
         if self._review is None:
-            if self._adds_rows:
+            if self._adds_rows and not self._is_published:
                 shape = self._merge.shape_after(self._live().shape, shape)
             self._shape = shape
             is_clone = self.run.invocation.partial == "dbt clone"
@@ -283,6 +280,10 @@ class Build:
 
         Empty if that transaction cannot carry them: then the trace is written here, ahead of it.
         """
+        if config_uses.alters_its_table(self.asset) and self.is_wrapped and self.request.live_type:
+            self._is_published = True
+            self._has_escaped |= self.plan.mode is Mode.DIRECT and not self.request.is_transactional
+            self._review_consumers(self._live().shape)
         if self._review:
             self._add(self._review.findings)
         if self.is_wrapped and (self._shape is None or self.asset.kind == "snapshot"):

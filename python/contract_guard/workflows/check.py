@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from contract_guard.decisions import Decision, Finding, Outcome, Status
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error
+from contract_guard.graph import config_uses
 from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
@@ -111,11 +112,13 @@ class _Rehearsal:
         asset = build.asset
         if asset.is_python or asset.materialized not in GUARDED_MATERIALIZATIONS:
             return self._cannot(build, "only a build runs Python or a custom materialization")
+        if config_uses.alters_its_table(asset):
+            return self._cannot(build, "a post-hook alters its columns")
         try:
             query = self.sandbox.compile(asset)
             shape = self.sandbox.shape_of(query)
         except WarehouseError as cause:
-            if not _needs_a_build(asset):
+            if not hooks.needs_its_build(asset):
                 raise
             return self._cannot(build, f"it needs its hooks, header or batch ({gist(cause)})")
         build.review(self.sandbox.as_written(query), shape)
@@ -158,9 +161,3 @@ class _Rehearsal:
             )
             for name in names
         ]
-
-
-def _needs_a_build(asset: Asset) -> bool:
-    config = asset.config
-    has_own_hook = not all(map(hooks.is_enforce, config.get("pre-hook") or ()))
-    return has_own_hook or bool(config.get("sql_header") or config.get("batch_size"))

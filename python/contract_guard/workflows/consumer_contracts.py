@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from contract_guard.contracts.types import (
     LOGICAL_TYPES,
@@ -51,7 +52,7 @@ def check_declarations(
 
 
 def _without_measures(consumer: Asset) -> Iterator[Need]:
-    return (Need(need.path, need.type, need.model) for need in needs_of(consumer) or ())
+    return (replace(need, measure=None) for need in needs_of(consumer) or ())
 
 
 def _find(shape: Shape, need: Need) -> ColumnType | None:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from contract_guard.graph.project import Asset
+
 Hook = Mapping[str, Any]
 """As dbt gives it: `sql`, and whether it runs in the model's `transaction`."""
 
@@ -21,6 +23,13 @@ _HARMLESS = re.compile(
 
 def is_enforce(hook: Hook) -> bool:
     return _ENFORCE.fullmatch(hook["sql"]) is not None
+
+
+def needs_its_build(asset: Asset) -> bool:
+    """Whether its query may bind only after its pre-hooks or header, or inside a batch."""
+    config = asset.config
+    has_own_hook = not all(map(is_enforce, config.get("pre-hook") or ()))
+    return has_own_hook or bool(config.get("sql_header") or config.get("batch_size"))
 
 
 def may_change_rows(hooks: Sequence[Hook]) -> bool:

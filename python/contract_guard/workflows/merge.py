@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contract_guard.contracts.types import Shape, parse_type, row_type
+from contract_guard.contracts.types import Family, Shape, parse_type, row_type
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import (
@@ -95,9 +95,13 @@ class Merge:
         on_change = self.asset.config.get("on_schema_change") or "ignore"
         names, stored = ({name.lower() for name, _ in shape} for shape in (batch, live))
         differing = {"ignore": stored - names, "fail": stored ^ names}.get(on_change)
-        if self.asset.kind == "snapshot" or not differing:
-            return None
-        return f"would differ from its stored table in {listed(sorted(differing))}"
+        if differing and self.asset.kind != "snapshot":
+            return f"would differ from its stored table in {listed(sorted(differing))}"
+        for name, kind in batch if on_change != "sync_all_columns" else ():
+            old = row_type(live).member(name)
+            if old and kind.family is Family.TEXT and old.family is not Family.TEXT:
+                return f"would put text into its stored {old.text} column {name}"
+        return None
 
     def adds(self, name: str | None) -> bool:
         """Whether dbt itself adds this column to the query's."""

@@ -17,7 +17,7 @@ from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.values import InapplicableError, UnsupportedError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
-from contract_guard.workflows.hooks import is_enforce
+from contract_guard.workflows.hooks import needs_its_build
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.run import Run
@@ -139,13 +139,7 @@ class Outlook:
         if asset.id not in self._ahead:
             return None
         self.awaited[asset.id] = False
-        own_hooks = [hook for hook in asset.config.get("pre-hook") or () if not is_enforce(hook)]
-        if (
-            asset.kind == "snapshot"
-            or asset.is_python
-            or own_hooks
-            or asset.config.get("sql_header")
-        ):
+        if asset.kind == "snapshot" or asset.is_python or needs_its_build(asset):
             return None
         try:
             rows = self._compiled(asset)
@@ -160,7 +154,6 @@ class Outlook:
         database, schema, name = asset.table_name
         keeps_rows = (
             asset.materialized == "incremental"
-            and asset.config.get("incremental_strategy") != "microbatch"
             and not self._run.rebuilds(asset)
             and name in duckdb.tables_in(self._warehouse.read, database, schema)
         )

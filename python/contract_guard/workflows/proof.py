@@ -14,15 +14,16 @@ from contract_guard.decisions import violations
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
-from contract_guard.graph import difference
+from contract_guard.graph import config_uses, difference
 from contract_guard.graph.declarations import needs_of
 from contract_guard.graph.project import Asset, Project
-from contract_guard.graph.radius import Verdict, key_columns
+from contract_guard.graph.radius import Verdict
 from contract_guard.rules.check import Rows
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.consumer_contracts import check_declarations
+from contract_guard.workflows.hooks import needs_its_build
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.regressions import worsened
 from contract_guard.workflows.run import Run
@@ -96,7 +97,7 @@ class _Trial:
 
     def play(self, region: list[Asset]) -> None:
         self.sandbox = Sandbox(self.graph, self.warehouse)
-        self.untouched = Sandbox(self.graph, self.warehouse)
+        self.untouched = Sandbox(self.graph, self.warehouse, "accepted")
         for asset_id, rows in self.run.rehearsed.items():
             if rows.shape != self.run.baseline.shape(passed := self.graph.assets[asset_id]):
                 for sandbox in (self.sandbox, self.untouched):
@@ -125,12 +126,28 @@ class _Trial:
             queries = self.proposed(asset, self.sandbox)
             shape = self.stored_shape(asset, queries, is_changed=True)
         except (WarehouseError, _UnfitError) as cause:
+            if isinstance(cause, WarehouseError) and self.seems_mended(asset):
+                self.verdicts[asset.id] = Verdict(is_mended=True)
+                return True
             self.rejected[asset.id] = _failure(cause)
             return False
         self.settle(asset, shape, queries[0], origins | {asset.id}, is_mended=True)
         return True
 
+    def seems_mended(self, asset: Asset) -> bool:
+        """A fix that cannot be bound before its own build must name no column that is gone."""
+        gone = {name for parent in self.graph.inputs(asset) for name in self.lost(parent)}
+        return needs_its_build(asset) and not gone & config_uses.words(asset.node["raw_code"])
+
+    def lost(self, asset: Asset) -> set[str]:
+        shape = self.shapes.get(asset.id)
+        live = self.live_shape(asset) if shape else None
+        return {name.lower() for name, _ in live or () if not row_type(shape or ()).member(name)}
+
     def bind(self, asset: Asset, origins: set[str]) -> None:
+        for parent in self.graph.parents_of(asset):
+            if named := self.lost(parent) & config_uses.words_on_parent(asset, parent):
+                return self.fail(asset, f"needs {min(named)} for a hook or its batches.", origins)
         accepted = list(self.run.baseline.queries(asset).values())
         attempts: list[Callable[[Sandbox], list[str]]] = []
         if accepted:
@@ -167,7 +184,7 @@ class _Trial:
     def stored_shape(self, asset: Asset, queries: list[str], *, is_changed: bool = False) -> Shape:
         shape = [self.sandbox.shape_of(query) for query in queries][-1]
         live = self.live_shape(asset)
-        if keys := key_columns(asset):
+        if keys := config_uses.key_columns(asset):
             self.sandbox.shape_of(f"select {', '.join(keys)} from {as_rows(queries[-1])} as keyed")
         if contract := self.run.contracts.get(asset.id):
             before = check_shape(contract, live) if live and not is_changed else []
@@ -176,6 +193,13 @@ class _Trial:
                 raise _UnfitError(
                     f"would break its contract: {broken[0].column} is {broken[0].observed}"
                 )
+        if column := config_uses.dbt_contract_breach(asset, shape):
+            raise _UnfitError(f"would break its dbt contract at {column}")
+        lost = [part for part in live or () if not row_type(shape).member(part[0])]
+        if config_uses.alters_its_table(asset):
+            shape = (*shape, *lost)
+        elif named := {name.lower() for name, _ in lost} & config_uses.words_on_own_columns(asset):
+            raise _UnfitError(f"names {min(named)} in its config or a hook")
         if live is None or not self.keeps_rows(asset):
             return Merge(asset).first(Rows(as_rows(queries[-1]), shape)).shape
         if mismatch := Merge(asset).mismatch(live, shape):
@@ -201,6 +225,9 @@ class _Trial:
 
     def reshape(self, asset: Asset, shape: Shape, query: str | None, origins: set[str]) -> None:
         self.sandbox.put(asset, shape, query)
+        # Under a new alias or schema there is no live table yet for consumers to be tried on.
+        if self.run.baseline.has_moved(asset) and (live := self.live_shape(asset)):
+            self.untouched.put(asset, live)
         self.shapes[asset.id] = shape
         self._origins[asset.id] = origins
 
@@ -208,7 +235,7 @@ class _Trial:
         for parent in changed:
             before, after = self.live_shape(parent), self.shapes[parent.id]
             if consumer.is_python or needs_of(consumer) is None:
-                if before and any(not row_type(after).member(name) for name, _ in before):
+                if self.lost(parent):
                     self.blame(origins, f"may break {consumer.name}")
             elif broken := violations(
                 check_declarations(self.graph, parent, consumer, before, after)

@@ -34,7 +34,7 @@ def review(
 ) -> Review:
     assert landing.shape is not None
     before, parts = run.baseline.shape(asset), run.baseline.change(asset).code
-    declared = list(_declared(run, asset, before, landing.shape))
+    declared = list(_declared(run, warehouse, asset, landing.shape))
     columns = difference.of_shapes(before, landing.shape) if before else Touched()
     if not (parts or columns.columns) or not run.has_consumers(asset):
         return Review(declared, () if parts else None, columns)
@@ -54,11 +54,23 @@ def review(
     return Review([*declared, *findings], radius.impacts, columns)
 
 
-def _declared(run: Run, asset: Asset, before: Shape | None, after: Shape) -> Iterator[Finding]:
-    project = run.project
-    for consumer in map(project.assets.__getitem__, project.children.get(asset.id, ())):
-        if consumer.kind in ("exposure", "semantic_model"):
-            yield from check_declarations(project, asset, consumer, before, after)
+def _declaring(run: Run, asset: Asset) -> list[Asset]:
+    """The exposures and semantic models that read the asset itself."""
+    children = map(run.project.assets.__getitem__, run.project.children.get(asset.id, ()))
+    return [child for child in children if child.kind in ("exposure", "semantic_model")]
+
+
+def _declared(run: Run, warehouse: Warehouse, asset: Asset, after: Shape) -> Iterator[Finding]:
+    for consumer in _declaring(run, asset):
+        before = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
+        yield from check_declarations(run.project, asset, consumer, before, after)
+
+
+def hides_its_shape(run: Run, asset: Asset) -> bool:
+    """Whether a review is due that only a stage can serve, there being no query to probe."""
+    may_differ = asset.is_python or (asset.kind == "seed" and run.baseline.has_new_code(asset))
+    is_relied_on = run.baseline.shape(asset) is not None and run.has_consumers(asset)
+    return may_differ and (is_relied_on or bool(_declaring(run, asset)))
 
 
 def _context(run: Run, warehouse: Warehouse, project: Project) -> ContextGraph:

@@ -18,9 +18,10 @@ from contract_guard.sql import UnreadableSqlError, as_rows, redirect
 class Sandbox:
     """Use it on one connection, outside any transaction."""
 
-    def __init__(self, project: Project, warehouse: Warehouse) -> None:
+    def __init__(self, project: Project, warehouse: Warehouse, role: str = "proposed") -> None:
         self._project = project
         self._warehouse = warehouse
+        self._role = role
         self._relations: dict[str, str] = {}
 
     def __contains__(self, asset: Asset) -> bool:
@@ -29,7 +30,7 @@ class Sandbox:
     def put(self, asset: Asset, shape: Shape, query: str | None = None) -> Rows:
         """With the query behind it where possible, since some macros look at their input's rows."""
         # Under the model's own name it would shadow that table inside the live views.
-        name, read = _name("proposed", asset), self._warehouse.read
+        name, read = _name(self._role, asset), self._warehouse.read
         rows = Rows(duckdb.temporary(name), shape)
         self._relations[asset.id] = rows.sql
         with suppress(WarehouseError):
@@ -57,7 +58,7 @@ class Sandbox:
 
     def compile(self, asset: Asset, *, is_incremental: bool | None = None) -> str:
         """The working tree's SQL, whose refs and introspection see the proposed parents."""
-        inputs = {p.id: _name("proposed", p) for p in self._project.inputs(asset) if p in self}
+        inputs = {p.id: _name(self._role, p) for p in self._project.inputs(asset) if p in self}
         query = self._warehouse.compile(asset.id, inputs, is_incremental=is_incremental)
         return self.redirected(self.as_written(query))
 
