@@ -6,6 +6,7 @@ python benchmarks/impact_speed.py [--models 2000]
 import argparse
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -68,6 +69,7 @@ def main():
         parse = statistics.median(measured(folder, "dbt", "parse")[0] for _ in range(3))
         print(f"dbt parse, warm: {parse:.1f} s")
         for label, source in (("project", ()), ("manifest", ("--manifest", "manifest.json"))):
+            shutil.rmtree(folder / "cache", ignore_errors=True)
             runs = [
                 measured(folder, "contract-guard", "impact", "m0.c0", *source) for _ in range(6)
             ]

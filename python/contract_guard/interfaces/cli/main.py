@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,8 @@ def impact(options: Options, name: str | None, manifest: str | None, state: str 
     from contract_guard.interfaces import api
     from contract_guard.interfaces.cli.impact import as_document, as_mermaid, as_tree
 
+    # A large graph is many small objects that all stay: collecting took a quarter of the time.
+    gc.set_threshold(100_000)
     report = api.impact(name, manifest=manifest, state=state, **options.project_arguments())
     layout = as_mermaid if options.format == "mermaid" else as_tree
     options.show("" if options.is_json else layout(report), as_document(report))
