@@ -24,8 +24,14 @@ from contract_guard.workflows.baseline import FULL, INCREMENTAL, Landing
 from contract_guard.workflows.inspection import Inspection, Staged
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.partial import partial_run_violations
-from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS, Mode, Request, plan_for
-from contract_guard.workflows.regressions import unaccounted, worsened
+from contract_guard.workflows.plan import (
+    GUARDED_MATERIALIZATIONS,
+    Mode,
+    Request,
+    plan_for,
+    proposal_of,
+)
+from contract_guard.workflows.regressions import blamed, unaccounted, worsened
 from contract_guard.workflows.review import Review, hides_its_shape, review
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import source_violations
@@ -81,14 +87,8 @@ class Build:
         return Merge(self.asset, self.request.window, self.run.project.has_own_strategy_macros)
 
     @property
-    def _adds_rows(self) -> bool:
-        request = self.request
-        keeps = request.materialization == "incremental" and not request.full_refresh
-        return request.live_type == "table" and (keeps or request.materialization == "snapshot")
-
-    @property
     def _landing(self) -> Landing:
-        is_batch = self._adds_rows and self.asset.kind != "snapshot"
+        is_batch = self.request.adds_rows and self.asset.kind != "snapshot"
         return Landing(
             shape=self._shape,
             query=None if self.run.invocation.partial == "dbt clone" else self._query,
@@ -110,8 +110,10 @@ class Build:
         rewrites = self._merge.may_write_other_values or hooks.may_change_rows(
             [*self.plan.pre_hooks, *header]
         )
-        self._has_hook_escaped = self._adds_rows and hooks.commits_a_change(self.plan.pre_hooks)
-        if self._inspection and self._adds_rows and rewrites:
+        self._has_hook_escaped = self.request.adds_rows and hooks.commits_a_change(
+            self.plan.pre_hooks
+        )
+        if self._inspection and self.request.adds_rows and rewrites:
             self._stored_before = self._inspection.row_by_row(self._live())
 
     def _protect_filled_tables(self) -> None:
@@ -140,7 +142,7 @@ class Build:
         if config_uses.alters_its_table(self.asset) and not self._is_published:
             return ()
         if self._review is None:
-            if self._adds_rows and not self._is_published:
+            if self.request.adds_rows and not self._is_published:
                 shape = self._merge.shape_after(self._live().shape, shape)
             self._shape = shape
             is_clone = self.run.invocation.partial == "dbt clone"
@@ -179,10 +181,10 @@ class Build:
         self._add(findings)
         if self.plan.post_hooks or self.unchecked_views or not staged.is_exact:
             self._transaction = duckdb.transaction_id(self.warehouse.read)
-        return staged.table if self._adds_rows else self._merge.first(staged.table)
+        return staged.table if self.request.adds_rows else self._merge.first(staged.table)
 
     def _predict(self, stage: Rows) -> Staged:
-        if not self._adds_rows:
+        if not self.request.adds_rows:
             return Staged(stage, stage, is_exact=self.plan.mode is not Mode.MERGE)
         live, batch = self._live(), self._merge.written(stage)
         is_exact = self._merge.is_predictable(live.shape, batch.shape)
@@ -217,10 +219,10 @@ class Build:
         if inspection and self._stored_before is not None:
             after = inspection.row_by_row(self._live())
             extra = unaccounted(after, self._stored_before, self.findings)
-            findings += _blamed(extra, "the merge or a pre-hook")
+            findings += blamed(extra, "the merge or a pre-hook")
         if inspection and self.request.materialization == "external" and not self._is_partial:
             # A CSV file turns '' into null, and a partitioned folder may keep old files.
-            findings += _blamed(
+            findings += blamed(
                 worsened(inspection.read_back(self._live()), self.findings),
                 "the file's format or options",
             )
@@ -236,7 +238,7 @@ class Build:
 
     def after_hooks(self) -> None:
         if self._before_hooks is not None:
-            self._add(_blamed(worsened(self._audit_live(), self._before_hooks), "a post-hook"))
+            self._add(blamed(worsened(self._audit_live(), self._before_hooks), "a post-hook"))
 
     def _audit_live(self) -> list[Finding]:
         live = self._live()
@@ -340,21 +342,5 @@ class Build:
 
     @property
     def _proposal(self) -> str:
-        request, partial = self.request, self.run.invocation.partial
-        kind = request.materialization
-        if self.plan.mode is not Mode.REPLACE and request.window:
-            kind = f"the batch from {request.window[0]} of"
-        elif kind == "incremental" and request.live_type:
-            kind = "a full refresh of" if request.full_refresh else "a batch of"
-        return f"Build {kind}" if not self._is_partial else f"Build, by {partial}, {kind}"
-
-
-def _blamed(findings: Sequence[Finding], culprit: str) -> list[Finding]:
-    return [
-        replace(
-            finding,
-            observed=f"after {culprit}, {finding.observed}",
-            fix=f"Change {culprit} so that it keeps the contract.",
-        )
-        for finding in findings
-    ]
+        partial = self.run.invocation.partial if self._is_partial else None
+        return proposal_of(self.request, self.plan, partial)

@@ -41,6 +41,12 @@ class Request:
     batch_count: int = 1
 
     @property
+    def adds_rows(self) -> bool:
+        """Whether the rows join stored ones."""
+        keeps = self.materialization == "incremental" and not self.full_refresh
+        return self.live_type == "table" and (keeps or self.materialization == "snapshot")
+
+    @property
     def is_last_batch(self) -> bool:
         return self.batch_number == self.batch_count - 1
 
@@ -77,9 +83,19 @@ def plan_for(asset: Asset, request: Request, *, is_guarded: bool) -> Plan:
 def _mode(request: Request) -> Mode:
     if request.materialization == "view":
         return Mode.VIEW
-    keeps_rows = request.live_type == "table" and not request.full_refresh
-    is_incremental = request.materialization == "incremental" and keeps_rows
-    return Mode.MERGE if is_incremental or request.materialization == "snapshot" else Mode.REPLACE
+    return (
+        Mode.MERGE if request.adds_rows or request.materialization == "snapshot" else Mode.REPLACE
+    )
+
+
+def proposal_of(request: Request, plan: Plan, partial: str | None) -> str:
+    """The start of a trace's `proposed_change`, up to the asset's name."""
+    kind = request.materialization
+    if request.window and not plan.accumulates:
+        kind = f"the batch from {request.window[0]} of"
+    elif kind == "incremental" and request.live_type:
+        kind = "a full refresh of" if request.full_refresh else "a batch of"
+    return f"Build, by {partial}, {kind}" if partial else f"Build {kind}"
 
 
 def stage_name(asset: Asset) -> str:

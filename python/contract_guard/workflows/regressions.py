@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from contract_guard.decisions import Finding, violations
 
@@ -23,3 +24,14 @@ def unaccounted(after: Sequence[Finding], *parts: Sequence[Finding]) -> list[Fin
     for finding in (finding for part in parts for finding in part):
         accounted[finding.key] = accounted.get(finding.key, 0) + (finding.failing_rows or 0)
     return [f for f in violations(after) if (f.failing_rows or 0) > accounted.get(f.key, 0)]
+
+
+def blamed(findings: Sequence[Finding], culprit: str) -> list[Finding]:
+    return [
+        replace(
+            finding,
+            observed=f"after {culprit}, {finding.observed}",
+            fix=f"Change {culprit} so that it keeps the contract.",
+        )
+        for finding in findings
+    ]
