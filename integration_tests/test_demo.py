@@ -31,6 +31,9 @@ def test_the_demo_plays_its_story_through_real_builds(played):
         ("retention-agent", "dim_customers", "blocked"),
         ("retention-agent", "fct_shipments", "escalated"),
     ]
+    assert query(
+        folder, "select impacted_models from decision_traces where outcome = 'escalated'"
+    ) == [(47,)]
     statuses = query(folder, "select distinct customer_status from dim_customers order by 1")
     assert statuses == [("active",), ("churned",), ("paused",)]
 

@@ -49,6 +49,7 @@ def test_impact_by_column(shop, source):
         (["a.region", "b"], False),
         (["a.region", "b.region", "c"], True),
     ]
+    assert [exposure["broken_if_dropped"] for exposure in region["exposures"]] == [None]
     total = shop.impact("a.total", *source)
     assert statuses(total, "exposures") == {"totals": "affected", "silent": "possibly_affected"}
     assert set(statuses(shop.impact("a", *source), "models")) == {"b", "c", "d"}

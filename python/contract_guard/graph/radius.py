@@ -16,6 +16,7 @@ from contract_guard.graph.scopes import Input
 ColumnPath = tuple[str, ...]
 Trail = tuple[str, ...]
 """The steps from the change to here, such as `orders.total`."""
+_LONGEST_TRAIL = 16
 _QUERIES_AS_IT_COMPILES = re.compile(r"run_query|statement\s*\(|get_\w*(value|results)")
 
 
@@ -76,6 +77,8 @@ def blast_radius(
     for consumer in graph.project.upstream_first(distances, lambda asset: asset.id in distances):
         parents = [p for p in graph.project.parents_of(consumer) if p.id in walk.reached]
         if consumer.id != root.id and parents and (reach := walk.visit(consumer, parents)):
+            reach.trail = _shortened(reach.trail)
+            reach.columns = {path: _shortened(trail) for path, trail in reach.columns.items()}
             walk.reached[consumer.id] = reach
             graph.also_has(consumer, {path[0] for path in reach.columns})
             impact = graph.impact(
@@ -109,6 +112,13 @@ def all_downstream(
 
 def _label(asset: Asset, path: ColumnPath = ()) -> str:
     return ".".join([asset.name, *path])
+
+
+def _shortened(trail: Trail) -> Trail:
+    """Down a long chain of models, whole paths would grow with the square of its length."""
+    return (
+        trail if len(trail) <= _LONGEST_TRAIL else (trail[0], "...", *trail[2 - _LONGEST_TRAIL :])
+    )
 
 
 def _via(trail: Trail, parents: list[Asset]) -> str:

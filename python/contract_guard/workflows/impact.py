@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from contract_guard.decisions import Impact, ImpactStatus
@@ -12,7 +12,7 @@ from contract_guard.graph.code import Settings, code_of, differing_parts
 from contract_guard.graph.context import ContextGraph
 from contract_guard.graph.naming import Names, qualified_name
 from contract_guard.graph.project import BUILT_KINDS, Asset
-from contract_guard.graph.radius import ColumnPath, Touched, blast_radius
+from contract_guard.graph.radius import ColumnPath, Radius, Touched, blast_radius
 from contract_guard.text import quoted
 
 
@@ -33,6 +33,8 @@ class ImpactReport:
     """Every consumer that is reached, the nearest first. The others are untouched."""
     broken_if_dropped: frozenset[str] = frozenset()
     """The unique ids of the consumers that could not be built without the column."""
+    unknown_if_dropped: frozenset[str] = frozenset()
+    """Those of which lineage cannot tell."""
     owner: str | None = None
     sla: str | None = None
     contract_id: str | None = None
@@ -57,17 +59,23 @@ def impact_of(
         graph, before = before, None
     asset, column = _find(graph, name)
     change = _change(graph, before, asset) if before else None
-    broken: Iterable[Impact] = ()
+    dropping = Radius(())
     if column:
         _check_column(asset, column, [g for g in (graph, before) if g])
-        broken = blast_radius(graph, asset, Touched(dropped=[column])).impacts
+        dropping = blast_radius(graph, asset, Touched(dropped=[column]))
         is_gone = change is not None and column in change.dropped
         change = Touched([column], [column] * is_gone)
     promise = graph.promise(asset.id)
+    broken = frozenset(i.unique_id for i in dropping.impacts if i.status is ImpactStatus.BROKEN)
+    unknown: set[str] = set()
+    for unproven in dropping.unproven:
+        if unproven.unique_id not in unknown:
+            unknown |= {unproven.unique_id, *graph.project.descendants(unproven.unique_id)}
     return ImpactReport(
         subjects=(".".join([asset.name, *column]),),
         impacts=blast_radius(graph, asset, change or Touched(rows=True)).impacts,
-        broken_if_dropped=frozenset(i.unique_id for i in broken if i.status is ImpactStatus.BROKEN),
+        broken_if_dropped=broken,
+        unknown_if_dropped=frozenset(unknown - broken),
         owner=(promise.owner if promise else None) or asset.owner,
         sla=promise.sla if promise else None,
         contract_id=promise.contract_id if promise else None,

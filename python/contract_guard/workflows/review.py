@@ -9,8 +9,10 @@ from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Finding, Impact, Status
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
-from contract_guard.graph import difference
+from contract_guard.graph import difference, lineage
+from contract_guard.graph.cache import digest
 from contract_guard.graph.context import ContextGraph
+from contract_guard.graph.lineage import Lineage, Tables
 from contract_guard.graph.project import Asset, Project
 from contract_guard.graph.radius import Radius, Touched, Verdict, blast_radius
 from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
@@ -88,7 +90,12 @@ def _context(run: Run, warehouse: Warehouse, project: Project) -> ContextGraph:
         shape = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
         return (shape and [name for name, _ in shape]) or None
 
-    return ContextGraph(project, queries, columns, run.promise)
+    def analysed(query: str, inputs: Mapping[str, Sequence[str] | None], tables: Tables) -> Lineage:
+        if (key := digest([query, inputs])) not in run.lineages:
+            run.lineages[key] = lineage.analyse(query, tables)
+        return run.lineages[key]
+
+    return ContextGraph(project, queries, columns, run.promise, analysed)
 
 
 def _findings(

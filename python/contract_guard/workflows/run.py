@@ -20,6 +20,7 @@ from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.code import Settings
 from contract_guard.graph.context import Promise
+from contract_guard.graph.lineage import Lineage
 from contract_guard.graph.project import BUILT_KINDS, Asset, Project
 from contract_guard.graph.radius import Verdict, all_downstream
 from contract_guard.ledger.state import Accepted
@@ -32,6 +33,7 @@ from contract_guard.workflows.baseline import Baseline, Landing
 from contract_guard.workflows.binding import Bound, bind_contracts
 from contract_guard.workflows.live_views import LiveViews
 
+_MOST_ADOPTED_IMPACTS = 20_000
 Reviewed = tuple[tuple[Impact, ...] | None, bool]
 """The impacts by column if they are known, and whether the asset's columns change."""
 
@@ -66,9 +68,12 @@ class Run:
         self.provisional: dict[tuple[str, bool], dict[str, bool]] = {}
         self.rehearsed: dict[str, Rows] = {}
         """In a check, the temporary rows that stand for what has passed."""
+        self.lineages: dict[str, Lineage] = {}
+        """By content, since changes that are built together have consumers in common."""
         self.bound: Bound
         self._views_at_start: LiveViews | None = None
         self._settled = {a.id for a in project.assets.values() if a.kind not in BUILT_KINDS}
+        self._listed = 0
         self._locks: dict[str, threading.RLock] = {}
 
     def open_ledger(self, warehouse: Warehouse) -> bool:
@@ -223,7 +228,12 @@ class Run:
         change = replace(change, columns_changed=is_reshaped)
         if impacts is None:
             is_routine = outcome.passed and change.is_data_only
-            impacts = () if is_routine else all_downstream(self.project, asset, self.promise)
+            # Adopting a deep project would list every pair of its models, and none has changed.
+            is_spared = outcome.passed and change.is_new and self._listed > _MOST_ADOPTED_IMPACTS
+            impacts = (
+                () if is_routine or is_spared else all_downstream(self.project, asset, self.promise)
+            )
+            self._listed += len(impacts)
         promised = (i.kind == "exposure" or i.unique_id in self.contracts for i in impacts)
         return replace(
             self.new_decision(asset.name, f"{proposal} {asset.name}: {change}.", outcome, reason),

@@ -25,7 +25,9 @@ _FILLS = {"broken": "#f8d0d0", "affected": "#fdeec2", "possibly_affected": "#e4e
 
 def as_document(report: ImpactReport) -> dict[str, Any]:
     def entry(impact: Impact) -> dict[str, Any]:
-        return vars(impact) | {"broken_if_dropped": impact.unique_id in report.broken_if_dropped}
+        is_known = impact.unique_id not in report.unknown_if_dropped
+        breaks = impact.unique_id in report.broken_if_dropped if is_known else None
+        return vars(impact) | {"broken_if_dropped": breaks}
 
     return {
         "subjects": report.subjects,
@@ -73,6 +75,7 @@ def _branches(impacts: list[Impact], indent: str) -> list[tuple[Impact, str, boo
 def _line(impact: Impact, report: ImpactReport) -> str:
     notes = [] if impact.is_model else [impact.kind.replace("_", " ")]
     notes += ["breaks if dropped"] * (impact.unique_id in report.broken_if_dropped)
+    notes += ["may break if dropped"] * (impact.unique_id in report.unknown_if_dropped)
     facts = (("owner", impact.owner), ("SLA", impact.sla), ("criticality", impact.criticality))
     notes += [f"{label} {value}" for label, value in facts if value]
     return f"{impact.name}: {impact.status.spoken}, {impact.reason}" + (
