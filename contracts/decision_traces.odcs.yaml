@@ -39,6 +39,12 @@ schema:
       - {name: impacted_models, logicalType: integer, required: true}
       - {name: impacted_exposures, logicalType: integer, required: true}
       - {name: approved_by, logicalType: string}
+      - name: mode
+        logicalType: string
+        required: true
+        enum: [{value: enforce}, {value: sandbox}, {value: observe}]
+      - {name: build_seconds, logicalType: number}
+      - {name: undo, logicalType: string}
     quality:
       - type: sql
         description: Only allowed and modified pass.

@@ -13,6 +13,7 @@ from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
 
 from contract_guard.interfaces.cli.main import main
+from contract_guard.ledger.tables import COLUMNS
 from contract_text import document
 
 PROJECT = """\
@@ -139,8 +140,7 @@ class Project:
     def relations(self, schema="main"):
         query = f"select table_name from information_schema.tables where table_schema = '{schema}'"
         names = {name for (name,) in self.sql(query)}
-        ledger = {"contract_guard_ledger", "contract_guard_state"}
-        return {name for name in names - ledger if not name.startswith("decision_")}
+        return names - {*COLUMNS}
 
     def cli(self, *arguments):
         with contextlib.chdir(self.path):

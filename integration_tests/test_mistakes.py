@@ -106,7 +106,7 @@ def story(shared_project):
 
 def test_the_honest_project_builds_with_a_trace_for_every_model(story):
     assert story.first.success, story.first.output
-    assert sorted(trace["asset"] for trace in story.first.traces) == sorted(
+    assert sorted(trace["asset"] for trace in story.first.traces if trace["action"] == "build") == sorted(
         [*MISTAKES, "honest", "report", "digest", "broken_sql"]
     )
     assert all(trace["passed"] for trace in story.first.traces)

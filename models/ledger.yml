@@ -10,8 +10,8 @@ models:
       - {name: decided_at, description: "When it was decided, in UTC."}
       - {name: invocation_id, description: The dbt run that it was part of.}
       - {name: actor, description: "CONTRACT_GUARD_ACTOR, else the login name. A label, not a credential."}
-      - {name: action, description: "What was attempted: build or check."}
-      - {name: asset, description: "The model, seed, snapshot or source table. The project's name if the run could not start."}
+      - {name: action, description: "What was attempted: build, check, adopt, approve, reject, waive or rollback."}
+      - {name: asset, description: "The model, seed, snapshot, source table or exposure; policy; or the project's name."}
       - {name: asset_id, description: "dbt's unique id, which tells versions and packages apart."}
       - {name: contract_id, description: The contract that applied. Null if none did.}
       - {name: contract_version, description: That contract's version.}
@@ -21,12 +21,15 @@ models:
       - {name: next_step, description: What the writer should do about a refusal.}
       - {name: outcome, description: "allowed, modified, blocked, escalated or error."}
       - {name: passed, description: True for allowed and modified.}
-      - {name: enforced, description: False if the failure came after a commit and could not be undone.}
+      - {name: enforced, description: "False in observe mode, and for a failure that landed all the same."}
       - {name: risk, description: "low, medium or high."}
       - {name: rows_audited, description: How many rows the audit read. Null if it read none.}
       - {name: impacted_models, description: Models and snapshots that a changed or refused asset reaches.}
       - {name: impacted_exposures, description: Exposures that it reaches.}
-      - {name: approved_by, description: "The signer, if any."}
+      - {name: approved_by, description: "Who approved the change or waived a breach, if anyone."}
+      - {name: mode, description: "enforce, sandbox or observe."}
+      - {name: build_seconds, description: "How long a build that landed took, validation aside."}
+      - {name: undo, description: Whether an escalated or approved change can be rolled back.}
 
   - name: decision_findings
     description: One row for each rule of a decision, whether it passed, failed or was not evaluated.
@@ -46,6 +49,14 @@ models:
       - {name: fix, description: The usual cure for a failure.}
       - {name: contract_file, description: The file that holds the rule.}
       - {name: contract_line, description: The rule's line in it.}
+      - {name: escalates, description: "True if a failure needs a signature, not a correction."}
+      - {name: direction, description: "Of a changed promise: tightened, additive, widened, loosened, breaking or removed."}
+      - {name: value_before, description: "The promise in force, or the figures under the code in force."}
+      - {name: value_after, description: "The same, as proposed."}
+      - {name: rows_added, description: Rows that only the proposed code gives.}
+      - {name: rows_removed, description: Rows that only the code in force gives.}
+      - {name: rows_changed, description: Rows that both give with different values.}
+      - {name: approved_by, description: Who approved or waived its failure.}
 
   - name: decision_impacts
     description: One row for each consumer that a changed or refused asset reaches.

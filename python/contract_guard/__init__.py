@@ -8,7 +8,18 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from contract_guard.decisions import Decision, Finding, Impact, ImpactStatus, Outcome, Risk, Status
+from contract_guard.decisions import (
+    Decision,
+    Direction,
+    Finding,
+    Impact,
+    ImpactStatus,
+    Mode,
+    Outcome,
+    ProposedChange,
+    Risk,
+    Status,
+)
 from contract_guard.errors import GuardError
 
 if TYPE_CHECKING:
@@ -20,12 +31,15 @@ __version__ = "0.1.0"
 __all__ = [
     "CheckReport",
     "Decision",
+    "Direction",
     "Finding",
     "GuardError",
     "Impact",
     "ImpactReport",
     "ImpactStatus",
+    "Mode",
     "Outcome",
+    "ProposedChange",
     "Risk",
     "Status",
     "__version__",

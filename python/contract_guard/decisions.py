@@ -32,6 +32,50 @@ class Risk(StrEnum):
     MEDIUM = "medium"
     HIGH = "high"
 
+    @classmethod
+    def worst(cls, risks: Iterable[Risk]) -> Risk:
+        return max(risks, key=list(cls).index, default=cls.LOW)
+
+
+class Mode(StrEnum):
+    """The strictest comes first."""
+
+    ENFORCE = "enforce"
+    SANDBOX = "sandbox"
+    OBSERVE = "observe"
+
+    def lets_land(self, outcome: Outcome) -> bool:
+        if outcome is Outcome.ESCALATED:
+            return self is not Mode.ENFORCE
+        return outcome.passed or (outcome is Outcome.BLOCKED and self is Mode.OBSERVE)
+
+    @property
+    def laxity(self) -> int:
+        return list(Mode).index(self)
+
+
+class Direction(StrEnum):
+    """Which way a promise changes. The mildest comes first."""
+
+    TIGHTENED = "tightened"
+    ADDITIVE = "additive"
+    WIDENED = "widened"
+    LOOSENED = "loosened"
+    BREAKING = "breaking"
+    REMOVED = "removed"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Between what is in force and what is proposed. The policy gives it a consequence."""
+
+    rule: str
+    direction: Direction
+    before: str
+    after: str
+    column: str | None = None
+    location: Location | None = None
+
 
 class Status(StrEnum):
     PASS = "pass"
@@ -71,10 +115,20 @@ class Finding:
     samples: tuple[Sample, ...] = ()
     fix: str | None = None
     location: Location | None = None
+    escalates: bool = False
+    """Whether its failure needs a signature, where others need a correction."""
+    direction: Direction | None = None
+    before: str | None = None
+    after: str | None = None
+    rows_added: int | None = None
+    rows_removed: int | None = None
+    rows_changed: int | None = None
+    approved_by: str | None = None
+    """Who approved or waived its failure."""
 
     @property
     def refuses(self) -> bool:
-        return self.blocking and self.status is Status.FAIL
+        return self.blocking and self.status is Status.FAIL and not self.approved_by
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -84,6 +138,17 @@ class Finding:
 
 def violations(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.refuses]
+
+
+CRITICALITIES = ("low", "medium", "high", "critical")
+
+
+def criticality_rank(criticality: str | None) -> int:
+    """A word that is not on the scale counts as the highest."""
+    if criticality is None:
+        return -1
+    word = criticality.lower()
+    return CRITICALITIES.index(word if word in CRITICALITIES else "critical")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +176,23 @@ class Impact:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProposedChange:
+    """One asset's part in a change. A signature names these."""
+
+    asset: str
+    asset_id: str
+    starts_from: str
+    """Identifies the state in force. It is never the same again once that has moved."""
+    proposed: str
+    """A digest of the proposed code and promises."""
+    rests_on: str = ""
+    """A digest of the code upstream, which decides the values that the evidence showed."""
+    needs_signature: bool = False
+    summary: str = ""
+    diff: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Decision:
     trace_id: str
     decided_at: datetime
@@ -130,8 +212,19 @@ class Decision:
     risk: Risk
     rows_audited: int | None = None
     approved_by: str | None = None
+    mode: Mode = Mode.ENFORCE
+    build_seconds: float | None = None
+    undo: str | None = None
+    """Whether and how the change can be undone."""
     findings: tuple[Finding, ...] = ()
     impacts: tuple[Impact, ...] = ()
+    changes: tuple[ProposedChange, ...] = ()
+    """The asset's own first, then those that an approval would cover with it."""
+
+    @property
+    def lands(self) -> bool:
+        """Whether it passed, or its mode lets it through."""
+        return self.mode.lets_land(self.outcome)
 
     @property
     def exposures(self) -> list[Impact]:

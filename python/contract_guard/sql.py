@@ -149,7 +149,9 @@ def tables_read(query: str) -> set[TableName]:
     return {_name(table.parts) for table in _tables(query)}
 
 
-def redirect(query: str, rows_for: Callable[[TableName], str | None]) -> str:
+def redirect(
+    query: str, rows_for: Callable[[TableName], str | None], known_as: str | None = None
+) -> str:
     """The query with some tables swapped for other rows.
 
     The text is spliced, not regenerated, so that everything else runs exactly as written.
@@ -158,7 +160,7 @@ def redirect(query: str, rows_for: Callable[[TableName], str | None]) -> str:
     swapped = set()
     for table in _tables(query):
         if (rows := rows_for(_name(table.parts))) is not None:
-            alias = "" if table.alias else f" AS {render(identifier(table.name))}"
+            alias = "" if table.alias else f" AS {render(identifier(known_as or table.name))}"
             start, end = table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1
             edits.append((start, end, rows + alias))
             swapped.add(_name(table.parts)[-2:])

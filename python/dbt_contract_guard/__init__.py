@@ -1,11 +1,12 @@
 """What dbt discovers, and the one package that touches dbt's private API. Internal.
 
 dbt imports this for every project, so it does nothing until a macro asks for
-`modules.contract_guard`.
+`modules.contract_guard`, or the pipeline requires the guard.
 """
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from dbt.context import base
@@ -28,6 +29,10 @@ class ContractGuardPlugin(dbtPlugin):
         original = base.get_context_modules
         if not isinstance(original(), _Modules):
             base.get_context_modules = lambda: _Modules(original())
+        if os.environ.get("CONTRACT_GUARD_REQUIRED"):
+            from dbt_contract_guard import required
+
+            required.install()
 
 
 plugins = [ContractGuardPlugin]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -12,7 +13,9 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from contract_guard.engines.warehouse import Row
 from contract_guard.errors import WarehouseError
+from contract_guard.graph.recipe import Recipe
 from dbt_contract_guard.compiling import compile_node
+from dbt_contract_guard.rendering import Rendering
 
 _T = TypeVar("_T")
 
@@ -21,6 +24,7 @@ class AdapterWarehouse:
     def __init__(self, config: Any, manifest: Any = None) -> None:
         self._config = config
         self._manifest = manifest
+        self._began = time.time()
         self.adapter: Any = get_adapter(config)
 
     def read(self, sql: str) -> list[Row]:
@@ -51,13 +55,24 @@ class AdapterWarehouse:
         *,
         is_incremental: bool | None = None,
     ) -> str:
+        return self._read_only(
+            lambda: compile_node(
+                self._config, self._manifest, asset_id, stand_ins or {}, is_incremental
+            )
+        )
+
+    def render(
+        self, recipe: Recipe, asset_id: str, stand_ins: Mapping[str, str], *, is_incremental: bool
+    ) -> str:
+        rendering = Rendering(self._config, self._manifest, recipe, stand_ins, self._began)
+        return self._read_only(lambda: rendering.of(asset_id, is_incremental=is_incremental))
+
+    def _read_only(self, compiled: Callable[[], str]) -> str:
         # A macro may run statements as it compiles, and nobody asked for this model to be built.
         self.read("begin transaction read only")
         self.adapter.connections.get_thread_connection().transaction_open = True
         try:
-            return compile_node(
-                self._config, self._manifest, asset_id, stand_ins or {}, is_incremental
-            )
+            return compiled()
         except DbtRuntimeError as cause:
             raise WarehouseError(cause.msg) from cause
         finally:

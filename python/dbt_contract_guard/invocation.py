@@ -17,8 +17,8 @@ from contract_guard.graph.code import Settings
 from contract_guard.graph.project import PACKAGE, Project
 from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.ledger.store import Ledger
+from contract_guard.workflows.invocation import Invocation
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
-from contract_guard.workflows.run import Invocation
 
 
 def read_project(config: Any, manifest: Any) -> Project:

@@ -31,7 +31,7 @@ from contract_guard.graph.project import Project
 from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.store import Ledger
-from contract_guard.workflows.run import Invocation
+from contract_guard.workflows.invocation import Invocation
 from dbt_contract_guard import invocation
 from dbt_contract_guard.connection import AdapterWarehouse
 
@@ -186,9 +186,9 @@ class DbtProject:
                 ) from cause
 
     @contextlib.contextmanager
-    def connect(self) -> Iterator[tuple[Warehouse, Ledger]]:
-        """To read the ledger, without parsing the project."""
-        with self._adapter(None, read_only=True) as (config, warehouse):
+    def connect(self, *, read_only: bool = True) -> Iterator[tuple[Warehouse, Ledger]]:
+        """To use the ledger, without parsing the project."""
+        with self._adapter(None, read_only=read_only) as (config, warehouse):
             ledger = invocation.read_ledger(config)
             if _is_missing(config):
                 raise ledger.absent()

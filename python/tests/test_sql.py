@@ -1,8 +1,8 @@
 import pytest
 
 from contract_guard.contracts.types import parse_type
+from contract_guard.graph.hooks import may_change_rows
 from contract_guard.sql import redirect
-from contract_guard.workflows.hooks import may_change_rows
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, IntEnum
 from fractions import Fraction
 from typing import Any, Literal
 
+from contract_guard.contracts.times import Deadline
 from contract_guard.contracts.types import ColumnType
 from contract_guard.errors import Location
 
@@ -30,8 +31,28 @@ def label(path: FieldPath) -> str:
     return "".join(s.value if isinstance(s, Step) else f".{s}" for s in path).removeprefix(".")
 
 
+class OnViolation(IntEnum):
+    """The strictest is the greatest."""
+
+    WARN = 0
+    QUARANTINE = 1
+    BLOCK = 2
+
+    def __str__(self) -> str:
+        return self.name.lower()
+
+
 @dataclass(frozen=True, kw_only=True)
-class Field:
+class _Enforced:
+    on_violation: OnViolation = OnViolation.BLOCK
+
+    @property
+    def blocking(self) -> bool:
+        return self.on_violation is not OnViolation.WARN
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field(_Enforced):
     path: FieldPath
     name: str
     """The ODCS `name`, by which rules refer to the field. `path` holds the physical one."""
@@ -43,7 +64,6 @@ class Field:
     with_time_zone: bool | None = None
     time_zone: str = "UTC"
     classified: bool = False
-    blocking: bool = True
     children: tuple[Field, ...] = ()
 
     def walk(self) -> Iterator[Field]:
@@ -96,13 +116,12 @@ NONE_ALLOWED = Limit((("mustBe", (Decimal(0),)),))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule:
+class Rule(_Enforced):
     id: str
     """The stable id under which findings are recorded: mostly the ODCS keyword."""
     location: Location
     paths: tuple[FieldPath, ...] = ()
     limit: Limit = NONE_ALLOWED
-    blocking: bool = True
     name: str | None = None
 
     @property
@@ -201,10 +220,20 @@ class Unenforced(Rule):
 
     promise: str
     why: str
+    definition: str = ""
+    """What else tells it from another promise."""
+
+    @property
+    def deadline(self) -> Deadline | None:
+        is_one = self.definition == AVAILABLE_BY
+        return Deadline.parse([*self.promise.split(), ""][1]) if is_one else None
+
+
+AVAILABLE_BY = "timeOfAvailability"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contract:
+class Contract(_Enforced):
     id: str
     version: str
     name: str
@@ -216,7 +245,6 @@ class Contract:
     """The plain name of the asset, once the contract is bound to one."""
     owner: str | None = None
     allows_extra_columns: bool = False
-    blocking: bool = True
     fields: tuple[Field, ...] = ()
     rules: tuple[Rule, ...] = ()
 

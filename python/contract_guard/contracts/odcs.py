@@ -123,7 +123,7 @@ class _Reader:
             asset=physical_name or name,
             owner=_owner(self.root),
             allows_extra_columns=settings.allows_extra_columns,
-            blocking=settings.blocking,
+            on_violation=settings.on_violation,
             fields=fields,
             rules=tuple(rules),
         )
@@ -168,7 +168,7 @@ class _Reader:
             with_time_zone=zoned.flag() if (zoned := options.get("timezone")) else None,
             time_zone=read_time_zone(options),
             classified=(node.text_of("classification") or "").strip().lower() not in _UNCLASSIFIED,
-            blocking=settings.blocking,
+            on_violation=settings.on_violation,
             children=children,
         )
 
@@ -186,12 +186,17 @@ class _Reader:
             id="primaryKey",
             location=parts[0][2],
             paths=tuple(field.path for _, field, _ in parts),
-            blocking=any(field.blocking for _, field, _ in parts),
+            on_violation=max(field.on_violation for _, field, _ in parts),
         )
         return [
             distinct,
             *(
-                Present(id="required", location=where, paths=(field.path,), blocking=field.blocking)
+                Present(
+                    id="required",
+                    location=where,
+                    paths=(field.path,),
+                    on_violation=field.on_violation,
+                )
                 for _, field, where in parts
                 if not self.declarations[field.path][0].flag_of("required")
             ),
@@ -214,7 +219,12 @@ class _Reader:
 def _property_rules(node: Node, field: Field) -> Iterator[Rule]:
     def common(key: str) -> dict[str, Any]:
         where = node.need(key).location
-        return {"id": key, "location": where, "paths": (field.path,), "blocking": field.blocking}
+        return {
+            "id": key,
+            "location": where,
+            "paths": (field.path,),
+            "on_violation": field.on_violation,
+        }
 
     if node.flag_of("required"):
         yield Present(**common("required"))

@@ -2,43 +2,29 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from decimal import Decimal
 
 from contract_guard.contracts.model import (
+    AVAILABLE_BY,
     Contract,
     FieldPath,
     ForeignKey,
     Latency,
+    OnViolation,
     Rule,
     Unenforced,
 )
 from contract_guard.contracts.odcs_quality import Scope
 from contract_guard.contracts.odcs_settings import Settings
 from contract_guard.contracts.references import Reference, find_field
-from contract_guard.contracts.yaml_tree import Node
+from contract_guard.contracts.times import UNITS, to_duration
+from contract_guard.contracts.yaml_tree import Node, to_number
 from contract_guard.errors import closest, suggest
 from contract_guard.text import quoted
 
 _LATENCY = ("latency", "ly", "freshness")
-_SECONDS = {
-    spelling: seconds
-    for spellings, seconds in {
-        "s sec second seconds": 1,
-        "m min minute minutes": 60,
-        "h hr hrs hour hours": 3600,
-        "d day days": 86400,
-        "w wk week weeks": 7 * 86400,
-        "mo month months": 30 * 86400,
-        "y yr year years": 365 * 86400,
-    }.items()
-    for spelling in spellings.split()
-}
-_AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([a-z]*)")
-_ISO_DURATION = re.compile(r"p(?:(\d+)w)?(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?)?")
-_LONGEST_SECONDS = 1000 * _SECONDS["y"]
+_AVAILABILITY = ("timeofavailability", "td")
 
 
 def read_relationship(node: Node, scope: Scope, own_names: Sequence[str]) -> Rule:
@@ -63,7 +49,7 @@ def read_relationship(node: Node, scope: Scope, own_names: Sequence[str]) -> Rul
         paths=paths,
         references=targets,
         name=node.text_of("id"),
-        blocking=scope.settings.within(node).blocking,
+        on_violation=scope.settings.within(node).on_violation,
     )
 
 
@@ -87,8 +73,8 @@ def read_sla(
     element = node.get("element") or default_element
     for text in element.text().split(",") if element else [""]:
         for contract, names in _concerned(text.strip(), contracts):
-            blocking = Settings(blocking=contract.blocking).within(node).blocking
-            yield contract, _sla_rule(node, contract, names, within, blocking)
+            on_violation = Settings(contract.on_violation).within(node).on_violation
+            yield contract, _sla_rule(node, contract, names, within, on_violation)
 
 
 def _concerned(element: str, contracts: Sequence[Contract]) -> list[tuple[Contract, list[str]]]:
@@ -107,7 +93,11 @@ def own_names(*spellings: str | None) -> list[str]:
 
 
 def _sla_rule(
-    node: Node, contract: Contract, names: list[str], within: timedelta | None, blocking: bool
+    node: Node,
+    contract: Contract,
+    names: list[str],
+    within: timedelta | None,
+    on_violation: OnViolation,
 ) -> Rule:
     field = find_field(contract.fields, names)
     path = field.path if field else tuple(names) if not contract.fields and len(names) == 1 else ()
@@ -117,7 +107,7 @@ def _sla_rule(
             location=node.location,
             paths=(path,),
             within=within,
-            blocking=blocking,
+            on_violation=on_violation,
             name=node.text_of("id"),
         )
     why = "the guard checks only the latency SLA"
@@ -130,18 +120,21 @@ def _sla_rule(
     name = node.need("property").text()
     promise = " ".join(filter(None, [name, node.text_of("value"), node.text_of("unit")]))
     rule_id = "sla" if within is None else "latency"
-    return Unenforced(id=rule_id, location=node.location, name=name, promise=promise, why=why)
+    is_availability = name.lower() in _AVAILABILITY
+    return Unenforced(
+        id=rule_id,
+        location=node.location,
+        name=name,
+        promise=promise,
+        why="it is weighed only when a change slows the build" if is_availability else why,
+        definition=AVAILABLE_BY if is_availability else "",
+    )
 
 
 def _duration(node: Node) -> timedelta:
-    text = node.need("value").text().strip().lower()
-    seconds = Decimal(0)
-    if iso := _ISO_DURATION.fullmatch(text):
-        parts = zip(iso.groups(), "wdhms", strict=True)
-        seconds = sum((Decimal(n) * _SECONDS[unit] for n, unit in parts if n), seconds)
-    elif amount := _AMOUNT.fullmatch(text):
-        unit = Node(amount[2], node.file, node.line, "the unit") if amount[2] else node.need("unit")
-        seconds = Decimal(amount[1]) * _SECONDS[unit.choice(list(_SECONDS))]
-    if not 0 < seconds <= _LONGEST_SECONDS:
+    text = node.need("value").text().strip()
+    if to_number(text) is not None:
+        text += node.need("unit").choice(UNITS)
+    if (duration := to_duration(text)) is None:
         raise node.error(f"The latency is {quoted(text)}.", "Write `value: 4` and `unit: h`.")
-    return timedelta(seconds=float(seconds))
+    return duration

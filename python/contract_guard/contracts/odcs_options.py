@@ -85,7 +85,7 @@ def _option_rules(key: str, node: Node, options: Node, field: Field) -> Iterator
         "id": key,
         "location": node.location,
         "paths": (field.path,),
-        "blocking": field.blocking,
+        "on_violation": field.on_violation,
     }
     if key in _SIZES:
         size = node.number()

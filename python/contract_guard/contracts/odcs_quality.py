@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -80,7 +81,7 @@ def read_quality(node: Node, scope: Scope) -> Rule:
     common: dict[str, Any] = {
         "location": node.location,
         "paths": (scope.field.path,) if scope.field else (),
-        "blocking": scope.settings.within(node).blocking,
+        "on_violation": scope.settings.within(node).on_violation,
         "name": node.text_of("id") or node.text_of("name"),
     }
     kind = _kind(node)
@@ -92,7 +93,9 @@ def read_quality(node: Node, scope: Scope) -> Rule:
     if kind == "custom":
         why = f"the engine {quoted(node.need('engine').text())} is not run by the guard"
     promise = " ".join((node.text_of("description") or f"a {kind} rule").split())
-    return Unenforced(id=kind, promise=promise, why=why, **common)
+    given = node.get("implementation")
+    definition = json.dumps(given.plain(), sort_keys=True) if given else ""
+    return Unenforced(id=kind, promise=promise, why=why, definition=definition, **common)
 
 
 def _kind(node: Node) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from contract_guard.contracts.model import OnViolation
 from contract_guard.contracts.yaml_tree import Node
 from contract_guard.errors import closest
 from contract_guard.text import quoted
@@ -14,17 +15,17 @@ _MILD_SEVERITIES = ("info", "information", "warn", "warning")
 
 @dataclass(frozen=True)
 class Settings:
-    blocking: bool = True
+    on_violation: OnViolation = OnViolation.BLOCK
     allows_extra_columns: bool = False
 
     def within(self, node: Node) -> Settings:
         """These settings as a contract, object, property or rule overrides them."""
         settings = self
         if (node.text_of("severity") or "").strip().lower() in _MILD_SEVERITIES:
-            settings = replace(settings, blocking=False)
+            settings = replace(settings, on_violation=OnViolation.WARN)
         own = _own_settings(node)
         if "onViolation" in own:
-            settings = replace(settings, blocking=own["onViolation"] != "warn")
+            settings = replace(settings, on_violation=OnViolation[own["onViolation"].upper()])
         if "extraColumns" in own:
             settings = replace(settings, allows_extra_columns=own["extraColumns"] == "allow")
         return settings

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 from sqlglot import TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 
 from contract_guard.contracts.types import Shape, parse_type
 from contract_guard.engines.warehouse import Reader
+from contract_guard.errors import WarehouseError
 from contract_guard.sql import (
     TableName,
     aliased,
@@ -55,9 +57,13 @@ def csv_rows(path: str, delimiter: str | None, types: Mapping[str, str] | None =
     )
 
 
+def name_of(*parts: str) -> str:
+    return ".".join(render(identifier(part)) for part in parts)
+
+
 def temporary(name: str) -> str:
     """As dbt spells it."""
-    return ".".join(render(identifier(part)) for part in (*TEMPORARY_SCHEMA, name))
+    return name_of(*TEMPORARY_SCHEMA, name)
 
 
 def temporary_view(read: Reader, name: str, rows: str) -> Shape:
@@ -111,6 +117,18 @@ def view_query(statement: str) -> str:
     if names.start < start.start:
         return f"select * from {as_rows(query)} as renamed {statement[names.start : start.start]}"
     return query
+
+
+@contextmanager
+def transaction(read: Reader) -> Iterator[None]:
+    read("begin")
+    try:
+        yield
+    except BaseException:
+        with suppress(WarehouseError):
+            read("rollback")
+        raise
+    read("commit")
 
 
 def transaction_id(read: Reader) -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
+from contract_guard.graph.recipe import Recipe
+
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
 Reader = Callable[[str], list[Row]]
@@ -35,4 +37,12 @@ class Warehouse(Protocol):
         """The query that the working tree proposes for an asset. Call it outside a transaction.
 
         `stand_ins` names a temporary view for each parent that is to be read from one.
+        """
+
+    def render(
+        self, recipe: Recipe, asset_id: str, stand_ins: Mapping[str, str], *, is_incremental: bool
+    ) -> str:
+        """As `compile`, for a model of the recipe, and on whole inputs whatever the run's flags.
+
+        Each ephemeral parent needs a stand-in. The model's own stands for `this`.
         """

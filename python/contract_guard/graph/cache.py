@@ -6,7 +6,6 @@ A build never reads it: the writer could edit it.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from contract_guard import __version__
+from contract_guard.digests import digest
 from contract_guard.graph.lineage import Lineage, Tables, analyse
 from contract_guard.graph.scopes import Value
 from contract_guard.sql import UnreadableSqlError
@@ -22,10 +22,6 @@ from contract_guard.sql import UnreadableSqlError
 _T = TypeVar("_T")
 _SQLGLOT = metadata.version("sqlglot")
 _MOST_ENTRIES = 30_000
-
-
-def digest(value: object) -> str:
-    return hashlib.blake2b(json.dumps(value, default=str).encode(), digest_size=16).hexdigest()
 
 
 def cache_file(*key: object) -> Path:

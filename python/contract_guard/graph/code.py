@@ -5,16 +5,19 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from contract_guard.graph import normal_form
+from contract_guard.digests import digest
+from contract_guard.graph import hooks, normal_form
 from contract_guard.graph.normal_form import NormalForm
 from contract_guard.graph.project import PACKAGE, Asset, Project
 
 Code = Mapping[str, str]
 """Digests by part, such as `SQL`, `macro cents` or `var region`. No value is kept."""
 
+HOOKS = "hooks"
 _CONFIG_WITHOUT_EFFECT_ON_ROWS = frozenset(
     [
         "access",
@@ -43,6 +46,7 @@ _CONFIG_WITHOUT_EFFECT_ON_ROWS = frozenset(
 )
 _DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 _COMPACT_DATE = r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_SECRET_NAME = re.compile("secret|token|passw|key|credential|salt|auth", re.IGNORECASE)
 _READS_THE_CLOCK = re.compile(r"run_started_at|modules\.datetime|var\s*\(")
 
 
@@ -60,19 +64,32 @@ def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
     inlined = [parent for parent in inputs if parent.materialized == "ephemeral"]
     forms = {"content" if asset.kind == "seed" else "SQL": _own_form(asset)}
     forms |= {f"ephemeral {model.name}": _own_form(model) for model in inlined}
-    forms |= _macro_forms(project, [asset, *inlined])
-    hooks = [h["sql"] for key in ("pre-hook", "post-hook") for h in asset.config.get(key) or ()]
-    forms |= {f"hook {n}": normal_form.of_template(hook) for n, hook in enumerate(hooks, start=1)}
-    if header := asset.config.get("sql_header"):
-        forms["sql_header"] = normal_form.of_template(_without_run_dates(asset, header))
+    forms |= _macro_forms(project, macros_used(project, [asset, *inlined]))
     parts: dict[str, object] = {name: form.text for name, form in forms.items()}
+    variables = settings.variables.get(asset.package, {})
+    if around := _around_the_query(project, asset):
+        parts[HOOKS] = [form.text for form in around]
+        parts |= {f"{HOOKS} {n}": value for n, value in _values_read(around, variables, settings)}
     parts["config"] = _config(asset)
     if any(re.search(r"\bmeta(_get|_require)?\b", form.text) for form in forms.values()):
         parts["meta"] = asset.meta
     parts["inputs"] = sorted(parent.id for parent in inputs)
     parts |= {f"source {s.name}": _place(s, asset) for s in inputs if s.kind == "source"}
-    parts |= _values_read(forms.values(), settings.variables.get(asset.package, {}), settings)
-    return {name: _digest(part) for name, part in parts.items()}
+    parts |= _values_read(forms.values(), variables, settings)
+    return {name: digest(part) for name, part in parts.items()}
+
+
+def without_parameters(code: Code, names: Collection[str]) -> Code:
+    """Without the vars and environment variables that the policy calls run parameters."""
+    ignored = {f"{kind} {name}" for kind in ("var", "env") for name in names}
+    return {part: d for part, d in code.items() if part.removeprefix(f"{HOOKS} ") not in ignored}
+
+
+def values_now(earlier: Code, asset: Asset, settings: Settings) -> Code:
+    """The code of a model that is gone, with the values that its templates would read today."""
+    known = {f"var {n}": v for n, v in settings.variables.get(asset.package, {}).items()}
+    known |= {f"env {name}": value for name, value in settings.environment.items()}
+    return {part: digest(known[part]) for part in earlier if part in known}
 
 
 def differing_parts(before: Code, after: Code) -> tuple[str, ...]:
@@ -92,28 +109,64 @@ def _own_form(asset: Asset) -> NormalForm:
     return normal_form.of_python(source) if asset.is_python else normal_form.of_template(source)
 
 
-def _macro_forms(project: Project, users: Iterable[Asset]) -> dict[str, NormalForm]:
-    forms: dict[str, NormalForm] = {}
-    waiting = [name for user in users for name in user.node["depends_on"].get("macros", ())]
+def macros_used(project: Project, users: Iterable[Asset]) -> list[str]:
+    named = (name for user in users for name in user.node["depends_on"].get("macros", ()))
+    return _with_their_macros(project, named)
+
+
+def _with_their_macros(project: Project, macro_ids: Iterable[str]) -> list[str]:
+    found: set[str] = set()
+    waiting = list(macro_ids)
     while waiting:
         macro_id = waiting.pop()
-        name = f"macro {macro_id.removeprefix('macro.')}"
         is_guards = macro_id.startswith(f"macro.{PACKAGE}.")
-        if name not in forms and macro_id in project.macros and not is_guards:
-            forms[name] = normal_form.of_template(project.macros[macro_id]["macro_sql"])
+        if macro_id not in found and macro_id in project.macros and not is_guards:
+            found.add(macro_id)
             waiting += project.macros[macro_id]["depends_on"]["macros"]
-    return forms
+    return sorted(found)
 
 
-def _config(asset: Asset) -> str:
+def _macro_forms(project: Project, macro_ids: Iterable[str]) -> dict[str, NormalForm]:
+    return {
+        f"macro {name.removeprefix('macro.')}": normal_form.of_template(
+            project.macros[name]["macro_sql"]
+        )
+        for name in macro_ids
+    }
+
+
+def _around_the_query(project: Project, asset: Asset) -> list[NormalForm]:
+    """The hooks and header that could alter rows, and the macros that they call."""
+    texts = [
+        f"{key} {hook['sql']}"
+        for key in ("pre-hook", "post-hook")
+        for hook in asset.config.get(key) or ()
+        if hooks.may_alter_results(hook)
+    ]
+    if header := asset.config.get("sql_header"):
+        texts.append(_without_run_dates(asset, header))
+    if not texts:
+        return []
+    words = set(re.findall(r"\w+", " ".join(texts)))
+    called = (name for name in macros_used(project, [asset]) if name.rpartition(".")[2] in words)
+    macros = _macro_forms(project, _with_their_macros(project, called))
+    return [*map(normal_form.of_template, texts), *macros.values()]
+
+
+def config_with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
+    """What can alter rows, hooks aside."""
     ignored = _CONFIG_WITHOUT_EFFECT_ON_ROWS | {"pre-hook", "post-hook", "sql_header"}
-    config = {
+    return {
         key: value
-        for key, value in asset.config.items()
+        for key, value in config.items()
         # A newer dbt adds keys with empty defaults, and a microbatch its private ones.
         if key not in ignored and not key.startswith("__") and not _is_empty(value)
     }
-    return _without_run_dates(asset, json.dumps(config, sort_keys=True, default=str))
+
+
+def _config(asset: Asset) -> str:
+    text = json.dumps(config_with_effect(asset.config), sort_keys=True, default=str)
+    return _without_run_dates(asset, text)
 
 
 def _without_run_dates(asset: Asset, text: str) -> str:
@@ -147,20 +200,22 @@ def _values_read(
             (f"env {name}", settings.environment.get(name or "")) for name in form.environment
         ]
         for part, value in found:
-            if part not in seen and value is not None and not _is_date(value):
+            if part not in seen and value is not None and not is_date(value):
                 seen.add(part)
                 yield part, value
                 if isinstance(value, str):
                     waiting.append(normal_form.of_template(value))
 
 
-def _is_date(value: object) -> bool:
+def is_date(value: object) -> bool:
     return re.fullmatch(rf"'?({_DATE}|{_COMPACT_DATE})'?", str(value)) is not None
+
+
+def is_secret(part: str, value: object) -> bool:
+    """Whether the value of a `var` or `env` part must stay out of the ledger."""
+    is_long_setting = part.startswith("env ") and len(str(value)) >= 12
+    return is_long_setting or (len(str(value)) >= 4 and bool(_SECRET_NAME.search(part)))
 
 
 def environment_read(code: Code) -> list[str]:
     return [part.removeprefix("env ") for part in code if part.startswith("env ")]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str, sort_keys=True).encode()).hexdigest()[:24]

@@ -108,7 +108,6 @@ class ContextGraph:
         distance: int,
     ) -> Impact:
         promise = self.promise(asset.id)
-        criticality = declarations.guard_settings(asset).get("criticality")
         return Impact(
             name=asset.name,
             unique_id=asset.id,
@@ -120,7 +119,7 @@ class ContextGraph:
             distance=distance,
             owner=(promise.owner if promise else None) or asset.owner,
             sla=declarations.sla_of(asset) or (promise.sla if promise else None),
-            criticality=None if criticality is None else str(criticality),
+            criticality=declarations.criticality_of(asset),
         )
 
 

@@ -6,17 +6,20 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from contract_guard.contracts.times import Deadline
 from contract_guard.errors import Location, error, suggest
 from contract_guard.graph.project import Asset
 from contract_guard.sql import DIALECT
 from contract_guard.text import quoted
 
 _SETTINGS = ("criticality", "sla", "expected_types")
+_DEADLINE_KEYS = ("deadline", "available_by")
 _TYPE_KEYS = ("expected_types", "types", "column_types")
 
 
@@ -61,6 +64,28 @@ def sla_of(consumer: Asset) -> str | None:
     if isinstance(sla, Mapping):
         return ", ".join(f"{key} {value}" for key, value in sla.items())
     return None if sla is None else str(sla)
+
+
+def criticality_of(consumer: Asset) -> str | None:
+    given = guard_settings(consumer).get("criticality")
+    return None if given is None else str(given)
+
+
+def deadline_of(exposure: Asset) -> Deadline | None:
+    sla = guard_settings(exposure).get("sla")
+    if not isinstance(sla, Mapping):
+        words = re.search(r"\bby (\d\d?:\d\d)\b", str(sla))
+        return Deadline.parse(words[1] if words else str(sla))
+    if (given := next((sla[key] for key in _DEADLINE_KEYS if key in sla), None)) is None:
+        return None
+    try:
+        zone = ZoneInfo(str(sla.get("time_zone") or sla.get("timezone") or "UTC"))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise _malformed(exposure, "the time_zone is unknown", "Write Europe/Berlin.") from None
+    if (deadline := Deadline.parse(str(given), zone)) is None:
+        cure = "Write a time of day in quotes, such as '16:00', or a duration, such as 30 min."
+        raise _malformed(exposure, f"the SLA's deadline is {quoted(str(given))}", cure)
+    return deadline
 
 
 def _exposure_needs(exposure: Asset) -> list[Need]:

@@ -101,13 +101,13 @@ class Project:
         self.manifest = manifest
         groups = {group["name"]: group for group in (manifest.get("groups") or {}).values()}
         self.assets = {
-            node["unique_id"]: _asset(node, groups)
+            node["unique_id"]: asset_of(node, groups)
             for section in SECTIONS
             for node in (manifest.get(section) or {}).values()
             if node["resource_type"] in _KINDS
         }
         self.disabled = [
-            _asset(node, groups)
+            asset_of(node, groups)
             for nodes in (manifest.get("disabled") or {}).values()
             for node in nodes
             if node["resource_type"] in TABLE_KINDS
@@ -176,14 +176,15 @@ class Project:
 
     def with_parents(self, further: Mapping[str, Sequence[str]]) -> Project:
         """A copy in which some assets also depend on what they read when they last landed."""
-        wider = copy.copy(self)
-        vars(wider).pop("children", None)
-        wider.assets = self.assets | {
-            asset_id: replace(asset, parents=(*asset.parents, *parents))
-            for asset_id, parents in further.items()
-            for asset in [self.assets[asset_id]]
-        }
-        return wider
+        own = ((self.assets[asset_id], parents) for asset_id, parents in further.items())
+        return self.with_assets([replace(a, parents=(*a.parents, *parents)) for a, parents in own])
+
+    def with_assets(self, others: Sequence[Asset]) -> Project:
+        """A copy in which these are added, or take the place of those with their ids."""
+        other = copy.copy(self)
+        vars(other).pop("children", None)
+        other.assets = self.assets | {asset.id: asset for asset in others}
+        return other
 
     def inputs(self, asset: Asset, through: tuple[str, ...] = ("ephemeral",)) -> Iterator[Asset]:
         """The asset's parents, and those of parents with one of these materializations."""
@@ -196,7 +197,7 @@ class Project:
                 waiting += parent.parents if parent.materialized in through else ()
 
 
-def _asset(node: Mapping[str, Any], groups: Mapping[str, Any]) -> Asset:
+def asset_of(node: Mapping[str, Any], groups: Mapping[str, Any]) -> Asset:
     config = node.get("config") or {}
     group = groups.get(node.get("group") or config.get("group") or "", {})
     return Asset(

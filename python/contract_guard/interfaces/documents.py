@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from contract_guard.decisions import Decision, Outcome
@@ -16,6 +17,7 @@ def decision_document(decision: Decision) -> dict[str, Any]:
     return trace_record(decision) | {
         "findings": [finding_record(finding) for finding in decision.findings],
         "impacts": [impact_record(impact) for impact in decision.impacts],
+        "changes": [asdict(change) for change in decision.changes],
     }
 
 
@@ -45,7 +47,7 @@ def run_document(
         "invocation_id": invocation_id,
         "complete": is_complete,
         "outcome": outcome if is_complete or not outcome.passed else None,
-        "passed": is_complete and outcome.passed,
+        "passed": is_complete and not problems and all(d.lands for d in decisions),
         "problems": [problem_document(problem) for problem in problems],
         "decisions": [decision_document(decision) for decision in in_order(decisions)],
     }

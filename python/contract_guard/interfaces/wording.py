@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, Status, violations
-from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN, ESCAPED, RESTORED, tally
+from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.policy.reasons import ESCAPED, RESTORED, let_through, reason_for, tally
 from contract_guard.text import counted, listed, printable
 
 _MOST_CONSUMERS = 5
@@ -16,24 +17,42 @@ def refusal(decision: Decision) -> str:
     broken = violations(decision.findings)
     verb = "stopped" if decision.outcome is Outcome.ERROR else decision.outcome
     cause = tally(broken) if broken else decision.reason
-    aftermath = next((text for text in (RESTORED, ESCAPED) if decision.reason.endswith(text)), None)
+    endings = (RESTORED, ESCAPED, let_through(decision.mode))
+    aftermath = next((text for text in endings if decision.reason.endswith(text)), None)
     state = f" {aftermath or 'Nothing was written.'}" if broken else ""
-    lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}"]
-    return _joined([*lines, *_violations(decision), "", *remarks(decision), *_context(decision)])
+    lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}", *_violations(decision), ""]
+    # What the reason says of signatures on record comes after its findings.
+    notes = decision.reason.removeprefix(reason_for(decision.findings)).removesuffix(
+        aftermath or ""
+    )
+    lines += [notes.strip()] * bool(broken and notes.strip())
+    return _joined([*lines, *remarks(decision), *_context(decision)])
 
 
 def explanation(decision: Decision) -> str:
     lines = [
         f"{decision.asset}: {decision.outcome} (risk {decision.risk})",
-        f"Decided: {decision.decided_at:%Y-%m-%d %H:%M:%S} UTC, for {decision.actor}",
+        f"Decided: {decision.decided_at:%Y-%m-%d %H:%M:%S} UTC, "
+        f"on a {decision.action} for {decision.actor}",
         f"Proposed: {decision.proposed_change}",
         f"Reason: {decision.reason}",
     ]
+    lines += [f"Signed by: {decision.approved_by}"] * bool(decision.approved_by)
     lines += _violations(decision)
-    passed = [_title(f, decision.asset) for f in decision.findings if f.status is Status.PASS]
+    passed = [f for f in decision.findings if f.status is Status.PASS]
     lines += ["", *remarks(decision)]
-    lines += [f"Passed: {listed(passed, 200, '; ')}"] if passed else []
+    lines += [f"Noted: {_title(f, decision.asset)}: {_fact(f)}" for f in passed if f.escalates]
+    titles = [_title(finding, decision.asset) for finding in passed if not finding.escalates]
+    lines += [f"Passed: {listed(titles, 200, '; ')}"] if titles else []
+    for change in (change for change in decision.changes if change.diff):
+        lines += ["", *change.diff.expandtabs().splitlines(), ""]
     return _joined([*lines, *_context(decision)])
+
+
+def _fact(finding: Finding) -> str:
+    if finding.direction:
+        return f"{finding.direction}, from {finding.before} to {finding.after}"
+    return f"expected {finding.expected}, observed {finding.observed}"
 
 
 def remarks(decision: Decision) -> Iterator[str]:
@@ -43,6 +62,9 @@ def remarks(decision: Decision) -> Iterator[str]:
         title = _title(finding, decision.asset)
         if finding.status is Status.NOT_EVALUATED:
             unevaluated.setdefault(finding.observed, []).append(title)
+        elif finding.approved_by:
+            verb = "Approved" if finding.escalates else "Waived"
+            yield printable(f"{verb} by {finding.approved_by}: {title}: {_fact(finding)}")
         elif finding.status is Status.FAIL and not finding.blocking:
             yield printable(
                 f"Warning: {title} at {finding.location}: "
@@ -86,9 +108,10 @@ def _violations(decision: Decision) -> Iterator[str]:
 
 def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
     yield ""
-    yield f"{number}. {_title(finding, asset)} at {finding.location}"
-    yield f"   expected: {finding.expected}"
-    yield f"   observed: {finding.observed}"
+    yield f"{number}. {_title(finding, asset)}" + f" at {finding.location}" * bool(finding.location)
+    labels = ("in force", "proposed") if finding.direction else ("expected", "observed")
+    yield f"   {labels[0]}: {finding.expected}"
+    yield f"   {labels[1]}: {finding.observed}"
     if finding.fix:
         yield f"   fix:      {finding.fix}"
 
@@ -108,6 +131,10 @@ def _context(decision: Decision) -> Iterator[str]:
         sla = f", SLA {exposure.sla}" if exposure.sla else ""
         owner = exposure.owner or "nobody"
         yield f"Exposure: {exposure.name}, owned by {owner}: {exposure.status.spoken}{sla}"
+    if others := [f"{change.asset} ({change.summary})" for change in decision.changes[1:]]:
+        yield f"An approval also covers: {listed(others, 500, '; ')}"
+    if decision.undo:
+        yield f"Undo: {decision.undo}"
     if decision.next_step:
         yield f"Next step: {decision.next_step}"
     yield f"Trace: {decision.trace_id}"

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from contract_guard.digests import digest
 from contract_guard.engines import duckdb
 from contract_guard.errors import WarehouseError
 from contract_guard.graph import cache
@@ -114,4 +115,4 @@ def _stamp(known: dict[str, Any]) -> str:
         for path in (Path(top), *below):
             status = path.stat() if path.is_file() else None
             files.append(status and (str(path), status.st_mtime_ns, status.st_size))
-    return cache.digest([files, [os.environ.get(name) for name in known.get("environment", ())]])
+    return digest([files, [os.environ.get(name) for name in known.get("environment", ())]])

@@ -1,13 +1,53 @@
-"""An asset as it last landed."""
+"""What is in force for an asset, an exposure or the policy."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 
 from contract_guard.contracts.types import Shape, parse_type
+from contract_guard.digests import canonical, digest
+from contract_guard.graph.code import Code, without_parameters
 from contract_guard.ledger.tables import Record
+
+POLICY = "policy"
+"""Its id among the assets'."""
+ABSENT = "absent"
+"""The digest of what is not there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    """All that an approval pins, as digests and names."""
+
+    name: str
+    owner: str | None = None
+    folder: str | None = None
+    stored_as: tuple[str, ...] = ()
+    """Its database, which is empty if it is the ledger's, its schema and its table."""
+    deprecated_at: str | None = None
+    code: Code = field(default_factory=dict)
+    contract: str | None = None
+    terms: str | None = None
+    """Its dbt tests if it has a contract, an exposure's declarations, or the policy."""
+
+    def digest(self, run_parameters: Collection[str]) -> str:
+        return digest(vars(self) | {"code": without_parameters(self.code, run_parameters)})
+
+    @property
+    def place(self) -> tuple[str, ...]:
+        return tuple(part.lower() for part in self.stored_as)
+
+
+@dataclass(frozen=True)
+class Owed:
+    """A consumer's change on the strength of which an asset landed."""
+
+    starts_from: str
+    proposed: str
+    """The digest of its code."""
+    is_validated: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,31 +57,50 @@ class Accepted:
     asset_id: str
     revision: int = field(compare=False)
     trace_id: str = field(compare=False)
-    known_as: str
+    since: str
+    """The trace that last moved its definition or spent an approval."""
+    definition: Definition
+    is_retired: bool = False
+    known_as: str = ""
     """The name by which its contract, if any, referred to it."""
-    stored_as: str
-    """Its schema and table."""
-    code: Mapping[str, str]
-    contract_digest: str | None
-    is_partial: bool
+    promises: str | None = None
+    """The key of the text with its contract and terms."""
+    recipe: str | None = None
+    """The key of the text with its code."""
+    is_partial: bool = False
     """Whether it was built by --empty, --sample or clone, and so holds nothing to protect."""
+    was_ever_whole: bool = True
     shape: Shape | None = None
     inputs: tuple[str, ...] = ()
     queries: Mapping[str, str] = field(default_factory=dict)
     """Its compiled SQL, by the branch of `is_incremental()` that ran."""
+    counts_on: Mapping[str, Owed] = field(default_factory=dict)
+    may_break: Mapping[str, str] = field(default_factory=dict)
+    """Who approved that it breaks each of these consumers."""
+    texts: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """To be stored beside it, by key. They are read back only when something has changed."""
+
+    def succeeded_by(self, state: Accepted, trace_id: str) -> Accepted:
+        return replace(state, revision=self.revision + 1, trace_id=trace_id, since=trace_id)
 
     def to_row(self) -> Record:
-        shape = self.shape and [(name, kind.text) for name, kind in self.shape]
-        parts = {"code": self.code, "shape": shape, "inputs": self.inputs, "queries": self.queries}
-        return vars(self) | {name: json.dumps(part) for name, part in parts.items()}
+        state = vars(self) | {
+            "definition": vars(self.definition),
+            "shape": self.shape and [(name, kind.text) for name, kind in self.shape],
+            "counts_on": {name: asdict(owed) for name, owed in self.counts_on.items()},
+        }
+        del state["texts"]
+        row = {name: state.pop(name) for name in ("asset_id", "revision", "trace_id")}
+        return row | {"state": canonical(state)}
 
     @classmethod
     def from_row(cls, row: Record) -> Accepted:
-        shape = json.loads(row["shape"])
+        state = json.loads(row.pop("state"))
+        definition, shape = state["definition"], state["shape"]
         parts = {
-            "code": json.loads(row["code"]),
+            "definition": Definition(**definition | {"stored_as": tuple(definition["stored_as"])}),
             "shape": shape and tuple((name, parse_type(kind)) for name, kind in shape),
-            "inputs": tuple(json.loads(row["inputs"])),
-            "queries": json.loads(row["queries"]),
+            "inputs": tuple(state["inputs"]),
+            "counts_on": {name: Owed(**owed) for name, owed in state["counts_on"].items()},
         }
-        return cls(**row | parts)
+        return cls(**row | state | parts)

@@ -10,10 +10,13 @@ from typing import Any
 
 from contract_guard.decisions import (
     Decision,
+    Direction,
     Finding,
     Impact,
     ImpactStatus,
+    Mode,
     Outcome,
+    ProposedChange,
     Risk,
     Sample,
     Status,
@@ -26,6 +29,12 @@ FINDINGS = "decision_findings"
 IMPACTS = "decision_impacts"
 IDENTITY = "contract_guard_ledger"
 STATE = "contract_guard_state"
+TEXTS = "contract_guard_texts"
+CHANGES = "contract_guard_changes"
+SIGNATURES = "contract_guard_signatures"
+KEPT = "contract_guard_kept"
+OUTBOX = "contract_guard_outbox"
+DELIVERIES = "contract_guard_deliveries"
 PATH_SEPARATOR = " -> "
 
 Record = dict[str, Any]
@@ -39,17 +48,23 @@ COLUMNS = {
     TRACES: _columns(
         "trace_id decided_at invocation_id actor action asset asset_id contract_id "
         "contract_version owner proposed_change reason next_step outcome passed enforced risk "
-        "rows_audited impacted_models impacted_exposures approved_by",
+        "rows_audited impacted_models impacted_exposures approved_by mode build_seconds undo",
         decided_at="TIMESTAMP",
         passed="BOOLEAN",
         enforced="BOOLEAN",
         rows_audited="BIGINT",
+        build_seconds="DOUBLE",
         impacted_models="INTEGER",
         impacted_exposures="INTEGER",
     ),
     FINDINGS: _columns(
         "trace_id finding_number asset rule rule_name column_name status severity expected "
-        "observed failing_rows samples fix contract_file contract_line",
+        "observed failing_rows samples fix contract_file contract_line escalates direction "
+        "value_before value_after rows_added rows_removed rows_changed approved_by",
+        escalates="BOOLEAN",
+        rows_added="BIGINT",
+        rows_removed="BIGINT",
+        rows_changed="BIGINT",
         finding_number="INTEGER",
         failing_rows="BIGINT",
         contract_line="INTEGER",
@@ -64,13 +79,27 @@ COLUMNS = {
         format_version="INTEGER",
         created_at="TIMESTAMP",
     ),
-    STATE: _columns(
-        "asset_id revision trace_id known_as stored_as code contract_digest is_partial shape "
-        "inputs queries",
+    STATE: _columns("asset_id revision trace_id state", revision="INTEGER"),
+    TEXTS: _columns("digest text"),
+    CHANGES: _columns(
+        "trace_id position asset asset_id starts_from proposed rests_on needs_signature "
+        "summary diff",
+        position="INTEGER",
+        needs_signature="BOOLEAN",
+    ),
+    SIGNATURES: _columns("trace_id request_id statement signature"),
+    KEPT: _columns(
+        "trace_id request_id asset_id revision is_approved stored_as copy view_query expires_at",
+        is_approved="BOOLEAN",
         revision="INTEGER",
-        is_partial="BOOLEAN",
+        expires_at="TIMESTAMP",
+    ),
+    OUTBOX: _columns("notice_id trace_id created_at webhook notice", created_at="TIMESTAMP"),
+    DELIVERIES: _columns(
+        "notice_id attempted_at delivered detail", attempted_at="TIMESTAMP", delivered="BOOLEAN"
     ),
 }
+_AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by")
 _DERIVED = ("passed", "impacted_models", "impacted_exposures")
 
 
@@ -110,6 +139,10 @@ def finding_record(finding: Finding) -> Record:
         "fix": finding.fix,
         "contract_file": finding.location.file if finding.location else None,
         "contract_line": finding.location.line if finding.location else None,
+        "direction": finding.direction,
+        "value_before": finding.before,
+        "value_after": finding.after,
+        **{name: getattr(finding, name) for name in _AS_NAMED},
     }
 
 
@@ -136,7 +169,13 @@ def to_rows(decision: Decision) -> dict[str, list[Record]]:
         for number, record in enumerate(map(finding_record, decision.findings), start=1)
     ]
     impacts = [key | {"asset": decision.asset} | impact_record(i) for i in decision.impacts]
-    return {TRACES: [trace_record(decision)], FINDINGS: findings, IMPACTS: impacts}
+    changes = [key | {"position": n} | asdict(c) for n, c in enumerate(decision.changes)]
+    return {
+        TRACES: [trace_record(decision)],
+        FINDINGS: findings,
+        IMPACTS: impacts,
+        CHANGES: changes,
+    }
 
 
 def _encoded(samples: list[Record]) -> str | None:
@@ -144,16 +183,25 @@ def _encoded(samples: list[Record]) -> str | None:
 
 
 def from_rows(
-    trace: Mapping[str, Any], findings: Sequence[Record], impacts: Sequence[Record]
+    trace: Mapping[str, Any],
+    findings: Sequence[Record],
+    impacts: Sequence[Record],
+    changes: Sequence[Record],
 ) -> Decision:
     fields = {name: value for name, value in trace.items() if name not in _DERIVED} | {
         "decided_at": trace["decided_at"].replace(tzinfo=UTC),
         "outcome": Outcome(trace["outcome"]),
         "risk": Risk(trace["risk"]),
+        "mode": Mode(trace["mode"]),
+        "changes": tuple(map(change_from_row, changes)),
     }
     return Decision(
         **fields, findings=tuple(map(_finding, findings)), impacts=tuple(map(_impact, impacts))
     )
+
+
+def change_from_row(row: Record) -> ProposedChange:
+    return ProposedChange(**{k: v for k, v in row.items() if k not in ("trace_id", "position")})
 
 
 def _finding(row: Record) -> Finding:
@@ -170,6 +218,10 @@ def _finding(row: Record) -> Finding:
         samples=tuple(Sample(**sample) for sample in json.loads(row["samples"] or "[]")),
         fix=row["fix"],
         location=row["contract_file"] and Location(row["contract_file"], row["contract_line"]),
+        direction=row["direction"] and Direction(row["direction"]),
+        before=row["value_before"],
+        after=row["value_after"],
+        **{name: row[name] for name in _AS_NAMED},
     )
 
 

@@ -1,104 +1,151 @@
-"""From the facts of a build to its outcome, risk and reason."""
+"""From the facts of a change to what it needs: the policy as a pure function."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
 
-from contract_guard.decisions import Finding, Outcome, Risk, Status, violations
+from contract_guard.contracts.changes import VALUES_REMOVED
+from contract_guard.decisions import (
+    Difference,
+    Direction,
+    Finding,
+    Impact,
+    ImpactStatus,
+    Outcome,
+    Risk,
+    Status,
+    criticality_rank,
+    violations,
+)
+from contract_guard.errors import Location
+from contract_guard.policy.files import FILE
+from contract_guard.policy.model import Limits, Policy
 from contract_guard.text import counted, listed
 
 CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN = "consumer", "consumerColumn", "consumerUnknown"
-_ESCALATING = (CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN)
-RESTORED = "The build had landed, and its audited rows were put back."
-ESCAPED = "This came after a commit, so the live relation may show it."
+OF_CONSUMERS = (CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN)
+RETIRED = "asset.retired"
+_RISKS = {
+    Direction.TIGHTENED: Risk.LOW,
+    Direction.ADDITIVE: Risk.MEDIUM,
+    Direction.WIDENED: Risk.MEDIUM,
+}
+# Readers that filter on a value lose as much from its removal as others do from a new one.
+_RISKS_BY_RULE = {VALUES_REMOVED: Risk.HIGH, RETIRED: Risk.LOW}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Change:
-    """How a proposal differs from what last landed."""
+class Facts:
+    asset: str
+    actor: str
+    now: datetime
+    differences: Sequence[Difference] = ()
+    """In what it promises."""
+    is_edited: bool = False
+    """Whether its code has changed."""
+    reaches_a_promise: bool = False
+    """Whether its changed code or columns reach a contract or an exposure."""
+    findings: Sequence[Finding] = ()
+    """What the proof and the validation showed."""
+    impacts: Sequence[Impact] = ()
+    contracted: Collection[str] = ()
+    """The ids of the assets with a contract."""
 
-    is_new: bool = False
-    code: tuple[str, ...] = ()
-    """The parts of its code that differ."""
-    columns_changed: bool = False
-    contract_added: bool = False
-    contract_changed: bool = False
-    contract_removed: bool = False
 
-    @property
-    def is_data_only(self) -> bool:
-        return self == Change()
+@dataclass(frozen=True)
+class Ruling:
+    risk: Risk
+    findings: Sequence[Finding]
+    """Those that fail are the grounds for escalating."""
 
-    def __str__(self) -> str:
-        if self.is_new:
-            return "first build under the guard, adopted as found"
-        facts = {
-            f"code changed ({listed(self.code, 5)})": bool(self.code),
-            "columns changed": self.columns_changed,
-            "first contract": self.contract_added,
-            "contract changed": self.contract_changed,
-            "contract removed": self.contract_removed,
-        }
-        return ", ".join(fact for fact, holds in facts.items() if holds) or "new data only"
+
+def rule_on(facts: Facts, policy: Policy) -> Ruling:
+    limits = policy.limits_for(facts.actor)
+    findings = [finding_for(facts.asset, difference) for difference in facts.differences]
+    findings += _tolerating(facts, min(limit.broken_consumers for limit in limits))
+    risk = Risk.worst([Risk.MEDIUM] * facts.reaches_a_promise + [*map(risk_of, facts.differences)])
+    # Columns that merely arrive through a star were judged where the change was made.
+    if facts.is_edited or Risk.worst(map(risk_of, facts.differences)) is not Risk.LOW:
+        findings += {f.rule: f for limit in limits for f in _beyond(limit, facts, risk)}.values()
+        freeze = next((freeze for freeze in policy.freezes if freeze.holds(facts.now)), None)
+        if freeze and risk is not Risk.LOW:
+            observed = f"the freeze '{freeze.name}' holds today in {freeze.time_zone}"
+            findings.append(_ground(facts, "policy.freeze", "no such change in a freeze", observed))
+    return Ruling(Risk.HIGH if violations(findings) else risk, findings)
+
+
+def risk_of(difference: Difference) -> Risk:
+    return _RISKS_BY_RULE.get(difference.rule) or _RISKS.get(difference.direction, Risk.HIGH)
+
+
+def needs_signature(differences: Sequence[Difference]) -> bool:
+    return Risk.HIGH in map(risk_of, differences)
+
+
+def finding_for(asset: str, difference: Difference) -> Finding:
+    return Finding(
+        asset=asset,
+        rule=difference.rule,
+        column=difference.column,
+        status=Status.FAIL if risk_of(difference) is Risk.HIGH else Status.PASS,
+        escalates=True,
+        direction=difference.direction,
+        expected=difference.before,
+        observed=f"{difference.after} ({difference.direction})",
+        before=difference.before,
+        after=difference.after,
+        location=difference.location,
+    )
+
+
+def _tolerating(facts: Facts, most: int) -> Sequence[Finding]:
+    broken = [impact for impact in facts.impacts if impact.status is ImpactStatus.BROKEN]
+    is_promised = any(i.kind == "exposure" or i.unique_id in facts.contracted for i in broken)
+    if is_promised or not 0 < len(broken) <= most:
+        return facts.findings
+    return [replace(f, blocking=False) if f.rule == CONSUMER else f for f in facts.findings]
+
+
+def _beyond(limits: Limits, facts: Facts, risk: Risk) -> Iterator[Finding]:
+    reached = [i for i in facts.impacts if i.is_model or i.kind == "exposure"]
+    if limits.risk == "low" and risk is Risk.MEDIUM:
+        yield _ground(facts, "policy.risk", "a change of low risk", "its risk is medium")
+    for rule, most, noun, found in (
+        ("affectedConsumers", limits.affected_consumers, "", reached),
+        (
+            "consumersWithSla",
+            limits.consumers_with_sla,
+            " with an SLA",
+            [i for i in reached if i.sla],
+        ),
+    ):
+        if most is not None and len(found) > most:
+            expected = f"at most {counted(most, 'consumer')}{noun} reached"
+            observed = f"it reaches {len(found):,}: {listed((i.name for i in found), 5)}"
+            yield _ground(facts, f"policy.{rule}", expected, observed)
+    level = criticality_rank(limits.criticality)
+    critical = [i.name for i in reached if criticality_rank(i.criticality) >= level >= 0]
+    if critical:
+        expected = f"no consumer of criticality {limits.criticality} or above reached"
+        yield _ground(facts, "policy.criticality", expected, f"it reaches {listed(critical, 5)}")
+
+
+def _ground(facts: Facts, rule: str, expected: str, observed: str) -> Finding:
+    return Finding(
+        asset=facts.asset,
+        rule=rule,
+        status=Status.FAIL,
+        escalates=True,
+        expected=expected,
+        observed=observed,
+        location=Location(FILE, 1),
+    )
 
 
 def outcome_of(findings: Sequence[Finding]) -> Outcome:
     return Outcome.worst(
-        Outcome.ESCALATED if finding.rule in _ESCALATING else Outcome.BLOCKED
+        Outcome.ESCALATED if finding.escalates else Outcome.BLOCKED
         for finding in violations(findings)
-    )
-
-
-def risk_of(change: Change, outcome: Outcome, *, reaches_a_promise: bool) -> Risk:
-    if not outcome.passed or change.contract_removed:
-        return Risk.HIGH
-    if change.contract_changed or ((change.code or change.columns_changed) and reaches_a_promise):
-        return Risk.MEDIUM
-    return Risk.LOW
-
-
-def tally(broken: Sequence[Finding]) -> str:
-    consumers = len({finding.asset for finding in broken if finding.rule in _ESCALATING})
-    own = sum(finding.rule not in _ESCALATING for finding in broken)
-    parts = [counted(own, "violation")] * (own > 0)
-    verb = "may" if any(finding.rule == CONSUMER_UNKNOWN for finding in broken) else "would"
-    parts += [f"{counted(consumers, 'consumer')} {verb} break directly"] * (consumers > 0)
-    return f"{', and '.join(parts)}."
-
-
-def reason_for(findings: Sequence[Finding]) -> str:
-    if broken := violations(findings):
-        return f"{tally(broken)} {listed(map(_summary, broken), 3, '; ')}."
-    if not findings:
-        return "No contract applies."
-    passed, failed, skipped = (
-        [finding for finding in findings if finding.status is status] for status in Status
-    )
-    sentences = [f"{counted(len(passed), 'rule')} passed."]
-    if failed:
-        sentences.append(f"Failed without blocking: {listed(map(_summary, failed), 3, '; ')}.")
-    if skipped:
-        sentences.append(f"{counted(len(skipped), 'rule')} not evaluated.")
-    return " ".join(sentences)
-
-
-def _summary(finding: Finding) -> str:
-    if finding.rule in (CONSUMER, CONSUMER_UNKNOWN):
-        return f"{finding.asset}: {finding.observed}"
-    subject = f"{finding.asset}.{finding.column}" if finding.column else finding.asset
-    return f"{subject} ({finding.rule}): expected {finding.expected}, observed {finding.observed}"
-
-
-def next_step_for(asset: str, selector: str, broken: Sequence[Finding]) -> str:
-    if outcome_of(broken) is Outcome.ESCALATED:
-        return (
-            "Keep the columns that its consumers read. Or agree the change with their owners, "
-            f"change them too, and build all together: `dbt build --select {selector}`."
-        )
-    others = sorted({f.asset for f in broken if f.rule not in _ESCALATING} - {asset})
-    whose = f" The rules of {listed(others)} are among them." if others else ""
-    return (
-        f"Mend every violation, then run `dbt build --select {selector}`.{whose} "
-        "If the contract is what should change, ask its owner: do not loosen it to pass."
     )

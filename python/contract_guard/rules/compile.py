@@ -103,7 +103,7 @@ def rules_from_types(contract: Contract, shape: Shape) -> Iterator[Rule]:
                 id="logicalType",
                 location=field.location,
                 paths=(field.path,),
-                blocking=field.blocking,
+                on_violation=field.on_violation,
                 logical_type=logical,
             )
 
@@ -121,7 +121,7 @@ def _length_rules(field: Field, path: FieldPath, declared: ColumnType) -> Iterat
             id="physicalType",
             location=field.location,
             paths=(path,),
-            blocking=field.blocking,
+            on_violation=field.on_violation,
             of="length",
             operator="<=",
             bound=str(declared.max_length),

@@ -66,6 +66,10 @@ def _expectation(rule: Rule) -> tuple[str, str | None]:
     return (demand if rule.limit == NONE_ALLOWED else f"{rule.limit} rows not: {demand}"), fix
 
 
+def promise_of(rule: Rule) -> str:
+    return _expectation(rule)[0]
+
+
 def finding(contract: Contract, rule: Rule, status: Status, observed: str) -> Finding:
     expected, fix = _expectation(rule)
     return Finding(

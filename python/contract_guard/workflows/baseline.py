@@ -1,63 +1,260 @@
-"""Compares the working tree with what last landed."""
+"""Compares the working tree with what is in force."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
 
+from contract_guard.contracts import codec
 from contract_guard.contracts.model import Contract
 from contract_guard.contracts.types import Shape
-from contract_guard.graph.code import Code, Settings, code_of, differing_parts, environment_read
-from contract_guard.graph.project import BUILT_KINDS, Asset, Project
-from contract_guard.ledger.state import Accepted
-from contract_guard.policy.decide import Change
+from contract_guard.digests import digest
+from contract_guard.engines import duckdb
+from contract_guard.graph import code, data_tests, exposure_changes
+from contract_guard.graph.code import Code, Settings
+from contract_guard.graph.project import BUILT_KINDS, Asset, Project, asset_of
+from contract_guard.graph.recipe import Recipe, recipe_of
+from contract_guard.ledger.state import ABSENT, POLICY, Accepted, Definition, Owed
+from contract_guard.policy import files
+from contract_guard.policy.model import Policy
+from contract_guard.text import listed
 
-FULL, INCREMENTAL = "full", "incremental"
-_SECRET_NAME = re.compile("secret|token|passw|key|credential|salt|auth", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"contract_guard_(env|ref)\[([^\]]+)\]")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Landing:
-    """What a build adds to the working tree's description of an asset."""
+class Change:
+    """How a proposal differs from what last landed."""
 
-    shape: Shape | None = None
-    query: str | None = None
-    branch: str = FULL
-    is_partial: bool = False
+    is_new: bool = False
+    code: tuple[str, ...] = ()
+    """The parts of its code that differ."""
+    others: tuple[str, ...] = ()
+
+    @property
+    def is_data_only(self) -> bool:
+        return self == Change()
+
+    def __str__(self) -> str:
+        if self.is_new:
+            return "first build under the guard, adopted as found"
+        edits = [f"code changed ({listed(self.code, 5)})"] * bool(self.code)
+        return ", ".join([*edits, *self.others]) or "new data only"
 
 
 @dataclass
 class Baseline:
     project: Project
+    """As the working tree has it."""
     settings: Settings
+    database: str
+    read_texts: Callable[[Collection[str]], Mapping[str, str]] = lambda _: {}
+    states: dict[str, Accepted] = field(default_factory=dict)
     accepted: dict[str, Accepted] = field(default_factory=dict)
+    """Those that are not retired."""
     contracts: Mapping[str, Contract] = field(default_factory=dict)
+    """As proposed."""
+    policy: Policy = field(default_factory=Policy)
+    """As proposed."""
+    run_parameters: Collection[str] = ()
+    _owed: dict[str, dict[str, Owed]] = field(default_factory=dict)
     _code: dict[str, Code] = field(default_factory=dict)
+    _definitions: dict[str, Definition] = field(default_factory=dict)
+    _texts: dict[str, Any] = field(default_factory=dict)
+
+    def take(self, states: Iterable[Accepted]) -> None:
+        for state in states:
+            self.states[state.asset_id] = state
+            self._texts |= {key: json.loads(text) for key, text in state.texts.items()}
+            if state.is_retired:
+                self.accepted.pop(state.asset_id, None)
+            else:
+                self.accepted[state.asset_id] = state
+            self.count_on(state.definition.name, state.counts_on)
+
+    def count_on(self, name: str, changes: Mapping[str, Owed]) -> None:
+        for asset_id, owed in changes.items():
+            self._owed[asset_id] = self._owed.get(asset_id, {}) | {name: owed}
 
     def code(self, asset: Asset) -> Code:
         if asset.id not in self._code:
-            is_built = asset.kind in BUILT_KINDS
-            self._code[asset.id] = code_of(self.project, asset, self.settings) if is_built else {}
+            is_built = asset.kind in BUILT_KINDS and self.is_present(asset.id)
+            own = self.project.assets.get(asset.id, asset)
+            self._code[asset.id] = (
+                code.code_of(self.project, own, self.settings) if is_built else {}
+            )
         return self._code[asset.id]
+
+    def code_digest(self, own: Code) -> str:
+        return digest(code.without_parameters(own, self.run_parameters))
+
+    def is_present(self, asset_id: str) -> bool:
+        asset = self.project.assets.get(asset_id)
+        return asset_id == POLICY or bool(asset and (asset.is_stored or asset.kind == "exposure"))
+
+    def definition(self, asset_id: str) -> Definition | None:
+        """As the working tree proposes it."""
+        if asset_id == POLICY:
+            return Definition(name=POLICY, terms=digest(self.terms(POLICY)))
+        if asset_id not in self._definitions and self.is_present(asset_id):
+            self._definitions[asset_id] = self._define(self.project.assets[asset_id])
+        return self._definitions.get(asset_id)
+
+    def _define(self, asset: Asset) -> Definition:
+        contract, node = self.contracts.get(asset.id), asset.node
+        terms, database = self.terms(asset.id), node.get("database") or ""
+        folder = PurePosixPath(asset.location.file.replace("\\", "/")).parent
+        place = (
+            "" if database.lower() == self.database.lower() else database,
+            node.get("schema") or "",
+            node.get("alias") or node.get("identifier") or "",
+        )
+        return Definition(
+            name=asset.name,
+            owner=(contract.owner if contract else None) or asset.owner,
+            folder=str(folder if asset.package == self.project.name else asset.package / folder),
+            stored_as=place if asset.is_stored else (),
+            deprecated_at=str(date) if (date := node.get("deprecation_date")) else None,
+            code=self.code(asset),
+            contract=contract.digest if contract else None,
+            terms=digest(terms) if terms else None,
+        )
+
+    def terms(self, asset_id: str) -> Any:
+        if asset_id == POLICY:
+            return files.as_plain(self.policy)
+        if (asset := self.project.assets[asset_id]).kind == "exposure":
+            return exposure_changes.declared(asset)
+        return data_tests.tests_of(self.project, asset) if asset_id in self.contracts else []
+
+    def starts_from(self, asset_id: str) -> str:
+        return state.since if (state := self.states.get(asset_id)) else ABSENT
+
+    def proposed_digest(self, asset_id: str) -> str:
+        definition = self.definition(asset_id)
+        return definition.digest(self.run_parameters) if definition else ABSENT
+
+    def accepted_digest(self, asset_id: str) -> str:
+        accepted = self.accepted.get(asset_id)
+        return accepted.definition.digest(self.run_parameters) if accepted else ABSENT
 
     def change(self, asset: Asset) -> Change:
         if (accepted := self.accepted.get(asset.id)) is None:
             return Change(is_new=True)
-        before, now = accepted.contract_digest, self._contract_digest(asset)
-        return Change(
-            code=differing_parts(accepted.code, self.code(asset)),
-            contract_added=before is None and now is not None,
-            contract_changed=None not in (before, now) and before != now,
-            contract_removed=before is not None and now is None,
+        if (now := self.definition(asset.id)) is None:
+            return Change(others=("removed",))
+        was = accepted.definition
+        contract = {(False, True): "first contract", (True, False): "contract removed"}.get(
+            (bool(was.contract), bool(now.contract)), "contract changed"
         )
+        facts = {
+            contract: was.contract != now.contract,
+            "tests changed" if asset.is_stored else "edited": was.terms != now.terms,
+            "owner changed": was.owner != now.owner,
+            "moved": (was.place, was.folder) != (now.place, now.folder),
+        }
+        both = (code.without_parameters(side.code, self.run_parameters) for side in (was, now))
+        return Change(code=code.differing_parts(*both), others=tuple(f for f in facts if facts[f]))
 
     def has_new_code(self, asset: Asset) -> bool:
-        if asset.kind not in BUILT_KINDS or not asset.is_stored or asset.is_ledger:
+        if asset.kind not in BUILT_KINDS or asset.is_ledger or not self.is_present(asset.id):
             return False
-        accepted = self.accepted.get(asset.id)
-        return accepted is None or accepted.code != self.code(asset)
+        change = self.change(asset)
+        return change.is_new or bool(change.code)
+
+    def owed(self, asset: Asset) -> dict[str, Owed]:
+        """By the name of each asset that landed on the strength of a change to this one."""
+        owed = self._owed.get(asset.id, {})
+        return {name: o for name, o in owed.items() if o.starts_from == self.starts_from(asset.id)}
+
+    def is_cleared(self, asset: Asset) -> bool:
+        """Whether its proposed code was validated with a change that has landed since."""
+        return any(
+            owed.is_validated and owed.proposed == self.code_digest(self.code(asset))
+            for owed in self.owed(asset).values()
+        )
+
+    def differs_from_its_recipe(self, asset: Asset) -> bool:
+        """Whether the code in force is only in the ledger."""
+        is_edited = not self.is_present(asset.id) or self.has_new_code(asset)
+        return asset.id in self.accepted and is_edited and not self.is_cleared(asset)
+
+    def inputs(self, asset: Asset, *, with_proposed: bool) -> set[str]:
+        """What its code in force reads."""
+        accepted, own = self.accepted.get(asset.id), self.project.assets.get(asset.id)
+        is_as_proposed = with_proposed or accepted is None or self.is_cleared(asset)
+        proposed = self.project.inputs(own) if own and is_as_proposed else ()
+        return {*(accepted.inputs if accepted else ()), *(parent.id for parent in proposed)}
+
+    def recipe(self, asset: Asset) -> Recipe:
+        own = self.project.assets[asset.id]
+        return recipe_of(self.project, own, self.code(own), self.settings)
+
+    def stored_recipe(self, asset_id: str) -> Recipe:
+        (stored,) = self._read([self.accepted[asset_id].recipe or ""])
+        macros = dict(zip(stored["macros"], self._read(stored["macros"].values()), strict=True))
+        return Recipe(**stored | {"macros": macros})
+
+    def accepted_recipe(self, asset: Asset) -> Recipe:
+        """Raises `LookupError` if it can no longer be compiled."""
+        was = self.accepted[asset.id].definition.code
+        now = (
+            self.code(asset)
+            if self.is_present(asset.id)
+            else code.values_now(was, asset, self.settings)
+        )
+        both = (code.without_parameters(side, self.run_parameters) for side in (was, now))
+        return self.stored_recipe(asset.id).against(*both)
+
+    def _read(self, keys: Iterable[str]) -> list[Any]:
+        keys = list(keys)
+        if missing := [key for key in keys if key not in self._texts]:
+            self._texts |= {key: json.loads(text) for key, text in self.read_texts(missing).items()}
+        return [self._texts[key] for key in keys]
+
+    def has_contract_in_force(self, asset_id: str) -> bool:
+        return asset_id in self.accepted and bool(self.accepted[asset_id].definition.contract)
+
+    def contract_in_force(self, asset_id: str) -> Contract | None:
+        accepted, proposed = self.accepted.get(asset_id), self.contracts.get(asset_id)
+        if accepted is None or accepted.definition.contract is None:
+            return None
+        if proposed and proposed.digest == accepted.definition.contract:
+            return proposed
+        return self.contract_of(accepted)
+
+    def contract_of(self, state: Accepted) -> Contract | None:
+        stored = self._read([state.promises])[0]["contract"] if state.promises else None
+        contract: Contract | None = codec.decode(stored)
+        return contract
+
+    def terms_in_force(self, asset_id: str) -> Any:
+        accepted = self.accepted.get(asset_id)
+        return self._read([accepted.promises])[0]["terms"] if accepted and accepted.promises else []
+
+    def policy_in_force(self) -> Policy:
+        return Policy.model_validate(self.terms_in_force(POLICY) or {})
+
+    def as_in_force(self, asset_id: str) -> Asset:
+        """An exposure, or the outline of an asset that the project may no longer have."""
+        accepted = self.accepted[asset_id]
+        was, (kind, package) = accepted.definition, asset_id.split(".")[:2]
+        path = {"original_file_path": f"{was.folder}/{was.name}"}
+        if kind == "exposure":
+            return asset_of(self.terms_in_force(asset_id) | path, {})
+        database, schema, table = was.stored_as
+        node = {
+            "package_name": package,
+            "database": database or self.database,
+            "schema": schema,
+            "alias": table,
+            "relation_name": duckdb.name_of(database or self.database, schema, table),
+        }
+        return Asset(asset_id, was.name, kind, accepted.inputs, was.owner, node | path)
 
     def shape(self, asset: Asset) -> Shape | None:
         return accepted.shape if (accepted := self.accepted.get(asset.id)) else None
@@ -65,16 +262,13 @@ class Baseline:
     def queries(self, asset: Asset) -> dict[str, str]:
         """As they last landed, reading each parent where it is now."""
 
-        def filled(placeholder: re.Match[str]) -> str:
-            kind, name = placeholder.groups()
-            if kind == "env":
-                return self.settings.environment.get(name, "")
-            parent = self.project.assets.get(name)
-            return parent.relation if parent and parent.is_stored else "removed_model"
+        def relation(asset_id: str) -> str | None:
+            parent = self.project.assets.get(asset_id)
+            return parent.relation if parent and parent.is_stored else None
 
         accepted = self.accepted.get(asset.id)
         return {
-            branch: _PLACEHOLDER.sub(filled, query)
+            branch: filled(query, relation, self.settings.environment)
             for branch, query in (accepted.queries.items() if accepted else ())
         }
 
@@ -84,63 +278,27 @@ class Baseline:
         return bool(accepted and accepted.is_partial and not self.has_moved(asset))
 
     def has_moved(self, asset: Asset) -> bool:
-        accepted = self.accepted.get(asset.id)
-        return accepted is not None and accepted.stored_as != _stored_as(asset)
+        accepted, now = self.accepted.get(asset.id), self.definition(asset.id)
+        return bool(accepted and now and accepted.definition.place != now.place)
 
-    def graph(self) -> Project:
+    def graph(self, project: Project) -> Project:
         """The project, where an edit that has not landed hides no reader."""
         further = {}
         for asset_id, accepted in self.accepted.copy().items():
-            if (asset := self.project.assets.get(asset_id)) and not {*accepted.inputs} <= {
-                *asset.parents
-            }:
-                now = {parent.id for parent in self.project.inputs(asset)}
+            asset = project.assets.get(asset_id)
+            if asset and asset.kind != "exposure" and not {*accepted.inputs} <= {*asset.parents}:
+                now = {parent.id for parent in project.inputs(asset)}
                 further[asset_id] = [parent for parent in accepted.inputs if parent not in now]
-        return self.project.with_parents(further)
-
-    def acceptance(self, asset: Asset, trace_id: str, landing: Landing) -> Accepted | None:
-        """The state to store when the asset lands, unless it is stored already."""
-        previous, contract = self.accepted.get(asset.id), self.contracts.get(asset.id)
-        code = self.code(asset)
-        queries = (
-            {landing.branch: self._with_placeholders(asset, landing.query)} if landing.query else {}
-        )
-        if previous and (previous.code, previous.is_partial, previous.shape) == (
-            code,
-            landing.is_partial,
-            landing.shape,
-        ):
-            # The same code compiles to new dates on every run.
-            queries |= previous.queries
-        accepted = Accepted(
-            asset_id=asset.id,
-            revision=previous.revision + 1 if previous else 1,
-            trace_id=trace_id,
-            known_as=contract.written_name if contract else asset.name,
-            stored_as=_stored_as(asset),
-            code=code,
-            contract_digest=self._contract_digest(asset),
-            is_partial=landing.is_partial,
-            shape=landing.shape,
-            inputs=tuple(sorted(parent.id for parent in self.project.inputs(asset))),
-            queries=queries,
-        )
-        return None if accepted == previous else accepted
-
-    def _contract_digest(self, asset: Asset) -> str | None:
-        return contract.digest if (contract := self.contracts.get(asset.id)) else None
-
-    def _with_placeholders(self, asset: Asset, query: str) -> str:
-        """For relations, which can move, and for environment values, which can be secret."""
-        tables = [table for table in (asset, *self.project.inputs(asset)) if table.is_stored]
-        for table in sorted(tables, key=lambda table: -len(table.relation)):
-            query = query.replace(table.relation, f"contract_guard_ref[{table.id}]")
-        for name in environment_read(self.code(asset)):
-            value = self.settings.environment[name]
-            if len(value) >= (4 if _SECRET_NAME.search(name) else 12):
-                query = query.replace(value, f"contract_guard_env[{name}]")
-        return query
+        return project.with_parents(further)
 
 
-def _stored_as(asset: Asset) -> str:
-    return ".".join(asset.table_name[1:])
+def filled(
+    query: str, relation: Callable[[str], str | None], environment: Mapping[str, str]
+) -> str:
+    """A stored query, with its relations and environment values put back."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        kind, name = placeholder.groups()
+        return environment.get(name, "") if kind == "env" else relation(name) or "removed_model"
+
+    return _PLACEHOLDER.sub(value, query)

@@ -12,6 +12,7 @@ from contract_guard.contracts.files import FOLDER, find_contract_files, load_con
 from contract_guard.contracts.model import Contract, FieldPath, ForeignKey, Rule, Unenforced
 from contract_guard.contracts.odcs_links import own_names
 from contract_guard.contracts.references import Reference, find_field
+from contract_guard.digests import digest
 from contract_guard.errors import GuardError, Problem, error, suggest
 from contract_guard.graph.naming import Names, qualified_name
 from contract_guard.graph.project import Asset, Project
@@ -23,8 +24,6 @@ class Bound:
     names: Names
     contracts: dict[str, Contract] = field(default_factory=dict)
     """By asset id."""
-    orphans: list[Contract] = field(default_factory=list)
-    """Contracts of assets that were built here once, and that the project no longer has."""
     notices: list[str] = field(default_factory=list)
 
 
@@ -56,6 +55,8 @@ class _Binder:
         if not matches:
             return self.bind_absent(contract)
         asset = _only(matches, name, contract)
+        if not asset.is_stored and name.lower() in self.once_built:
+            return self.bind_absent(contract)
         if not asset.is_stored:
             raise error(
                 f"{asset.name} is ephemeral, so it has no rows to check.",
@@ -81,7 +82,9 @@ class _Binder:
     def bind_absent(self, contract: Contract) -> None:
         name = contract.written_name
         if name.lower() in self.once_built:
-            self.bound.orphans.append(contract)
+            self.bound.notices.append(
+                f"{contract.location}: not evaluated, as {name} is no longer built."
+            )
         elif self.disabled.every(name):
             self.bound.notices.append(f"{contract.location}: not evaluated, as {name} is disabled.")
         else:
@@ -99,7 +102,11 @@ class _Binder:
                     self.link(rule) if isinstance(rule, ForeignKey) else rule
                     for rule in contract.rules
                 )
-                self.bound.contracts[asset_id] = replace(contract, rules=rules)
+                # Other files decide what a relationship or an SLA binds to.
+                bound = [(type(r).__name__, r.column, getattr(r, "target_id", None)) for r in rules]
+                self.bound.contracts[asset_id] = replace(
+                    contract, rules=rules, digest=digest([contract.digest, bound])
+                )
             except GuardError as failure:
                 problems += failure.problems
         return problems

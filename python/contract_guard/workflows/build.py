@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
@@ -12,15 +13,17 @@ from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, S
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
-from contract_guard.graph import config_uses
+from contract_guard.graph import config_uses, hooks
 from contract_guard.graph.project import Asset
 from contract_guard.ledger.state import Accepted
-from contract_guard.policy.decide import ESCAPED, RESTORED, outcome_of
+from contract_guard.policy.decide import outcome_of
+from contract_guard.policy.reasons import RESTORED
 from contract_guard.rules.check import Rows
 from contract_guard.sql import UnreadableSqlError, as_rows
-from contract_guard.workflows import hooks
+from contract_guard.workflows.acceptance import FULL, INCREMENTAL, Landing
 from contract_guard.workflows.audit import skipped
-from contract_guard.workflows.baseline import FULL, INCREMENTAL, Landing
+from contract_guard.workflows.authority.hearing import Hearing
+from contract_guard.workflows.deciding import decide, decide_error, escaped, states_after
 from contract_guard.workflows.inspection import Inspection, Staged
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.partial import partial_run_violations
@@ -48,7 +51,7 @@ class Build:
         self.warehouse = warehouse
         self.asset = asset
         self.request = request
-        self.contract = run.contracts.get(asset.id)
+        self.contract = run.baseline.contracts.get(asset.id)
         self.views = run.views_showing(asset)
         self.is_wrapped = request.materialization in GUARDED_MATERIALIZATIONS
         is_guarded = self.is_wrapped and bool(
@@ -58,7 +61,10 @@ class Build:
         self.findings: list[Finding] = []
         self.decision: Decision | None = None
         """The passing decision, from when its trace is written."""
-        self._accepted: Accepted | None = None
+        self._states: list[Accepted] = []
+        self._hearing = Hearing(run, warehouse, asset, spans_batches=self.plan.accumulates)
+        self._mode = run.mode(asset.id)
+        self._began = time.perf_counter()
         self._is_partial = run.invocation.partial is not None
         self._locks = ExitStack()
         self._pending: frozenset[str] = frozenset()
@@ -98,14 +104,23 @@ class Build:
 
     def open(self) -> None:
         """Everything that can be refused before a hook runs."""
-        self._refuse_early(list(source_violations(self.run, self.warehouse, self.asset)))
-        if self.plan.mode is not Mode.DIRECT:
-            # Parallel batches, and parents of one view, must each see the other's rows.
-            for asset_id in sorted({self.asset.id, *(view.id for view in self.views)}):
-                self._locks.enter_context(self.run.lock(asset_id))
-        self._pending = self.run.pending()
+        self._refuse_early(
+            self._without_holds(source_violations(self.run, self.warehouse, self.asset))
+        )
         if self.asset.kind != "seed" or self.run.invocation.partial == "dbt clone":
             self._protect_filled_tables()
+        # Parallel batches, and parents of one view, must each see the other's rows.
+        is_locked = self.plan.mode is not Mode.DIRECT or (
+            self.is_wrapped and not self.request.window
+        )
+        with self._hearing.validated():
+            for asset_id in (
+                sorted({self.asset.id, *(v.id for v in self.views)}) if is_locked else ()
+            ):
+                self._locks.enter_context(self.run.lock(asset_id))
+        self._pending, self._began = self.run.pending(), time.perf_counter()
+        if self.plan.mode is Mode.DIRECT and not self.asset.has_sql:
+            self._answer_to_policy()
         header = [{"sql": text} for text in [self.asset.config.get("sql_header")] if text]
         rewrites = self._merge.may_write_other_values or hooks.may_change_rows(
             [*self.plan.pre_hooks, *header]
@@ -118,7 +133,8 @@ class Build:
 
     def _protect_filled_tables(self) -> None:
         if self._is_partial:
-            own = [self.asset] if self.contract and self.request.live_type else []
+            is_contracted = self.contract or self.run.baseline.has_contract_in_force(self.asset.id)
+            own = [self.asset] if is_contracted and self.request.live_type else []
             self._refuse_early(partial_run_violations(self.run, self.warehouse, own + self.views))
 
     def review(self, query: str, shape: Shape | None = None) -> None:
@@ -131,16 +147,31 @@ class Build:
             except WarehouseError:
                 if self.is_wrapped:
                     raise
-                return  # A custom materialization may give its SQL a meaning of its own.
-            own = self._inspection.shape(shape) if self._inspection else []
-            consumers = self._review_consumers(shape)
-            # Blocked outranks escalated, so a contract's rows are still audited.
-            if violations(own) or not self._inspection:
-                self._refuse_early([*own, *consumers])
+                shape = None  # A custom materialization may give its SQL a meaning of its own.
+            if shape:
+                self._review_consumers(shape)
+                self._refuse_early(self._inspection.shape(shape) if self._inspection else [])
+        # Blocked outranks escalated, so a contract's rows are still audited.
+        if not self._inspection:
+            self._answer_to_policy(is_last_word=not self.views)
 
-    def _review_consumers(self, shape: Shape) -> Sequence[Finding]:
+    def _answer_to_policy(self, *, is_last_word: bool = True) -> None:
+        if self._stops(self._hearing.weigh(self._review, is_blocked=False)):
+            self._refuse()
+        if is_last_word:
+            self._hearing.keep_previous()
+
+    def _without_holds(self, findings: Iterable[Finding]) -> list[Finding]:
+        found = list(findings)
+        self._hearing.holds += [finding for finding in found if finding.escalates]
+        return [finding for finding in found if not finding.escalates]
+
+    def _stops(self, findings: Sequence[Finding]) -> bool:
+        return not self._mode.lets_land(outcome_of(findings))
+
+    def _review_consumers(self, shape: Shape) -> None:
         if config_uses.alters_its_table(self.asset) and not self._is_published:
-            return ()
+            return
         if self._review is None:
             if self.request.adds_rows and not self._is_published:
                 shape = self._merge.shape_after(self._live().shape, shape)
@@ -151,13 +182,16 @@ class Build:
                 if is_clone
                 else review(self.run, self.warehouse, self.asset, self._landing, self._pending)
             )
-        return self._review.findings
 
     def _refuse_early(self, findings: Sequence[Finding]) -> None:
-        if violations(findings):
+        findings = self.run.grants.waived(self.asset.id, findings)
+        if self._stops(findings):
             why = "the build was refused before any row was computed"
             unread = skipped(self.contract, self.contract.rules, why) if self.contract else []
             self._add([*findings, *unread])
+        self._add(
+            [finding for finding in findings if finding.status is Status.FAIL and finding.blocking]
+        )
 
     def audit(self, stage: str) -> Rows:
         """`stage` is a relation, or a query in parentheses. Returns what the asset will hold."""
@@ -171,7 +205,7 @@ class Build:
         if self._inspection:
             audited = self._inspection.staged(staged, is_partial=self._is_partial)
             findings, self._rows_audited = audited.findings, audited.rows
-        findings += self._review_consumers(rows.shape)
+        self._review_consumers(rows.shape)
         # A view that the review found broken has nothing to audit.
         impacts = self._review.impacts if self._review else None
         broken = {i.unique_id for i in impacts or () if i.status is ImpactStatus.BROKEN}
@@ -179,6 +213,7 @@ class Build:
         if staged.is_exact:
             findings += self._check_views(staged.table)
         self._add(findings)
+        self._answer_to_policy()
         if self.plan.post_hooks or self.unchecked_views or not staged.is_exact:
             self._transaction = duckdb.transaction_id(self.warehouse.read)
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
@@ -204,7 +239,7 @@ class Build:
                 findings += self._view_check(view).judge(rows, is_published=self._is_published)
             except UnreadableSqlError:
                 self.unchecked_views.append(view)
-        return findings
+        return self._without_holds(findings)
 
     def _view_check(self, view: Asset) -> ViewCheck:
         return ViewCheck(self.run, self.warehouse, self.asset, view, self._pending)
@@ -252,30 +287,26 @@ class Build:
 
     def _add(self, findings: Sequence[Finding]) -> None:
         """Later findings supersede earlier ones of the same rule. Raises on a violation."""
+        findings = self.run.grants.waived(self.asset.id, findings)
         superseded = {finding.key for finding in findings}
         self.findings = [*(f for f in self.findings if f.key not in superseded), *findings]
-        if violations(findings):
-            if self._is_published and not self._has_escaped:
-                now = duckdb.transaction_id(self.warehouse.read)
-                self._has_escaped = now != (self._transaction or now)
-            raise RefusedError
+        if self._stops(findings):
+            self._hearing.weigh(self._review, is_blocked=True)
+            self._refuse()
 
-    def decide(
-        self, findings: Sequence[Finding] | None = None, proposal: str | None = None
-    ) -> Decision:
-        reviewed = self._review or Review()
-        findings = self.findings if findings is None else findings
-        is_reshaped = bool(reviewed.columns.columns)
+    def _refuse(self) -> None:
+        if self._is_published and not self._has_escaped:
+            now = duckdb.transaction_id(self.warehouse.read)
+            self._has_escaped = now != (self._transaction or now)
+        raise RefusedError
+
+    def decide(self, further: Sequence[Finding] = ()) -> Decision:
+        assessment, findings = self._hearing.assessment, [*self.findings, *further]
         # Refused rows hold up everything downstream, whichever columns it reads.
-        is_by_column = is_reshaped or outcome_of(findings) is not Outcome.BLOCKED
-        impacts = reviewed.impacts if is_by_column else None
-        return self.run.decide(
-            self.asset,
-            proposal or self._proposal,
-            findings,
-            self._rows_audited,
-            (impacts, is_reshaped),
-        )
+        if outcome_of(findings) is Outcome.BLOCKED and not assessment.is_reshaped:
+            assessment = replace(assessment, impacts=None)
+        decision = decide(self.run, self.asset, self._proposal, findings, assessment)
+        return replace(decision, rows_audited=self._rows_audited)
 
     def accept(self) -> list[str]:
         """The statements that write the trace, for the transaction that publishes the rows.
@@ -286,13 +317,16 @@ class Build:
             self._is_published = True
             self._has_escaped |= self.plan.mode is Mode.DIRECT and not self.request.is_transactional
             self._review_consumers(self._live().shape)
-        if self._review:
-            self._add(self._review.findings)
+        self._answer_to_policy()
         if self.is_wrapped and (self._shape is None or self.asset.kind == "snapshot"):
             self._shape = self._live().shape
-        self.decision = self.decide()
-        self._accepted = self.run.acceptance(self.asset, self.decision, self._landing)
-        statements = self.run.ledger.append(self.decision, self._accepted)
+        hearing, seconds = self._hearing, time.perf_counter() - self._began
+        self.decision = replace(self.decide(), build_seconds=round(seconds, 3))
+        self._states = states_after(
+            self.run, self.asset, self.decision, hearing.completed(self._landing)
+        )
+        signed = hearing.assessment.grant.signed
+        statements = self.run.entry(self.decision, self._states, signed, hearing.kept)
         # A DuckDB transaction writes to one database, and to no file.
         shares_database = self.asset.table_name[0] == self.run.ledger.database.lower()
         is_guarded = self.plan.mode is not Mode.DIRECT
@@ -303,9 +337,15 @@ class Build:
         return []
 
     def close(self) -> None:
-        self._locks.close()
         if self.decision:
-            self.run.note(self.decision, self._accepted)
+            self.run.note(self.decision, self._states)
+        self._locks.close()
+
+    def rehearsed(self) -> None:
+        """Ends a check's build that passed. What it counts on holds for the rest of the check."""
+        self._answer_to_policy()
+        self.run.baseline.count_on(self.asset.name, self._hearing.assessment.counts_on)
+        self.close()
 
     def fail(self, cause: object, *, is_restored: bool = False) -> Decision:
         """Records why the build stopped. The caller has rolled back."""
@@ -314,6 +354,8 @@ class Build:
         ):
             self.decision = None
         try:
+            if self.decision is None:
+                self._hearing.discard_copies()
             refusal = self._refusal(cause, is_restored)
         finally:
             self.close()
@@ -324,14 +366,18 @@ class Build:
         is_after_trace = self.decision is not None
         proposal = "Finish building" if is_after_trace else self._proposal
         if isinstance(cause, RefusedError):
-            findings = violations(self.findings) if is_after_trace else self.findings
-            refusal = self.decide(findings, proposal)
+            late = (
+                decide(self.run, self.asset, proposal, violations(self.findings))
+                if is_after_trace
+                else None
+            )
+            refusal = late or self.decide()
         else:
-            refusal = self.run.decide_error(self.asset, proposal, cause)
+            refusal = decide_error(self.run, self.asset, proposal, cause)
         if is_restored:
             return replace(refusal, reason=f"{refusal.reason} {RESTORED}")
         if is_after_trace or self._has_hook_escaped or (self._is_published and self._has_escaped):
-            return replace(refusal, enforced=False, reason=f"{refusal.reason} {ESCAPED}")
+            return escaped(refusal)
         return refusal
 
     def has_shape_of(self, relation: str) -> bool:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from contract_guard.decisions import Decision, Finding, Outcome, Status
+from contract_guard.decisions import Decision, Finding, Outcome, Status, violations
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error
-from contract_guard.graph import config_uses
+from contract_guard.graph import config_uses, hooks
 from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
-from contract_guard.workflows import hooks, project_review
+from contract_guard.workflows import project_review
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.build import Build, RefusedError
 from contract_guard.workflows.live_views import LiveViews
@@ -35,13 +35,15 @@ class CheckReport:
 
     @property
     def passed(self) -> bool:
-        return self.outcome.passed
+        """Whether all of it would land, which a mode other than `enforce` can allow."""
+        return all(decision.lands for decision in self.decisions)
 
 
 def check(
     run: Run, warehouse: Warehouse, problems: Sequence[Problem], *, changed_only: bool
 ) -> CheckReport:
     run.open_ledger(warehouse)
+    is_first_run = not run.baseline.states
     project_review.review(run, warehouse, problems)
     project = run.project
     selected = {
@@ -62,16 +64,15 @@ def check(
         elif asset.id in run.pending():
             is_reported = asset.id in changed or (asset.id in reached and asset.id in run.contracts)
             rehearsal.decide(asset, is_reported=is_reported, needs_rows=asset.id in needed)
-    if not changed_only:
-        project_review.audit_unread_sources(run, warehouse)
+    project_review.audit_unread_sources(run, warehouse, only_changed=changed_only)
     return CheckReport(
         decisions=tuple(
             d
             for d in run.decisions
-            if not d.outcome.passed or d.asset_id not in run.source_decisions
+            if not d.outcome.passed or d.changes or d.asset_id not in run.source_decisions
         ),
         notices=tuple(run.bound.notices),
-        is_first_run=not run.baseline.accepted,
+        is_first_run=is_first_run,
     )
 
 
@@ -87,13 +88,13 @@ class _Rehearsal:
         try:
             build.open()
             self._rehearse(build, needs_rows)
+            build.rehearsed()
         except (RefusedError, GuardError, WarehouseError) as cause:
             build.fail(cause)
             return
-        build.close()
         self.run.settle(asset.id)
-        if is_reported:
-            self.run.record(self.warehouse, build.decide([*build.findings, *self._unseen(build)]))
+        if is_reported or violations(build.findings):
+            self.run.record(self.warehouse, build.decide(self._unseen(build)))
 
     def _request(self, asset: Asset) -> Request:
         is_live = self.run.baseline.shape(asset) or self.run.live_shape(self.warehouse, asset)
@@ -135,6 +136,7 @@ class _Rehearsal:
     def _cannot(self, build: Build, why: str) -> None:
         """Unchanged, it counts with its live rows. Changed, it is unknown, which is not safe."""
         asset = build.asset
+        build.rehearsed()
         is_at_stake = build.contract is not None or self.run.has_consumers(asset)
         if is_at_stake and self.run.baseline.has_new_code(asset):
             raise error(f"{asset.name} cannot be checked: {why}.", "Build it in a fresh schema.")

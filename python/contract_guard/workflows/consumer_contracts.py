@@ -36,6 +36,7 @@ def check_declarations(
             asset=consumer.name,
             rule=CONSUMER_COLUMN,
             column=name,
+            escalates=is_met is False,
             status={True: Status.PASS, False: Status.FAIL, None: Status.NOT_EVALUATED}[is_met],
             expected=f"{producer.name} has {name}" + (f" as {need.type}" if need.type else ""),
             observed=f"the type {need.type} is unknown"

@@ -56,7 +56,7 @@ class Merge:
         return self.asset.config.get("incremental_strategy") or "default"
 
     @property
-    def _key(self) -> list[str]:
+    def key(self) -> list[str]:
         key = self.asset.config.get("unique_key") if self._strategy in _KEYED_STRATEGIES else None
         return [part.strip().strip('"') for part in ([key] if isinstance(key, str) else key or ())]
 
@@ -67,14 +67,33 @@ class Merge:
         rewrites = any(map(self.asset.config.get, _CONFIG_THAT_WRITES_VALUES))
         return not is_known or rewrites or self.has_own_strategy_macros
 
-    def is_predictable(self, live: Shape, batch: Shape) -> bool:
-        if self.asset.kind == "snapshot" or self.may_write_other_values:
-            return False
+    @property
+    def is_plain(self) -> bool:
         picks_rows = any(map(self.asset.config.get, _CONFIG_THAT_PICKS_ROWS))
-        return self._has_plain_key(live, batch) and not picks_rows
+        return not (self.may_write_other_values or picks_rows)
+
+    @property
+    def method(self) -> object:
+        """Equal for two configs that merge a batch alike."""
+        keys = (
+            *_CONFIG_THAT_PICKS_ROWS,
+            *_CONFIG_THAT_WRITES_VALUES,
+            "event_time",
+            "begin",
+            "lookback",
+        )
+        strategy = "keyed" if self._strategy in (*_KEYED_STRATEGIES, "append") else self._strategy
+        return (
+            strategy,
+            sorted(map(str.lower, self.key)),
+            [str(self.asset.config.get(k)) for k in keys],
+        )
+
+    def is_predictable(self, live: Shape, batch: Shape) -> bool:
+        return self.asset.kind != "snapshot" and self.is_plain and self._has_plain_key(live, batch)
 
     def _has_plain_key(self, *shapes: Shape) -> bool:
-        return all(row_type(shape).member(part) for shape in shapes for part in self._key)
+        return all(row_type(shape).member(part) for shape in shapes for part in self.key)
 
     def written(self, stage: Rows) -> Rows:
         """The staged rows that dbt will write: a microbatch leaves out those of other batches."""
@@ -131,9 +150,9 @@ class Merge:
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
         if self.window:
             return sql(":in_window is not true", in_window=self._in_window())
-        if not self._key or not self._has_plain_key(live.shape, batch.shape):
+        if not self.key or not self._has_plain_key(live.shape, batch.shape):
             return None
-        same = [sql(":a = :b", a=column(k, "guard_batch"), b=column(k, ROWS)) for k in self._key]
+        same = [sql(":a = :b", a=column(k, "guard_batch"), b=column(k, ROWS)) for k in self.key]
         return sql(
             "not exists (select 1 from :rows as guard_batch where :same)",
             rows=verbatim(batch.sql),

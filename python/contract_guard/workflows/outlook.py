@@ -13,11 +13,11 @@ from functools import cached_property
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
+from contract_guard.graph.hooks import needs_its_build
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.values import InapplicableError, UnsupportedError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
-from contract_guard.workflows.hooks import needs_its_build
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.run import Run
@@ -53,6 +53,8 @@ class Outlook:
 
     def referenced(self, asset_id: str) -> Rows:
         """The target of a relationship."""
+        if not self._run.baseline.is_present(asset_id):
+            raise UnsupportedError("its target is no longer a table of this project")
         asset = self._run.project.assets[asset_id]
         if asset.id == self._asset.id:
             return self._rows

@@ -22,7 +22,7 @@ def partial_run_violations(run: Run, warehouse: Warehouse, live: Sequence[Asset]
             expected=f"a full build, as {asset.name} is contracted and holds rows",
             observed=f"{partial} would replace them",
             fix=f"Use {partial} on a target with a fresh schema.",
-            location=run.contracts[asset.id].location,
+            location=(run.contracts.get(asset.id) or asset).location,
         )
         for asset in live
         if not run.baseline.holds_stand_ins(asset)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from contract_guard.graph import hooks
+from contract_guard.graph.hooks import Hook
 from contract_guard.graph.project import Asset
-from contract_guard.workflows import hooks
-from contract_guard.workflows.hooks import Hook
 
 GUARDED_MATERIALIZATIONS = ("table", "view", "incremental", "snapshot", "seed", "external")
 

@@ -10,8 +10,19 @@ from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem
 from contract_guard.graph import declarations
 from contract_guard.graph.project import BUILT_KINDS, Asset
+from contract_guard.policy.files import load_policy
 from contract_guard.text import listed
-from contract_guard.workflows.baseline import Landing
+from contract_guard.workflows.acceptance import Landing
+from contract_guard.workflows.authority import in_force, keeping
+from contract_guard.workflows.authority.case import Case
+from contract_guard.workflows.binding import bind_contracts
+from contract_guard.workflows.deciding import (
+    decide,
+    decide_error,
+    escaped,
+    new_decision,
+    states_after,
+)
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import audit_source
@@ -21,23 +32,43 @@ from contract_guard.workflows.views import view_finding
 def review(run: Run, warehouse: Warehouse, wiring_problems: Sequence[Problem]) -> None:
     """Loads the contracts. Traces and raises whatever must stop the whole run."""
     problems = list(wiring_problems)
-    try:
-        run.load_contracts(warehouse)
-        for exposure in (a for a in run.project.assets.values() if a.kind == "exposure"):
-            declarations.needs_of(exposure)
-            run.bound.notices += declarations.unread_settings(exposure)
-    except GuardError as failure:
-        problems += failure.problems
+    for load in (_load_contracts, _load_policy):
+        try:
+            load(run)
+        except GuardError as failure:
+            problems += failure.problems
     if problems:
         reason = listed(map(str, problems), 10, " ")
-        decision = run.new_decision(run.project.name, "Start a build.", Outcome.ERROR, reason)
+        decision = new_decision(run, run.project.name, "Start a build.", Outcome.ERROR, reason)
         run.record(warehouse, replace(decision, next_step=problems[0].cure))
         raise GuardError(*problems)
+    run.bound.notices += in_force.settle(run, warehouse)
+    if run.contracts:
+        run.views_at_start = run.read_views(warehouse)
     if unguardable := list(_unguardable(run)):
         for asset, problem in unguardable:
-            run.record(warehouse, run.decide_error(asset, "Build", GuardError(problem)))
+            run.record(warehouse, decide_error(run, asset, "Build", GuardError(problem)))
         raise GuardError(*(problem for _, problem in unguardable))
-    _escalate_removals(run, warehouse)
+    if not run.invocation.is_check:
+        keeping.sweep(run.ledger, warehouse)
+
+
+def _load_contracts(run: Run) -> None:
+    once_built = {
+        state.known_as.lower()
+        for state in run.baseline.states.values()
+        if state.recipe or state.definition.contract
+    }
+    run.bound = bind_contracts(run.project, run.invocation.project_dir, once_built)
+    run.baseline.contracts = run.bound.contracts
+    for exposure in (a for a in run.project.assets.values() if a.kind == "exposure"):
+        declarations.needs_of(exposure)
+        declarations.deadline_of(exposure)
+        run.bound.notices += declarations.unread_settings(exposure)
+
+
+def _load_policy(run: Run) -> None:
+    run.baseline.policy = load_policy(run.invocation.project_dir)
 
 
 def _unguardable(run: Run) -> Iterator[tuple[Asset, Problem]]:
@@ -57,52 +88,40 @@ def _is_custom(asset: Asset) -> bool:
     return asset.kind in BUILT_KINDS and asset.materialized not in GUARDED_MATERIALIZATIONS
 
 
-def _escalate_removals(run: Run, warehouse: Warehouse) -> None:
-    for contract in run.bound.orphans:
-        decision = run.new_decision(
-            contract.asset,
-            f"Remove {contract.asset}.",
-            Outcome.ESCALATED,
-            f"It was deleted, renamed or disabled, but {contract.location} still promises it.",
-        )
-        run.record(
-            warehouse,
-            replace(
-                decision,
-                contract_id=contract.id,
-                contract_version=contract.version,
-                owner=contract.owner,
-                next_step="Restore it, or have its owner retire the contract.",
-            ),
-        )
-
-
 def trace_the_rest(run: Run, warehouse: Warehouse, failures: Mapping[str, str | None]) -> None:
     """Traces what dbt ran without reaching the guard, and the sources that nothing read."""
-    refused = {decision.asset_id for decision in run.decisions if not decision.outcome.passed}
+    refused = {decision.asset_id for decision in run.decisions if not decision.lands}
     traced = {decision.asset_id for decision in run.decisions}
     for asset_id, failure in failures.items():
         asset = run.project.assets.get(asset_id)
         if asset is None or asset.is_ledger or not asset.is_stored:
             continue
         if failure and asset_id not in refused:
-            run.record(warehouse, run.decide_error(asset, "Build", failure))
+            run.record(warehouse, decide_error(run, asset, "Build", failure))
         elif not failure and asset_id not in traced and _is_custom(asset):
-            why = f"the materialization '{asset.materialized}' runs no hooks"
-            findings = [
-                view_finding(run.contracts[view.id], Status.NOT_EVALUATED, why)
-                for view in run.views_showing(asset)
-            ]
-            decision = run.decide(asset, f"Build {asset.materialized}", findings)
-            run.record(
-                warehouse,
-                decision,
-                run.acceptance(asset, decision, Landing(shape=run.live_shape(warehouse, asset))),
-            )
+            _trace_unhooked(run, warehouse, asset)
     audit_unread_sources(run, warehouse)
 
 
-def audit_unread_sources(run: Run, warehouse: Warehouse) -> None:
-    for asset_id in run.contracts if run.invocation.selects_everything else ():
-        if (source := run.project.assets[asset_id]).kind == "source":
-            audit_source(run, warehouse, source)
+def _trace_unhooked(run: Run, warehouse: Warehouse, asset: Asset) -> None:
+    """It has been built, so all that is left is to say whether it should have been."""
+    why = f"the materialization '{asset.materialized}' runs no hooks"
+    findings = [
+        view_finding(run.contracts[view.id], Status.NOT_EVALUATED, why)
+        for view in run.views_showing(asset)
+    ]
+    case = Case(run, warehouse, asset)
+    if case.needs_validation:
+        case.validate()
+    assessment = case.weigh()
+    decision = decide(run, asset, f"Build {asset.materialized}", findings, assessment)
+    grant, shape = assessment.grant, run.live_shape(warehouse, asset)
+    states = states_after(run, asset, decision, Landing(shape=shape, spends_approval=bool(grant)))
+    run.record(warehouse, decision if decision.lands else escaped(decision), states, grant.signed)
+
+
+def audit_unread_sources(run: Run, warehouse: Warehouse, *, only_changed: bool = False) -> None:
+    every = run.contracts if run.invocation.selects_everything and not only_changed else ()
+    for asset_id in sorted({*every, *run.held}):
+        if asset_id.startswith("source.") and asset_id in run.project.assets:
+            audit_source(run, warehouse, run.project.assets[asset_id])

@@ -16,6 +16,7 @@ from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph import config_uses, difference
 from contract_guard.graph.declarations import needs_of
+from contract_guard.graph.hooks import needs_its_build
 from contract_guard.graph.project import Asset, Project
 from contract_guard.graph.radius import Verdict
 from contract_guard.rules.check import Rows
@@ -23,7 +24,6 @@ from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.consumer_contracts import check_declarations
-from contract_guard.workflows.hooks import needs_its_build
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.regressions import worsened
 from contract_guard.workflows.run import Run
@@ -44,7 +44,7 @@ def prove(
     if (earlier := run.proven.get((proposal.asset.id, proposal.shape))) is not None:
         return earlier
     region, landing = _connected_changes(run, graph, proposal.asset, pending)
-    rejected: dict[str, str] = {}
+    rejected = {name: "needs a signature." for name in landing if not run.is_authorised(name)}
     while True:
         trial = _Trial(run, warehouse, graph, proposal, landing - {*rejected}, rejected)
         warehouse.aside(lambda: trial.play(region))  # noqa: B023 - it is called at once

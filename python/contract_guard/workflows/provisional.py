@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from contract_guard.contracts.model import ForeignKey
 from contract_guard.decisions import Finding, violations
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
-from contract_guard.policy.decide import ESCAPED
 from contract_guard.rules.check import Rows
 from contract_guard.workflows.audit import Audit
+from contract_guard.workflows.deciding import decide, decide_error, escaped
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.run import Run
 
 
 def recheck(run: Run, warehouse: Warehouse) -> None:
-    landed = {decision.asset_id for decision in run.decisions if decision.outcome.passed}
+    landed = {decision.asset_id for decision in run.decisions if decision.lands}
     for (asset_id, is_view), awaited in sorted(run.provisional.items()):
         stands = is_view or asset_id in landed
         # An asset that was awaited unseen has to be looked at even if it did land.
@@ -26,18 +24,22 @@ def recheck(run: Run, warehouse: Warehouse) -> None:
             continue
         asset = run.project.assets[asset_id]
         try:
-            if not (broken := violations(_audit(run, warehouse, asset, is_view))):
+            if not (
+                broken := violations(
+                    run.grants.waived(asset.id, _audit(run, warehouse, asset, is_view))
+                )
+            ):
                 continue
-            decision = run.decide(asset, "Check again", broken)
+            decision = decide(run, asset, "Check again", broken)
         except (GuardError, WarehouseError) as cause:
-            decision = run.decide_error(asset, "Check again", cause)
-        run.record(
-            warehouse, replace(decision, enforced=False, reason=f"{decision.reason} {ESCAPED}")
-        )
+            decision = decide_error(run, asset, "Check again", cause)
+        run.record(warehouse, escaped(decision))
 
 
 def _audit(run: Run, warehouse: Warehouse, asset: Asset, is_view: bool) -> list[Finding]:
-    contract = run.contracts[asset.id]
+    contract = run.baseline.contract_in_force(asset.id) or run.contracts.get(asset.id)
+    if contract is None:
+        return []
     live = Rows(asset.relation, duckdb.describe(warehouse.read, asset.relation))
     audit = Audit(contract, Outlook(run, warehouse, asset, live, ()).subject(live, live), warehouse)
     references = [rule for rule in contract.rules if isinstance(rule, ForeignKey)]

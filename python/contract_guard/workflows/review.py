@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 
 from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Finding, Impact, Status
+from contract_guard.digests import digest
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph import difference, lineage
-from contract_guard.graph.cache import digest
 from contract_guard.graph.context import ContextGraph
 from contract_guard.graph.lineage import Lineage, Tables
 from contract_guard.graph.project import Asset, Project
 from contract_guard.graph.radius import Radius, Touched, Verdict, blast_radius
 from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
-from contract_guard.workflows.baseline import Landing
+from contract_guard.workflows.acceptance import Landing
 from contract_guard.workflows.consumer_contracts import check_declarations
 from contract_guard.workflows.proof import Proposal, prove
 from contract_guard.workflows.run import Run
@@ -106,6 +106,7 @@ def _findings(
             asset=impact.name,
             rule=rule,
             status=Status.FAIL,
+            escalates=True,
             expected=f"{impact.name} still works",
             observed=f"it {observed.rstrip('.!?')} ({' -> '.join(impact.path)})",
             fix=fix,

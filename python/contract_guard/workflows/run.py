@@ -1,100 +1,137 @@
-"""One dbt invocation: what is in force, what is left to build and what was decided."""
+"""One invocation: what is in force, what is left to build and what was decided."""
 
 from __future__ import annotations
 
-import getpass
-import os
 import threading
-import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 from contract_guard.contracts.model import Contract
 from contract_guard.contracts.types import Shape
-from contract_guard.decisions import Decision, Finding, Impact, Outcome, Risk, violations
+from contract_guard.decisions import Decision, Mode, Outcome
 from contract_guard.engines import duckdb
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import GuardError, WarehouseError
-from contract_guard.graph.code import Settings
+from contract_guard.engines.warehouse import Reader, Warehouse
+from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.context import Promise
 from contract_guard.graph.lineage import Lineage
 from contract_guard.graph.project import BUILT_KINDS, Asset, Project
-from contract_guard.graph.radius import Verdict, all_downstream
-from contract_guard.ledger.state import Accepted
+from contract_guard.graph.radius import Verdict
+from contract_guard.ledger.state import POLICY, Accepted
 from contract_guard.ledger.store import Ledger
-from contract_guard.policy.decide import next_step_for, outcome_of, reason_for, risk_of
+from contract_guard.ledger.tables import KEPT, OUTBOX, SIGNATURES, Record
+from contract_guard.policy.approvals import Signed
+from contract_guard.policy.decide import needs_signature
+from contract_guard.policy.model import Policy
 from contract_guard.rules.check import Rows
 from contract_guard.sql import TableName
-from contract_guard.workflows.audit import gist
-from contract_guard.workflows.baseline import Baseline, Landing
-from contract_guard.workflows.binding import Bound, bind_contracts
+from contract_guard.workflows import notices
+from contract_guard.workflows.authority.book import Book, as_row
+from contract_guard.workflows.authority.differences import Differences
+from contract_guard.workflows.authority.grants import Grants
+from contract_guard.workflows.baseline import Baseline
+from contract_guard.workflows.binding import Bound
+from contract_guard.workflows.invocation import REQUIRED, Invocation, actor, pinned_ledger
 from contract_guard.workflows.live_views import LiveViews
-
-_MOST_ADOPTED_IMPACTS = 20_000
-Reviewed = tuple[tuple[Impact, ...] | None, bool]
-"""The impacts by column if they are known, and whether the asset's columns change."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Invocation:
-    id: str
-    project_dir: Path
-    target_name: str
-    selected: frozenset[str]
-    settings: Settings
-    is_check: bool = False
-    """Decide as a build would, and land nothing."""
-    is_read_only: bool = False
-    selects_everything: bool = False
-    full_refresh: bool = False
-    partial: str | None = None
-    """`--empty`, `--sample` or `dbt clone`: what makes this run's rows stand-ins."""
-    deferred: Mapping[str, str] = field(default_factory=dict)
-    """Where `--defer` finds the assets that this target lacks."""
 
 
 class Run:
     def __init__(self, invocation: Invocation, project: Project, ledger: Ledger) -> None:
         self.invocation = invocation
         self.project = project
+        """With the exposures that are in force."""
         self.ledger = ledger
-        self.baseline = Baseline(project, invocation.settings)
+        self.actor = actor()
+        self.identity: Record = {"ledger_id": "", "target_name": invocation.target_name}
+        self.policy = Policy()
+        self.contracts: Mapping[str, Contract] = {}
+        """Those that bind other assets' builds: as proposed, only if that is about to land."""
+        self.baseline = Baseline(project, invocation.settings, ledger.database)
+        self.differences = Differences(self.baseline, invocation.selected, self._mode_in)
+        self.grants = Grants(self.baseline, invocation.selected, self._load_book)
+        self.held: set[str] = set()
+        """The exposures, sources and removals whose change has not taken force."""
         self.decisions: list[Decision] = []
         self.source_decisions: dict[str, Decision] = {}
         self.proven: dict[tuple[str, Shape], Mapping[str, Verdict]] = {}
         self.provisional: dict[tuple[str, bool], dict[str, bool]] = {}
         self.rehearsed: dict[str, Rows] = {}
         """In a check, the temporary rows that stand for what has passed."""
+        self.approved_breaks: dict[str, str] = {}
+        """In a check, who approved that each of these consumers breaks."""
         self.lineages: dict[str, Lineage] = {}
         """By content, since changes that are built together have consumers in common."""
+        self.cases: dict[str, Any] = {}
+        """Of microbatch rebuilds, whose batches are one proposal."""
+        self.validating = threading.Lock()
+        self.listed_impacts = 0
         self.bound: Bound
-        self._views_at_start: LiveViews | None = None
+        self.views_at_start: LiveViews | None = None
+        self._read: Reader | None = None
         self._settled = {a.id for a in project.assets.values() if a.kind not in BUILT_KINDS}
-        self._listed = 0
         self._locks: dict[str, threading.RLock] = {}
 
     def open_ledger(self, warehouse: Warehouse) -> bool:
         """Creates it now: doing so lazily loses traces under threads. True if it is new."""
-        if statements := self.ledger.set_up(warehouse.read, self.invocation.target_name):
-            if self.invocation.is_read_only:
-                return True
-            warehouse.write_aside(statements)
-        self.baseline.accepted = self.ledger.accepted(warehouse.read_aside)
-        return bool(statements)
+        ledger, read, pinned = self.ledger, warehouse.read_aside, pinned_ledger()
+        is_new = not ledger.exists(warehouse.read)
+        if not is_new:
+            self.identity = ledger.identity(warehouse.read)
+        if pinned and pinned != self.identity["ledger_id"]:
+            found = "no ledger" if is_new else f"the ledger {self.identity['ledger_id']}"
+            raise error(
+                f"{REQUIRED} asks for the ledger {pinned}, "
+                f"but {ledger.database}.{ledger.schema} has {found}.",
+                "Use the profile and target of the guarded warehouse.",
+            )
+        if not is_new:
+            ledger.check_whole(warehouse.read)
+        if is_new and self.invocation.is_read_only:
+            return True
+        if is_new:
+            warehouse.write_aside(ledger.set_up(warehouse.read, self.invocation.target_name))
+            self.identity = ledger.identity(read)
+        self._read = read
+        self.baseline.read_texts = lambda keys: ledger.texts(read, keys)
+        self.baseline.take(ledger.accepted(read).values())
+        self.enact(self.baseline.policy_in_force())
+        return is_new
 
-    def load_contracts(self, warehouse: Warehouse) -> None:
-        once_built = {accepted.known_as.lower() for accepted in self.baseline.accepted.values()}
-        self.bound = bind_contracts(self.project, self.invocation.project_dir, once_built)
-        self.baseline.contracts = self.contracts
-        if self.contracts:
-            self._views_at_start = self.read_views(warehouse)
+    def enact(self, policy: Policy) -> None:
+        self.policy = policy
+        self.baseline.run_parameters = policy.run_parameters
+        self.grants = Grants(self.baseline, self.invocation.selected, self._load_book)
 
-    @property
-    def contracts(self) -> Mapping[str, Contract]:
-        return self.bound.contracts
+    def _load_book(self) -> Book:
+        book = Book(self.policy, self.identity["ledger_id"], self.baseline.states)
+        return book.load(self.ledger, self._read, self.invocation.project_dir)
+
+    def _mode_in(self, folder: str | None) -> Mode:
+        """By the target that the ledger was created for, which no later run can rename."""
+        return self.policy.mode_for(self.identity["target_name"], folder)
+
+    def mode(self, asset_id: str | None) -> Mode:
+        """The stricter of where the asset was and where it is."""
+        if not self.policy.modes or asset_id in (None, POLICY):
+            return self._mode_in(None)
+        state = self.baseline.accepted.get(asset_id or "")
+        known = [state.definition if state else None, self.baseline.definition(asset_id or "")]
+        modes = [self._mode_in(definition.folder) for definition in known if definition]
+        return min(modes, key=lambda mode: mode.laxity, default=self._mode_in(None))
+
+    def is_authorised(self, asset_id: str) -> bool:
+        """Whether the promises that it proposes may take force."""
+        return (
+            not needs_signature(self.differences.of(asset_id))
+            or self.mode(asset_id).lets_land(Outcome.ESCALATED)
+            or bool(self.grants.approval(asset_id))
+        )
+
+    @cached_property
+    def classified_columns(self) -> set[str]:
+        """By name, in any contract: a copy of a classified column is seldom declared again."""
+        contracts = (*self.contracts.values(), *self.baseline.contracts.values())
+        return {str(f.path[0]).lower() for c in contracts for f in c.all_fields() if f.classified}
 
     @property
     def is_empty(self) -> bool:
@@ -122,7 +159,7 @@ class Run:
 
     def views_showing(self, asset: Asset) -> list[Asset]:
         """The live, contracted views through which the asset's rows would show."""
-        views = self._views_at_start
+        views = self.views_at_start
         if views is None:
             return []
         names = set(views.showing(asset.table_name, self._contracted))
@@ -141,7 +178,13 @@ class Run:
 
     @cached_property
     def graph(self) -> Project:
-        return self.baseline.graph()
+        return self.baseline.graph(self.project)
+
+    @cached_property
+    def history(self) -> Project:
+        """The graph, with the assets that once landed and are gone."""
+        gone = [name for name in self.baseline.accepted.copy() if name not in self.graph.assets]
+        return self.graph.with_assets([self.baseline.as_in_force(n) for n in gone if n != POLICY])
 
     def has_consumers(self, asset: Asset) -> bool:
         return asset.id in self.graph.children
@@ -163,119 +206,44 @@ class Run:
         if awaited:
             self.provisional.setdefault((asset.id, is_view), {}).update(awaited)
 
-    def new_decision(self, asset: str, proposal: str, outcome: Outcome, reason: str) -> Decision:
-        return Decision(
-            trace_id=str(uuid.uuid4()),
-            decided_at=datetime.now(UTC),
-            invocation_id=self.invocation.id,
-            actor=_actor(),
-            action="check" if self.invocation.is_check else "build",
-            asset=asset,
-            proposed_change=proposal,
-            reason=reason,
-            outcome=outcome,
-            risk=Risk.LOW if outcome.passed else Risk.HIGH,
-        )
-
-    def decide(
+    def entry(
         self,
-        asset: Asset,
-        proposal: str,
-        findings: Sequence[Finding],
-        rows_audited: int | None = None,
-        review: Reviewed = (None, False),
-    ) -> Decision:
-        decision = self._about(asset, proposal, outcome_of(findings), reason_for(findings), review)
-        broken = violations(findings)
-        return replace(
-            decision,
-            findings=tuple(findings),
-            rows_audited=rows_audited,
-            owner=decision.owner or self._owner_of(broken),
-            next_step=next_step_for(asset.name, self._selector(asset), broken) if broken else None,
-        )
-
-    def decide_error(self, asset: Asset, proposal: str, cause: object) -> Decision:
-        is_ours = isinstance(cause, GuardError)
-        # The value that an error quotes may come from a classified column upstream.
-        masked = any(contract.has_classified_fields for contract in self.contracts.values())
-        reason = str(cause) if is_ours else f"It failed: {gist(cause, masked=masked)}"
-        next_step = f"Mend the cause, then run `dbt build --select {self._selector(asset)}`."
-        return replace(self._about(asset, proposal, Outcome.ERROR, reason), next_step=next_step)
-
-    def _owner_of(self, broken: Sequence[Finding]) -> str | None:
-        """The owner of a view or source whose contract refused an asset without an owner."""
-        files = {finding.location.file for finding in broken if finding.location}
-        contracts = self.contracts.values() if files else ()
-        return next((c.owner for c in contracts if c.location.file in files and c.owner), None)
-
-    def _selector(self, asset: Asset) -> str:
-        is_source = asset.kind == "source"
-        return (
-            f"source:{asset.node['source_name']}.{asset.name}+" if is_source else f"{asset.name}+"
-        )
-
-    def _about(
-        self,
-        asset: Asset,
-        proposal: str,
-        outcome: Outcome,
-        reason: str,
-        review: Reviewed = (None, False),
-    ) -> Decision:
-        contract, change = self.contracts.get(asset.id), self.baseline.change(asset)
-        impacts, is_reshaped = review
-        change = replace(change, columns_changed=is_reshaped)
-        if impacts is None:
-            is_routine = outcome.passed and change.is_data_only
-            # Adopting a deep project would list every pair of its models, and none has changed.
-            is_spared = outcome.passed and change.is_new and self._listed > _MOST_ADOPTED_IMPACTS
-            impacts = (
-                () if is_routine or is_spared else all_downstream(self.project, asset, self.promise)
-            )
-            self._listed += len(impacts)
-        promised = (i.kind == "exposure" or i.unique_id in self.contracts for i in impacts)
-        return replace(
-            self.new_decision(asset.name, f"{proposal} {asset.name}: {change}.", outcome, reason),
-            asset_id=asset.id,
-            contract_id=contract.id if contract else None,
-            contract_version=contract.version if contract else None,
-            owner=(contract.owner if contract else None) or asset.owner,
-            risk=risk_of(change, outcome, reaches_a_promise=contract is not None or any(promised)),
-            impacts=impacts,
-        )
-
-    def acceptance(self, asset: Asset, decision: Decision, landing: Landing) -> Accepted | None:
-        """A check moves no baseline."""
-        is_landing = decision.outcome.passed and not self.invocation.is_check
-        return self.baseline.acceptance(asset, decision.trace_id, landing) if is_landing else None
+        decision: Decision,
+        states: Sequence[Accepted] = (),
+        signed: Sequence[Signed] = (),
+        kept: Sequence[Record] = (),
+    ) -> list[str]:
+        """The statements that write a decision and all that goes with it."""
+        signed = [*signed, *self.grants.waivers_used.get(decision.asset_id or "", ())]
+        further = {
+            SIGNATURES: [as_row(decision.trace_id, each) for each in dict.fromkeys(signed)],
+            KEPT: [record | {"trace_id": decision.trace_id} for record in kept],
+            OUTBOX: list(notices.for_decision(decision, self.policy)),
+        }
+        return self.ledger.append(decision, states, further)
 
     def record(
-        self, warehouse: Warehouse, decision: Decision, accepted: Accepted | None = None
+        self,
+        warehouse: Warehouse,
+        decision: Decision,
+        states: Sequence[Accepted] = (),
+        signed: Sequence[Signed] = (),
+        kept: Sequence[Record] = (),
     ) -> None:
-        """Writes a trace in a transaction of its own."""
+        """Writes a trace in a transaction of its own. A check moves no state but its own."""
         if not self.invocation.is_read_only:
-            warehouse.write_aside(self.ledger.append(decision, accepted))
-        self.note(decision, accepted)
+            landed = () if self.invocation.is_check else (states, signed, kept)
+            warehouse.write_aside(self.entry(decision, *landed))
+        self.note(decision, states)
 
-    def note(self, decision: Decision, accepted: Accepted | None = None) -> None:
+    def note(self, decision: Decision, states: Sequence[Accepted] = ()) -> None:
         """Takes note of a decision that is in the ledger."""
         self.decisions.append(decision)
-        if accepted:
-            self.baseline.accepted[accepted.asset_id] = accepted
-        if decision.asset_id:
-            self.settle(decision.asset_id)
-            if not decision.outcome.passed:
-                self._settled.update(self.project.descendants(decision.asset_id))
+        self.baseline.take(states)
+        if asset_id := decision.asset_id:
+            self.settle(asset_id)
+            if not decision.lands and self.baseline.is_present(asset_id):
+                self._settled.update(self.project.descendants(asset_id))
 
     def settle(self, asset_id: str) -> None:
         self._settled.add(asset_id)
-
-
-def _actor() -> str:
-    if actor := os.environ.get("CONTRACT_GUARD_ACTOR"):
-        return actor.encode(errors="replace").decode()
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"

@@ -10,8 +10,9 @@ from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
-from contract_guard.workflows.audit import Audit
-from contract_guard.workflows.baseline import Landing
+from contract_guard.workflows.audit import Audit, Audited
+from contract_guard.workflows.authority.case import Case
+from contract_guard.workflows.deciding import decide_error
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.run import Run
 
@@ -19,9 +20,14 @@ from contract_guard.workflows.run import Run
 def source_violations(run: Run, warehouse: Warehouse, reader: Asset) -> Iterator[Finding]:
     """What is wrong with the sources whose rows this asset would read."""
     for source in run.project.inputs(reader, through=("ephemeral", "view")):
-        if source.kind == "source" and source.id in run.contracts:
+        if source.kind == "source" and (source.id in run.contracts or source.id in run.held):
             decision = audit_source(run, warehouse, source)
-            yield from violations(decision.findings)
+            # Those of the changes that are connected to it are not the reader's to answer for.
+            yield from (
+                f
+                for f in violations(decision.findings)
+                if f.asset == source.name and not decision.lands
+            )
             if decision.outcome is Outcome.ERROR:
                 yield Finding(
                     asset=source.name,
@@ -36,20 +42,22 @@ def source_violations(run: Run, warehouse: Warehouse, reader: Asset) -> Iterator
 def audit_source(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
     with run.lock(source.id):
         if source.id not in run.source_decisions:
-            decision = _decide(run, warehouse, source)
-            run.record(warehouse, decision, run.acceptance(source, decision, Landing()))
-            run.source_decisions[source.id] = decision
+            run.source_decisions[source.id] = _settle(run, warehouse, source)
         return run.source_decisions[source.id]
 
 
-def _decide(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
-    contract, proposal = run.contracts[source.id], "Read source"
-    pending = run.pending()
+def _settle(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
+    proposal, audited = "Read source", Audited([])
     try:
-        rows = Rows(source.relation, duckdb.describe(warehouse.read, source.relation))
-        subject = Outlook(run, warehouse, source, rows, pending).subject(rows, rows)
-        audit = Audit(contract, subject, warehouse)
-        audited = audit.shape_only("--empty reads no rows") if run.is_empty else audit.everything()
+        if contract := run.baseline.contracts.get(source.id):
+            rows = Rows(source.relation, duckdb.describe(warehouse.read, source.relation))
+            subject = Outlook(run, warehouse, source, rows, run.pending()).subject(rows, rows)
+            audit = Audit(contract, subject, warehouse)
+            audited = (
+                audit.shape_only("--empty reads no rows") if run.is_empty else audit.everything()
+            )
     except (GuardError, WarehouseError) as cause:
-        return run.decide_error(source, proposal, cause)
-    return run.decide(source, proposal, audited.findings, rows_audited=audited.rows)
+        decision = decide_error(run, source, proposal, cause)
+        run.record(warehouse, decision)
+        return decision
+    return Case(run, warehouse, source).settle(proposal, audited.findings, audited.rows)

@@ -29,7 +29,7 @@ def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule
                 id="storedType",
                 location=field.location if field else contract.location,
                 paths=(field.path if field else (name,),),
-                blocking=field.blocking if field else contract.blocking,
+                on_violation=(field or contract).on_violation,
                 stored_type=stored_type,
             )
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from contract_guard.contracts.model import Contract
-from contract_guard.decisions import Finding, Status, violations
+from contract_guard.decisions import Finding, Mode, Status, violations
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
@@ -26,11 +26,16 @@ class ViewCheck:
     parent: Asset
     view: Asset
     pending: Collection[str]
+    proposed: Contract | None = None
+    """To be tried in place of the contract in force."""
 
     @property
     def _contract(self) -> Contract:
         """The view's contract, with the columns that the parent classifies masked as well."""
-        contract, parent = self.run.contracts[self.view.id], self.run.contracts.get(self.parent.id)
+        contract, parent = (
+            self.proposed or self.run.contracts[self.view.id],
+            self.run.contracts.get(self.parent.id),
+        )
         if parent is None:
             return contract
         fields = (
@@ -41,6 +46,24 @@ class ViewCheck:
 
     def judge(self, rows: Rows, *, is_published: bool) -> list[Finding]:
         """Raises `UnreadableSqlError` if the view can only be checked once they are published."""
+        run, view_id = self.run, self.view.id
+        findings = self._judge(rows, is_published)
+        if violations(findings) and run.mode(view_id) is Mode.OBSERVE is not run.mode(
+            self.parent.id
+        ):
+            return [replace(finding, blocking=False) for finding in findings]
+        proposed = run.baseline.contracts.get(view_id)
+        awaits_signature = view_id in self.pending and proposed is not run.contracts[view_id]
+        if not (awaits_signature and violations(findings)):
+            return findings
+        if proposed and violations(
+            findings := replace(self, proposed=proposed)._judge(rows, is_published)
+        ):
+            return findings
+        observed = "it does only under its proposed contract, which needs a signature"
+        return [replace(self._verdict(Status.FAIL, observed), escalates=True)]
+
+    def _judge(self, rows: Rows, is_published: bool) -> list[Finding]:
         shown = self.audit(rows, is_published=is_published)
         if not violations(shown):
             return [self._verdict(Status.PASS, "it does")]

@@ -20,7 +20,7 @@ _FIRST_RUN = (
 _VERDICTS = {
     Outcome.BLOCKED: "it breaks a contract",
     Outcome.ERROR: "the guard could not decide",
-    Outcome.ESCALATED: "it needs the owners of its consumers",
+    Outcome.ESCALATED: "it needs an owner's signature",
 }
 _MOST_ROWS = 60
 _LONGEST_COMMENT = 60_000
@@ -54,6 +54,8 @@ def as_text(report: CheckReport) -> str:
 
 
 def _verdict(report: CheckReport) -> str:
+    if report.passed and not report.outcome.passed:
+        return f"{_VERDICTS[report.outcome]}, but the policy's mode would let it land"
     return _VERDICTS.get(report.outcome, "it would land" if report.decisions else "nothing changed")
 
 
@@ -102,9 +104,9 @@ def _details(decision: Decision) -> Iterator[str]:
         return
     yield f"### {_text(decision.asset)}: {decision.outcome}"
     yield _text(decision.reason) if decision.outcome is Outcome.ERROR else ""
+    yield f"**Undo:** {_with_code(decision.undo)}" if decision.undo else ""
     if decision.next_step:
-        step = re.sub(r"\\`([\w .:+-]+)\\`", r"`\1`", _text(decision.next_step))
-        yield f"**Next step:** {step}"
+        yield f"**Next step:** {_with_code(decision.next_step)}"
     yield _table(
         ("Of", "Rule", "Expected", "Observed", "Where"),
         [
@@ -127,6 +129,10 @@ def _details(decision: Decision) -> Iterator[str]:
         yield f"<details><summary>{counted(len(rows), 'consumer')}</summary>"
         yield _table(("Consumer", "Kind", "Impact", "Owner", "Path"), rows)
         yield "</details>"
+
+
+def _with_code(sentence: str) -> str:
+    return re.sub(r"\\`([\w .:+=-]+)\\`", r"`\1`", _text(sentence))
 
 
 def _urgency(impact: Impact) -> tuple[int, bool]:

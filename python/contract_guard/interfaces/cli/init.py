@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from contract_guard.contracts.files import FOLDER
 from contract_guard.errors import Location, error
+from contract_guard.graph.hooks import ENFORCE, is_enforce
 from contract_guard.graph.project import PACKAGE
 from contract_guard.interfaces.cli import yaml_edit
 from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.interfaces.cli.init_policy import policy_files
 from contract_guard.interfaces.dbt.wiring import shim
-from contract_guard.workflows.hooks import ENFORCE, is_enforce
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
 
 VENDORED = f"vendor/{PACKAGE}"
@@ -30,7 +30,7 @@ _OWN_MATERIALIZATION = re.compile(
 )
 
 
-def wire(project_dir: Path) -> list[str]:
+def wire(project_dir: Path, approvers: Sequence[str] = ()) -> list[str]:
     """Returns the paths that it changed. Works everything out before it writes anything."""
     text = _read(project_dir / _PROJECT_FILE)
     settings = yaml_edit.load(text, _PROJECT_FILE)
@@ -49,6 +49,7 @@ def wire(project_dir: Path) -> list[str]:
         project_dir / _PROJECT_FILE: yaml_edit.edited(text, _PROJECT_FILE, _add_hooks),
         shim_file: "\n".join([_SHIM_HEADER, *map(shim, GUARDED_MATERIALIZATIONS), ""]),
     }
+    wanted |= policy_files(project_dir, approvers)
     obsolete: list[Path] = []
     packages_file = _packages_file(project_dir)
     listing = _read(packages_file) if packages_file.exists() else ""
@@ -68,13 +69,8 @@ def wire(project_dir: Path) -> list[str]:
         path.write_bytes(wanted[path].encode())
     for path in obsolete:
         path.unlink()
-    (project_dir / FOLDER).mkdir(exist_ok=True)
     shown = (
-        path.relative_to(
-            project_dir,
-        ).as_posix()
-        if path.is_relative_to(project_dir)
-        else str(path)
+        path.relative_to(project_dir).as_posix() if path.is_relative_to(project_dir) else str(path)
         for path in changed + obsolete
     )
     return list(

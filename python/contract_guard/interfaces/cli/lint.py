@@ -1,4 +1,4 @@
-"""Validates contracts without building anything."""
+"""Validates contracts and the policy without building anything."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contract_guard.contracts.files import find_contract_files, load_contracts
+from contract_guard.contracts.files import FOLDER, find_contract_files, load_contracts
 from contract_guard.contracts.model import Contract, Unenforced, label
 from contract_guard.contracts.types import Family
 from contract_guard.errors import GuardError
+from contract_guard.policy.files import find_policy_file, is_policy_file, load_policy, read_policy
 from contract_guard.text import counted, printable
 from contract_guard.workflows.binding import bind_contracts
 
@@ -24,21 +25,31 @@ def lint_files(paths: Sequence[Path]) -> Report:
     files = [
         file for path in paths for file in (find_contract_files(path) if path.is_dir() else [path])
     ]
-    contracts, problems = load_contracts(files, Path.cwd())
+    policies = [*filter(is_policy_file, files), *filter(None, map(find_policy_file, paths))]
+    contracts, problems = load_contracts([f for f in files if f not in policies], Path.cwd())
+    for path in policies:
+        try:
+            read_policy(path, path.as_posix())
+        except GuardError as failure:
+            problems += failure.problems
     if problems:
         raise GuardError(*problems)
-    return _report(contracts, [])
+    return _report(contracts, [], has_policy=bool(policies))
 
 
 def lint_project(project: DbtProject) -> Report:
-    bound = bind_contracts(project.parse(), project.place.directory)
-    return _report(list(bound.contracts.values()), bound.notices)
+    directory = project.place.directory
+    load_policy(directory)
+    bound = bind_contracts(project.parse(), directory)
+    has_policy = find_policy_file(directory / FOLDER) is not None
+    return _report(list(bound.contracts.values()), bound.notices, has_policy=has_policy)
 
 
-def _report(contracts: Sequence[Contract], notices: Iterable[str]) -> Report:
+def _report(contracts: Sequence[Contract], notices: Iterable[str], *, has_policy: bool) -> Report:
     notes = list(dict.fromkeys([*notices, *(n for c in contracts for n in _unenforced(c))]))
     rules = sum(len(contract.rules) for contract in contracts)
-    verdict = f"OK: {counted(len(contracts), 'contract')}, {counted(rules, 'rule')}."
+    verdict = f"OK: {counted(len(contracts), 'contract')}, {counted(rules, 'rule')}"
+    verdict += ", and the policy." if has_policy else "."
     document = {
         "passed": True,
         "problems": [],

@@ -11,6 +11,7 @@ import click
 
 from contract_guard import __version__
 from contract_guard.decisions import Outcome
+from contract_guard.interfaces.cli import owners
 from contract_guard.interfaces.cli.options import Options, common, parse_vars
 
 
@@ -20,13 +21,24 @@ def main() -> None:
     """Check data contracts before dbt writes, and read the decisions."""
 
 
+for _command in owners.COMMANDS:
+    main.add_command(_command)
+
+
 @main.command()
+@click.option(
+    "--approver",
+    "approvers",
+    multiple=True,
+    metavar="NAME=PUBLIC_KEY_FILE",
+    help="Add to the policy.",
+)
 @common()
-def init(options: Options) -> None:
+def init(options: Options, approvers: tuple[str, ...]) -> None:
     """Wire a dbt project to the guard. Safe to run again."""
     from contract_guard.interfaces.cli.init import wire
 
-    changed = wire(options.place().directory)
+    changed = wire(options.place().directory, approvers)
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
     options.show("\n".join(lines), {"changed": changed})
@@ -36,7 +48,7 @@ def init(options: Options) -> None:
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path))
 @common()
 def lint(options: Options, files: tuple[Path, ...]) -> None:
-    """Validate the project's contracts, or only FILES, which needs no project."""
+    """Validate the project's contracts and policy, or only FILES, which needs no project."""
     from contract_guard.interfaces.cli.lint import lint_files, lint_project
 
     options.show(*(lint_files(files) if files else lint_project(options.place().dbt())))
@@ -78,7 +90,7 @@ def check(options: Options, variables: str | None, **choices: Any) -> None:
     report = api.check(variables=parse_vars(variables), **choices, **options.project_arguments())
     layout = layouts.as_markdown if options.format == "markdown" else layouts.as_text
     options.show(layout(report), layouts.as_document(report))
-    sys.exit(layouts.EXIT_CODES.get(report.outcome, 0))
+    sys.exit(0 if report.passed else layouts.EXIT_CODES[report.outcome])
 
 
 @main.command()

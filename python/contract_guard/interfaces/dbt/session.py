@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from contract_guard.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.dbt.wiring import Wiring, installation_problems, wiring_problems
 from contract_guard.text import counted, listed, printable
-from contract_guard.workflows import project_review, provisional
+from contract_guard.workflows import notices, project_review, provisional
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.build import Build, RefusedError
 from contract_guard.workflows.plan import Request, stage_name
@@ -58,7 +59,8 @@ class Session:
             if run.open_ledger(warehouse):
                 self._say(
                     f"contract_guard: created the ledger in {run.ledger.database}."
-                    f"{run.ledger.schema}. This first run adopts the project as it finds it."
+                    f"{run.ledger.schema}, with the id {run.identity['ledger_id']}. "
+                    "This first run adopts the project as it finds it."
                 )
             project_review.review(run, warehouse, list(wiring_problems(wiring, run.project)))
         except WarehouseError as cause:
@@ -127,15 +129,17 @@ class Session:
         for decision in run.source_decisions.values():
             self._remark(decision)
         self._write_report(is_complete=True)
+        self._notify(warehouse)
         self._say(f"{wording.summary(run.decisions)}\nEvidence: decision_traces, and {REPORT}.")
         # A refusal that failed no node of dbt's must still fail the run.
         unnoticed = [
             decision
             for decision in run.decisions
-            if not decision.outcome.passed and not failures.get(decision.asset_id or "")
+            if not decision.lands and not failures.get(decision.asset_id or "")
         ]
-        for decision in unnoticed if not any(failures.values()) else ():
-            self._say(wording.refusal(decision))
+        for decision in unnoticed:
+            if decision.asset_id not in run.source_decisions or not any(failures.values()):
+                self._say(wording.refusal(decision))
         names = listed(decision.asset for decision in unnoticed)
         return {
             "leftovers": [
@@ -150,6 +154,13 @@ class Session:
             if unnoticed and not any(failures.values())
             else None,
         }
+
+    def _notify(self, warehouse: Warehouse) -> None:
+        run = self.run
+        if run.policy.webhooks:
+            delivery = notices.deliver(run.ledger, warehouse, run.policy, os.environ)
+            if delivery.sent or delivery.waiting:
+                self._say(printable(f"contract_guard: {delivery}"))
 
     def _remark(self, decision: Decision) -> None:
         for remark in wording.remarks(decision):

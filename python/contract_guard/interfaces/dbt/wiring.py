@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from contract_guard import __version__
 from contract_guard.engines import duckdb
 from contract_guard.errors import Problem
+from contract_guard.graph import hooks
 from contract_guard.graph.project import BUILT_KINDS, PACKAGE, Project
 from contract_guard.ledger.tables import COLUMNS
 from contract_guard.text import listed
-from contract_guard.workflows import hooks
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
 
 _TAKES_PYTHON = ("table", "incremental", "external")
@@ -102,5 +102,6 @@ def _overridden_macros(project: Project) -> list[str]:
     return [
         name.removeprefix("macro.")
         for name in project.macros
-        if not name.startswith(own) and name.rpartition("__")[2] in dispatched
+        if not name.startswith(own)
+        and (name.rpartition("__")[2] in dispatched or name == f"macro.{project.name}.run_hooks")
     ]

@@ -36,6 +36,12 @@ def may_change_rows(hooks: Sequence[Hook]) -> bool:
     return not all(_HARMLESS.fullmatch(_PLAIN_NAME.sub("name", hook["sql"])) for hook in hooks)
 
 
+def may_alter_results(hook: Hook) -> bool:
+    """A setting changes no row itself, but can change what the query returns."""
+    is_setting = re.match(r"\s*(re)?set\b", hook["sql"], re.IGNORECASE) is not None
+    return not is_enforce(hook) and (is_setting or may_change_rows([hook]))
+
+
 def commits_a_change(pre_hooks: Sequence[Hook]) -> bool:
     """Whether a pre-hook may change the model's table where no rollback reaches."""
     escaping = (

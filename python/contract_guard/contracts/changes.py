@@ -1,0 +1,205 @@
+"""How a proposed contract differs from the one in force, and in which direction."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from contract_guard.contracts import model
+from contract_guard.contracts.model import Contract, Field, FieldPath, Rule, label
+from contract_guard.contracts.rule_order import folded, implies
+from contract_guard.contracts.type_order import is_refinement, is_widening
+from contract_guard.contracts.types import Family, is_logically
+from contract_guard.decisions import Difference, Direction
+from contract_guard.errors import Location
+
+VALUES_REMOVED = "contract.valuesRemoved"
+_NARROWER_LOGICAL = {"number": ("integer",), "date or time": ("date", "timestamp", "time")}
+_TEMPORAL = (None, "date", "date or time", "timestamp", "time")
+
+
+def compare(
+    old: Contract | None, new: Contract | None, spell: Callable[[Rule], str]
+) -> Iterator[Difference]:
+    """Descriptions, ids, versions and the order of things are no differences."""
+    if old and new:
+        yield from _settings("contract", old, new, new.location)
+        if old.allows_extra_columns != new.allows_extra_columns:
+            before, after = ("allow" if c.allows_extra_columns else "block" for c in (old, new))
+            way = Direction.LOOSENED if new.allows_extra_columns else Direction.TIGHTENED
+            yield Difference("contract.extraColumns", way, before, after, None, new.location)
+        yield from _fields(old.fields, new.fields, old.allows_extra_columns, new.location)
+        yield from _rules(old, new, spell)
+    elif old:
+        name = f"{old.id} {old.version}"
+        yield Difference("contract.removed", Direction.REMOVED, name, "none", None, old.location)
+    elif new:
+        name = f"{new.id} {new.version}"
+        yield Difference("contract.added", Direction.TIGHTENED, "none", name, None, new.location)
+
+
+def _settings(
+    column: str, old: Contract | Field, new: Contract | Field, where: Location
+) -> Iterator[Difference]:
+    if old.on_violation != new.on_violation:
+        way = Direction.LOOSENED if new.on_violation < old.on_violation else Direction.TIGHTENED
+        before, after = str(old.on_violation), str(new.on_violation)
+        name = column if isinstance(new, Field) else None
+        yield Difference("contract.onViolation", way, before, after, name, where)
+
+
+def _fields(
+    old: Sequence[Field], new: Sequence[Field], allowed_any: bool, where: Location
+) -> Iterator[Difference]:
+    earlier, later = ({folded(field.path): field for field in side} for side in (old, new))
+    for path, field in earlier.items():
+        if path in later:
+            yield from _field(field, later[path])
+            yield from _fields(field.children, later[path].children, allowed_any, field.location)
+        else:
+            name, way = label(field.path), Direction.BREAKING
+            yield Difference("contract.columnRemoved", way, _type(field), "none", name, where)
+    for field in (field for path, field in later.items() if path not in earlier):
+        way = Direction.TIGHTENED if allowed_any or not old else Direction.ADDITIVE
+        name = label(field.path)
+        yield Difference("contract.columnAdded", way, "none", _type(field), name, field.location)
+
+
+def _field(old: Field, new: Field) -> Iterator[Difference]:
+    name, where = label(new.path), new.location
+    if way := _type_direction(old, new):
+        rule = {Direction.WIDENED: "typeWidened", Direction.TIGHTENED: "typeTightened"}
+        rule_id = f"contract.{rule.get(way, 'typeChanged')}"
+        yield Difference(rule_id, way, _type(old), _type(new), name, where)
+    # These decide how stored text is read, and so what every other rule means.
+    reads_format = new.logical_type in _TEMPORAL or new.format in ("binary", "byte")
+    if old.time_zone != new.time_zone or (old.format != new.format and reads_format):
+        before, after = (f"format {f.format or 'none'}, in {f.time_zone}" for f in (old, new))
+        yield Difference("contract.ruleEdited", Direction.LOOSENED, before, after, name, where)
+    if old.classified != new.classified:
+        way = Direction.TIGHTENED if new.classified else Direction.LOOSENED
+        before, after = ("classified" if f.classified else "public" for f in (old, new))
+        yield Difference("contract.classification", way, before, after, name, where)
+    yield from _settings(name, old, new, where)
+
+
+def _type(field: Field) -> str:
+    zone = {None: None, True: "with a time zone", False: "without a time zone"}
+    parts = (field.logical_type, field.physical_type.text if field.physical_type else None)
+    return " ".join(filter(None, [*parts, zone[field.with_time_zone]])) or "any type"
+
+
+def _type_direction(old: Field, new: Field) -> Direction | None:
+    ways = [_physical(old, new), _logical(old, new)]
+    if old.with_time_zone != new.with_time_zone:
+        ways.append(Direction.TIGHTENED if old.with_time_zone is None else Direction.BREAKING)
+    return max(filter(None, ways), key=list(Direction).index, default=None)
+
+
+def _physical(old: Field, new: Field) -> Direction | None:
+    before, after = old.physical_type, new.physical_type
+    if after is None:
+        return Direction.LOOSENED if before else None
+    if before is None:
+        # A physical type overrules the logical one, so that text could stand where a date did.
+        fits = old.logical_type is None or is_logically(old.logical_type, after)
+        return Direction.TIGHTENED if fits or after.family is Family.UNKNOWN else Direction.BREAKING
+    if is_refinement(after, before):
+        return None if is_refinement(before, after) else Direction.TIGHTENED
+    if is_widening(after, before):
+        return Direction.WIDENED
+    return Direction.LOOSENED if is_refinement(before, after) else Direction.BREAKING
+
+
+def _logical(old: Field, new: Field) -> Direction | None:
+    before, after = old.logical_type, new.logical_type
+    if before == after:
+        return None
+    if after is None:
+        return Direction.LOOSENED
+    if before is None or after in _NARROWER_LOGICAL.get(before, ()):
+        return Direction.TIGHTENED
+    return Direction.WIDENED if before in _NARROWER_LOGICAL.get(after, ()) else Direction.BREAKING
+
+
+def _rules(old: Contract, new: Contract, spell: Callable[[Rule], str]) -> Iterator[Difference]:
+    """Every old rule must follow from a new one. Rules of an added or removed column go with it."""
+    lost, gained = (_paths(a) - _paths(b) for a, b in ((old, new), (new, old)))
+    earlier, later = _checked(old), _checked(new)
+    fresh = [rule for rule in later if not any(_covers(other, rule) for other in earlier)]
+    for rule in earlier:
+        if lost & {*map(folded, rule.paths)}:
+            continue
+        if (heir := next((other for other in later if _covers(other, rule)), None)) is None:
+            heir = _successor(rule, [o for o in later if not any(_same(o, e) for e in earlier)])
+            rule_id, way = _weakening(rule, heir)
+            where = heir.location if heir else new.location
+            after = _spelled(heir, spell) if heir else "none"
+            yield Difference(rule_id, way, _spelled(rule, spell), after, rule.column, where)
+            fresh = [other for other in fresh if other is not heir]
+        elif heir in fresh and not any(_same(other, rule) for other in later):
+            has_fewer = isinstance(rule, model.Allowed) and _values(heir) < _values(rule)
+            rule_id = VALUES_REMOVED if has_fewer else "contract.ruleTightened"
+            before, after = _spelled(rule, spell), _spelled(heir, spell)
+            way = Direction.TIGHTENED
+            yield Difference(rule_id, way, before, after, rule.column, heir.location)
+            fresh.remove(heir)
+    for rule in fresh:
+        if not gained & {*map(folded, rule.paths)}:
+            after, way = _spelled(rule, spell), Direction.TIGHTENED
+            yield Difference("contract.ruleAdded", way, "none", after, rule.column, rule.location)
+
+
+def _paths(contract: Contract) -> set[FieldPath]:
+    return {folded(field.path) for field in contract.all_fields()}
+
+
+def _checked(contract: Contract) -> list[Rule]:
+    """Without the keys that ODCS lacks, which promise nothing."""
+    return [rule for rule in contract.rules if rule.id != "key"]
+
+
+def _covers(new: Rule, old: Rule) -> bool:
+    return type(new) is type(old) and new.on_violation >= old.on_violation and implies(new, old)
+
+
+def _same(new: Rule, old: Rule) -> bool:
+    return _covers(new, old) and _covers(old, new)
+
+
+def _values(rule: Rule) -> set[str]:
+    return {*(rule.values or ())} if isinstance(rule, model.Allowed) else set()
+
+
+def _successor(rule: Rule, edited: Sequence[Rule]) -> Rule | None:
+    """The new rule that most likely is the old one after an edit."""
+
+    def likeness(other: Rule) -> tuple[bool, ...]:
+        return (implies(other, rule), other.id == rule.id, other.name == rule.name)
+
+    def is_akin(other: Rule) -> bool:
+        is_same_kind = other.id == rule.id or (
+            type(other) is type(rule) and not isinstance(rule, model.Bound | model.Unenforced)
+        )
+        return is_same_kind and other.paths == rule.paths
+
+    return max(filter(is_akin, edited), key=likeness, default=None)
+
+
+def _weakening(old: Rule, new: Rule | None) -> tuple[str, Direction]:
+    is_sla = old.id in ("latency", "sla")
+    if new is None:
+        return "contract.slaRemoved" if is_sla else "contract.ruleRemoved", Direction.REMOVED
+    if implies(new, old):
+        name = "onViolation"
+    elif is_sla:
+        name = "slaLoosened"
+    elif _values(old) and _values(new) - _values(old):
+        name = "valuesAdded"
+    else:
+        name = "ruleLoosened" if implies(old, new) else "ruleEdited"
+    return f"contract.{name}", Direction.LOOSENED
+
+
+def _spelled(rule: Rule, spell: Callable[[Rule], str]) -> str:
+    is_mild = rule.on_violation is not model.OnViolation.BLOCK
+    return f"{rule.id}: {spell(rule)}" + f" ({rule.on_violation})" * is_mild

@@ -1,0 +1,106 @@
+"""The dbt tests of a contracted asset, which count as part of its contract."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from contract_guard.decisions import Difference, Direction
+from contract_guard.digests import canonical, digest
+from contract_guard.errors import Location
+from contract_guard.graph import code, normal_form
+from contract_guard.graph.project import Asset, Project
+
+DataTest = Mapping[str, Any]
+"""Plain values, as the ledger keeps them."""
+
+_DEFAULTS = {"fail_calc": "count(*)", "error_if": "!= 0", "severity": "error"}
+_THRESHOLD = re.compile(r"(!=|<>|>=|>)\s*(\d+)")
+
+
+def tests_of(project: Project, asset: Asset) -> list[DataTest]:
+    children = map(project.assets.__getitem__, project.children.get(asset.id, ()))
+    tests = [_described(project, test) for test in children if _is_about(test, asset)]
+    return sorted(tests, key=canonical)
+
+
+def _is_about(test: Asset, asset: Asset) -> bool:
+    if test.kind != "test" or not test.node.get("test_metadata"):
+        return test.kind == "test"
+    return (test.node.get("attached_node") or test.parents[-1]) == asset.id
+
+
+def _described(project: Project, test: Asset) -> DataTest:
+    generic = test.node.get("test_metadata") or {}
+    given = generic.get("kwargs") or {}
+    # A package's tests change with its upgrades, which are not the writer's doing.
+    own = [m for m in code.macros_used(project, [test]) if m.startswith(f"macro.{project.name}.")]
+    sources = [project.macros[name]["macro_sql"] for name in own]
+    sources += [] if generic else [test.node["raw_code"]]
+    settings = {key: test.config.get(key) for key in ("where", "limit", *_DEFAULTS)}
+    settings["severity"] = str(settings["severity"] or "error").lower()
+    return {
+        "name": generic.get("name") or test.name,
+        "column": str(given.get("column_name") or "").lower() or None,
+        "arguments": {k: v for k, v in given.items() if k not in ("model", "column_name")},
+        "code": digest([normal_form.of_template(source).text for source in sources]),
+        "settings": {k: v for k, v in settings.items() if v not in (None, _DEFAULTS.get(k))},
+    }
+
+
+def compare(
+    old: Sequence[DataTest], new: Sequence[DataTest], where: Location
+) -> Iterator[Difference]:
+    fresh = [test for test in new if canonical(test) not in map(canonical, old)]
+    for test in (test for test in old if canonical(test) not in map(canonical, new)):
+        akin = [t for t in new if (t["name"], t["column"]) == (test["name"], test["column"])]
+        heir = next((other for other in akin if _covers(other, test)), None)
+        rule, way = "test.tightened", Direction.TIGHTENED
+        if heir is None:
+            heir = next((other for other in akin if other in fresh), None)
+            rule, way = (
+                ("test.loosened", Direction.LOOSENED)
+                if heir
+                else ("test.removed", Direction.REMOVED)
+            )
+        after = _spelled(heir, test) if heir else "none"
+        yield Difference(rule, way, _spelled(test, test), after, test["column"], where)
+        fresh = [other for other in fresh if other is not heir]
+    for test in fresh:
+        after = _spelled(test, test)
+        yield Difference("test.added", Direction.TIGHTENED, "none", after, test["column"], where)
+
+
+def _covers(new: DataTest, old: DataTest) -> bool:
+    now, was = (_DEFAULTS | test["settings"] for test in (new, old))
+    tolerated = [_tolerated(settings["error_if"]) for settings in (now, was)]
+    return (
+        new["code"] == old["code"]
+        and _arguments(new) == _arguments(old)
+        and now["severity"] in ("error", was["severity"])
+        and now["fail_calc"] == was["fail_calc"]
+        and all(now.get(key) in (None, was.get(key)) for key in ("where", "limit"))
+        and (now["error_if"] == was["error_if"] or 0 <= tolerated[0] <= tolerated[1])
+    )
+
+
+def _arguments(test: DataTest) -> str:
+    arguments = dict(test["arguments"])
+    if isinstance(arguments.get("values"), list):
+        arguments["values"] = sorted(map(str, arguments["values"]))
+    return canonical(arguments)
+
+
+def _tolerated(condition: str) -> int:
+    """How many failures pass, or -1 if the condition is no plain threshold."""
+    match = _THRESHOLD.fullmatch(condition.strip())
+    if match is None or (match[1] in ("!=", "<>") and int(match[2])):
+        return -1
+    return int(match[2]) - (match[1] == ">=")
+
+
+def _spelled(test: DataTest, before: DataTest) -> str:
+    details = [f"{key} {value}" for key, value in (test["arguments"] | test["settings"]).items()]
+    details += ["with edited SQL"] * (test["code"] != before["code"])
+    return f"dbt test {test['name']}" + (f" ({', '.join(details)})" if details else "")

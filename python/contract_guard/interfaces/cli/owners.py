@@ -1,0 +1,195 @@
+"""The owner's commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from contract_guard.errors import error
+from contract_guard.interfaces.cli.options import Options, common
+from contract_guard.text import printable, quoted
+
+if TYPE_CHECKING:
+    from contract_guard.workflows.authority.desk import Desk
+
+_Command = Callable[..., None]
+
+
+@contextmanager
+def _desk(options: Options, *, read_only: bool) -> Iterator[Desk]:
+    from contract_guard.workflows.authority.desk import Desk, ledger_run
+
+    place = options.place()
+    with place.dbt().connect(read_only=read_only) as (warehouse, ledger):
+        yield Desk(ledger_run(warehouse, ledger, place.directory), warehouse)
+
+
+def _signing(command: _Command) -> _Command:
+    for option in (
+        click.option("--yes", "-y", is_flag=True, help="Do not ask, even at a terminal."),
+        click.option(
+            "--to-file", is_flag=True, help="Write it to contracts/approvals/, not the ledger."
+        ),
+        click.option("--reason", required=True, help="Why. It is signed and recorded."),
+        click.option(
+            "--key",
+            required=True,
+            type=click.Path(path_type=Path),
+            help="Your OpenSSH private key, or the .pub file of one in ssh-agent.",
+        ),
+        click.argument("trace_id"),
+    ):
+        command = option(command)
+    return command
+
+
+_expires = click.option(
+    "--expires", metavar="DURATION", help="How long it holds, such as 4h or 2d."
+)
+
+
+@click.command()
+@common()
+def pending(options: Options) -> None:
+    """List the escalated changes that await a signature."""
+    from contract_guard.interfaces.documents import decision_document
+    from contract_guard.policy.reasons import ADD_AN_APPROVER
+
+    with _desk(options, read_only=True) as desk:
+        waiting, has_approvers = desk.pending(), bool(desk.run.policy.approvers)
+    lines = [] if waiting else ["Nothing awaits a signature."]
+    for each in waiting:
+        decision = each.decision
+        lines += [
+            f"{decision.trace_id}  {decision.asset}, by {decision.actor} "
+            f"at {decision.decided_at:%Y-%m-%d %H:%M} UTC",
+            f"  {decision.proposed_change}",
+            f"  {decision.reason}",
+            f"  It needs {each.needs}.",
+            "",
+        ]
+    lines += ["Read one with `contract-guard explain TRACE_ID`."] * bool(waiting)
+    lines += [ADD_AN_APPROVER] * (not has_approvers)
+    documents = [decision_document(each.decision) | {"needs": each.needs} for each in waiting]
+    options.show("\n".join(map(printable, lines)), documents)
+
+
+@click.command()
+@_signing
+@_expires
+@common()
+def approve(options: Options, **arguments: Any) -> None:
+    """Sign an escalated change, so that the next build may land it."""
+    _sign(options, "approve", **arguments)
+
+
+@click.command()
+@_signing
+@common()
+def reject(options: Options, **arguments: Any) -> None:
+    """Turn an escalated change down, and void its earlier approvals."""
+    _sign(options, "reject", **arguments)
+
+
+@click.command()
+@_signing
+@click.option(
+    "--rule",
+    "rules",
+    multiple=True,
+    required=True,
+    metavar="RULE[:COLUMN]",
+    help="A breach to admit.",
+)
+@_expires
+@common()
+def waive(options: Options, **arguments: Any) -> None:
+    """Admit the named breaches of a blocked build, for a day unless --expires says otherwise."""
+    _sign(options, "waive", **arguments)
+
+
+def _sign(
+    options: Options,
+    action: str,
+    *,
+    trace_id: str,
+    key: Path,
+    reason: str,
+    to_file: bool,
+    yes: bool,
+    expires: str | None = None,
+    rules: tuple[str, ...] = (),
+) -> None:
+    from contract_guard.contracts.times import to_duration
+    from contract_guard.interfaces.documents import decision_document
+    from contract_guard.interfaces.wording import explanation
+    from contract_guard.policy.approvals import Verdict
+    from contract_guard.workflows.authority.desk import checked_reason, sign
+
+    verdict, valid_for = Verdict(action), to_duration(expires) if expires else None
+    if expires is not None and valid_for is None:
+        raise error(f"--expires is {quoted(expires)}.", "Write a duration, such as 4h or 2d.")
+    with _desk(options, read_only=to_file) as desk:
+        request = desk.request(trace_id, verdict)
+        notices = desk.trust_first_approvers(may_write=not to_file)
+        statement = desk.statement(request, verdict, checked_reason(reason), valid_for, rules)
+    # The warehouse is let go while a person reads, or types a passphrase.
+    click.echo("\n".join([*map(printable, notices), explanation(request), ""]), err=options.is_json)
+    if sys.stdin.isatty() and not yes and not click.confirm(f"Sign to {verdict} this?", err=True):
+        raise error("Nothing was signed.", "Run it again when you have decided.")
+    signed = sign(statement, key.expanduser())
+    with _desk(options, read_only=to_file) as desk:
+        receipt = desk.file(request, signed, to_file=to_file)
+    lines = [receipt.decision.reason]
+    lines += [f"Wrote {receipt.file}. Commit it with the change."] * to_file
+    if verdict is not Verdict.REJECT:
+        lines.append(
+            f"It still needs {receipt.needs}." if receipt.needs else "Build again to land it."
+        )
+    document = decision_document(receipt.decision) | {
+        "request_id": request.trace_id,
+        "expires_at": statement.expires_at.isoformat(),
+        "needs": receipt.needs,
+        "file": receipt.file and str(receipt.file),
+    }
+    options.show("\n".join(map(printable, lines)), document)
+
+
+@click.command()
+@click.argument("trace_id")
+@common()
+def rollback(options: Options, trace_id: str) -> None:
+    """Restore the relations and contracts that an approved change replaced."""
+    from contract_guard.interfaces.documents import decision_document
+    from contract_guard.workflows import notices
+    from contract_guard.workflows.authority.rollback import roll_back
+
+    with _desk(options, read_only=False) as desk:
+        run = desk.run
+        decisions = roll_back(run, desk.warehouse, trace_id)
+        delivery = notices.deliver(run.ledger, desk.warehouse, run.policy, os.environ)
+    lines = [f"Rolled back {decision.asset}. {decision.reason}" for decision in decisions]
+    lines += [str(delivery)] * bool(delivery.sent or delivery.waiting)
+    lines.append(f"Next step: {decisions[0].next_step}")
+    options.show("\n".join(map(printable, lines)), list(map(decision_document, decisions)))
+
+
+@click.command()
+@common()
+def notify(options: Options) -> None:
+    """Deliver the notices that wait in the outbox. Exits 1 if some still wait."""
+    from contract_guard.workflows import notices
+
+    with _desk(options, read_only=False) as desk:
+        delivery = notices.deliver(desk.run.ledger, desk.warehouse, desk.run.policy, os.environ)
+    options.show(printable(str(delivery)), vars(delivery))
+    sys.exit(1 if delivery.waiting else 0)
+
+
+COMMANDS = (pending, approve, reject, waive, rollback, notify)

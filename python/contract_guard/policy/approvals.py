@@ -1,0 +1,136 @@
+"""What an owner signs, and when signatures are enough."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from functools import cached_property
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+from contract_guard.policy.model import Approver, Policy
+from contract_guard.text import counted, listed
+
+_CLOCK_SKEW = timedelta(minutes=10)
+
+
+class Verdict(StrEnum):
+    APPROVE = "approve"
+    REJECT = "reject"
+    WAIVE = "waive"
+
+
+class Part(BaseModel):
+    """One asset's part in the change: see `ProposedChange`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    asset_id: str
+    starts_from: str
+    proposed: str
+    rests_on: str
+    needs_signature: bool
+
+
+class Statement(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    verdict: Verdict
+    ledger_id: str
+    trace_id: str
+    """Of the refusal whose evidence the signer saw."""
+    writer: str
+    reason: str
+    signed_at: AwareDatetime
+    expires_at: AwareDatetime
+    parts: tuple[Part, ...]
+    broken: tuple[str, ...] = ()
+    """The names of the consumers that the change may break."""
+    owners: tuple[str, ...] = ()
+    """Of the consumers that it reaches."""
+    breaches: tuple[tuple[str, str, str | None], ...] = ()
+    """The asset, rule and column of each that is waived."""
+
+    def part(self, asset_id: str) -> Part | None:
+        return next((part for part in self.parts if part.asset_id == asset_id), None)
+
+    def lapse(self, policy: Policy, now: datetime) -> str | None:
+        end = min(self.expires_at, self.signed_at + timedelta(days=policy.approvals.valid_days))
+        if self.signed_at > now + _CLOCK_SKEW:
+            return "is dated in the future"
+        return f"expired at {end:%Y-%m-%d %H:%M} UTC" if now >= end else None
+
+
+@dataclass(frozen=True)
+class Signed:
+    text: str
+    """The statement, exactly as it was signed."""
+    signature: str
+
+    @cached_property
+    def statement(self) -> Statement:
+        return Statement.model_validate_json(self.text)
+
+
+def is_owned_by(owner: str | None, teams: Iterable[str]) -> bool:
+    """An owner is written as `Team`, or as `Team (person, address)`."""
+    whole = (owner or "").lower()
+    team, people = (
+        match.groups() if (match := re.fullmatch(r"(.*) \((.*)\)", whole)) else ("", whole)
+    )
+    return any(name.lower() in (whole, team, *people.split(", ")) for name in teams)
+
+
+@dataclass(frozen=True)
+class Stake:
+    """Who has a say over one asset's change."""
+
+    name: str
+    owner: str | None
+    reached: Collection[str]
+    """The owners of the consumers that the change reaches."""
+    is_policy: bool = False
+
+    def may_sign(self, approver: Approver, policy: Policy) -> bool:
+        if self.is_policy:
+            # Were there nobody to sign for it, the policy could never change again.
+            return not approver.teams or all(other.teams for other in policy.approvers)
+        owners = [self.owner] if self.owner else self.reached
+        return not approver.teams or any(is_owned_by(owner, approver.teams) for owner in owners)
+
+    def required_teams(self, policy: Policy) -> Iterator[tuple[str, int]]:
+        for rule in policy.approvals.required:
+            if any(is_owned_by(owner, [rule.team]) for owner in (self.owner, *self.reached)):
+                yield rule.team, rule.count
+
+
+def has_a_say(approver: Approver, stakes: Collection[Stake], policy: Policy) -> bool:
+    teams = (team for stake in stakes for team, _ in stake.required_teams(policy))
+    return any(_is_in(approver, team) for team in teams) or any(
+        stake.may_sign(approver, policy) for stake in stakes
+    )
+
+
+def _is_in(approver: Approver, team: str) -> bool:
+    return team.lower() in map(str.lower, approver.teams)
+
+
+def shortfall(signers: Collection[Approver], stakes: Iterable[Stake], policy: Policy) -> str | None:
+    """The signatures that are still needed."""
+    needs = []
+    for stake in stakes:
+        eligible = [approver for approver in policy.approvers if stake.may_sign(approver, policy)]
+        groups = [(eligible, policy.approvals.count, stake.owner or stake.name)]
+        groups += [
+            ([approver for approver in policy.approvers if _is_in(approver, team)], count, team)
+            for team, count in stake.required_teams(policy)
+        ]
+        for group, count, whose in groups:
+            if (missing := count - len({*group} & {*signers})) > 0:
+                names = listed((a.name for a in group if a not in signers), 10)
+                who = f"from {names}" if names else f"for {whose}, for which no approver may sign"
+                needs.append(f"{counted(missing, 'signature')} {who}")
+    return listed(dict.fromkeys(needs), 5, ", and ") or None

@@ -1,0 +1,231 @@
+"""The policy, with its defaults. `contracts/policy.schema.json` is generated from this."""
+
+from __future__ import annotations
+
+import base64
+import calendar
+from datetime import date, datetime
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from contract_guard.decisions import Mode
+
+_KEY_TYPES = ("ssh-ed25519", "ssh-rsa", "ecdsa-sha2-", "sk-ssh-ed25519@", "sk-ecdsa-sha2-")
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+
+
+def public_key(text: str) -> str:
+    """The key's type and data, without its comment."""
+    if "PRIVATE KEY" in text:
+        raise ValueError("it is a private key. Use the public one, from the .pub file")
+    kind, data, *_ = [*text.split(), "", ""]
+    try:
+        is_whole = base64.b64decode(data, validate=True)[4:].startswith(kind.encode())
+    except ValueError:
+        is_whole = False
+    if not (is_whole and kind.startswith(_KEY_TYPES) and len(data) >= 68):
+        raise ValueError("it is not an OpenSSH public key. Use the line in the .pub file")
+    return f"{kind} {data}"
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("there is no such time zone. Use a name such as Europe/Berlin") from None
+
+
+def _day(text: object) -> date:
+    try:
+        return date.fromisoformat(str(text))
+    except ValueError:
+        raise ValueError("it is not a date. Write it as 2027-01-31") from None
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+_Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_Name = Annotated[str, Field(min_length=1, max_length=200)]
+_Count = Annotated[int, Field(ge=0)]
+_Days = Annotated[float, Field(ge=0, le=366)]
+_Mode = Annotated[Mode, _Lower]
+_Date = Annotated[date, BeforeValidator(_day)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+
+class Approver(_Section):
+    name: _Name
+    key: Annotated[str, AfterValidator(public_key)]
+    """An OpenSSH public key, as in its .pub file."""
+    teams: tuple[_Name, ...] = ()
+    """If given, they sign only for what these teams own."""
+
+
+class ModeRule(_Section):
+    mode: _Mode
+    target: _Name | None = None
+    """The dbt target for which the warehouse's ledger was created."""
+    folder: _Name | None = None
+    """A path in the project, such as models/experiments."""
+
+    def applies(self, target: str, folder: str | None) -> bool:
+        is_inside = self.folder is None or (
+            folder is not None
+            and PurePosixPath(folder).is_relative_to(self.folder.replace("\\", "/").strip("/"))
+        )
+        return is_inside and self.target in (None, target)
+
+
+class Limits(_Section):
+    """A change beyond any of these needs a signature."""
+
+    risk: Annotated[Literal["low", "medium"], _Lower] = "medium"
+    """The highest risk that may land unattended."""
+    broken_consumers: _Count = 0
+    """Models and tests that it may break. It may never break an exposure or a contract."""
+    affected_consumers: _Count | None = None
+    """Models and exposures that it may reach."""
+    consumers_with_sla: _Count | None = None
+    """Consumers with an SLA that it may reach."""
+    criticality: Annotated[Literal["low", "medium", "high", "critical"], _Lower] | None = None
+    """It may reach no exposure of this criticality or above."""
+
+
+class WriterLimits(Limits):
+    """These apply as well as the general limits, so they can only be stricter."""
+
+    name: _Name
+    """CONTRACT_GUARD_ACTOR, where * stands for anything."""
+
+
+class Freeze(_Section):
+    """It holds on a day that meets all of its conditions."""
+
+    name: _Name = "freeze"
+    time_zone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    last_days_of_month: Annotated[int, Field(ge=1, le=31)] | None = None
+    first_days_of_month: Annotated[int, Field(ge=1, le=31)] | None = None
+    """Together with last_days_of_month, either is enough."""
+    weekdays: tuple[
+        Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], _Lower], ...
+    ] = ()
+    first_day: _Date | None = None
+    last_day: _Date | None = None
+
+    @model_validator(mode="after")
+    def _names_its_days(self) -> Self:
+        if not self.model_dump(exclude_defaults=True).keys() - {"name", "time_zone"}:
+            raise ValueError("it names no days. Add last_days_of_month, weekdays or first_day")
+        if self.first_day and self.last_day and self.first_day > self.last_day:
+            raise ValueError("it ends before it starts. Swap first_day and last_day")
+        return self
+
+    def holds(self, moment: datetime) -> bool:
+        day = moment.astimezone(ZoneInfo(self.time_zone)).date()
+        days_left = calendar.monthrange(day.year, day.month)[1] - day.day
+        first, last = self.first_days_of_month or 0, self.last_days_of_month or 0
+        return (
+            (day.day <= first or days_left < last or not (first or last))
+            and _WEEKDAYS[day.weekday()] in (self.weekdays or _WEEKDAYS)
+            and (self.first_day or day) <= day <= (self.last_day or day)
+        )
+
+
+class RequiredTeam(_Section):
+    team: _Name
+    """Applies to a change that reaches anything that this team owns."""
+    count: Annotated[int, Field(ge=1)] = 1
+    """Approvers who list the team."""
+
+
+class Approvals(_Section):
+    count: Annotated[int, Field(ge=1)] = 1
+    """Signatures that an escalated change needs."""
+    required: tuple[RequiredTeam, ...] = ()
+    valid_days: Annotated[_Days, Field(gt=0)] = 7
+    """The longest that an approval or a waiver lasts."""
+    rollback_days: _Days = 7
+    """How long the previous relation is kept. With 0, no copy is made."""
+
+
+class Validation(_Section):
+    float_tolerance: Annotated[float, Field(ge=0, le=0.01)] = 1e-9
+    """Relative. Single-precision floats get at least 1e-6."""
+    noise_seconds: Annotated[float, Field(ge=0, le=86400)] = 2
+    """A model that slows by less than this, or by less than a quarter, has not slowed."""
+
+
+class Webhook(_Section):
+    name: _Name
+    url: str | None = None
+    url_env: _Name | None = None
+    """The environment variable that holds the address, which keeps it out of the ledger."""
+    format: Annotated[Literal["json", "slack"], _Lower] = "json"
+    teams: tuple[_Name, ...] = ()
+    """If given, it gets only the notices for these owners."""
+    timeout_seconds: Annotated[float, Field(gt=0, le=60)] = 5
+    retries: Annotated[int, Field(ge=0, le=5)] = 2
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.url_env is None):
+            raise ValueError("it needs one address. Give either url or url_env")
+        if self.url is not None and not is_web_address(self.url):
+            raise ValueError("its url is not a web address. Start it with https://")
+        return self
+
+
+class Policy(_Section):
+    """What may land unattended, and who may approve the rest."""
+
+    approvers: tuple[Approver, ...] = ()
+    mode: _Mode = Mode.ENFORCE
+    modes: tuple[ModeRule, ...] = ()
+    """Exceptions to `mode`. The last that applies wins."""
+    limits: Limits = Limits()
+    writers: tuple[WriterLimits, ...] = ()
+    freezes: tuple[Freeze, ...] = ()
+    """While one holds, a change of medium risk needs a signature."""
+    approvals: Approvals = Approvals()
+    run_parameters: tuple[_Name, ...] = ()
+    """Vars and environment variables whose new value is not a change."""
+    validation: Validation = Validation()
+    webhooks: tuple[Webhook, ...] = ()
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        for what, names in {
+            "approvers have the same name": [a.name.lower() for a in self.approvers],
+            "approvers have the same key": [a.key for a in self.approvers],
+            "webhooks have the same name": [webhook.name for webhook in self.webhooks],
+        }.items():
+            if len(set(names)) < len(names):
+                raise ValueError(f"two {what}. Give each its own")
+        if 0 < len(self.approvers) < self.approvals.count:
+            raise ValueError("it asks for more signatures than it has approvers. Add some")
+        for rule in self.approvals.required if self.approvers else ():
+            members = [a for a in self.approvers if rule.team.lower() in map(str.lower, a.teams)]
+            if len(members) < rule.count:
+                raise ValueError(f"too few approvers list the team {rule.team}. Add it to theirs")
+        return self
+
+    def mode_for(self, target: str, folder: str | None = None) -> Mode:
+        return next((r.mode for r in self.modes[::-1] if r.applies(target, folder)), self.mode)
+
+    def limits_for(self, actor: str) -> list[Limits]:
+        named = (w for w in self.writers if fnmatchcase(actor.lower(), w.name.lower()))
+        return [self.limits, *named]

@@ -1,0 +1,81 @@
+"""OpenSSH signatures, made and checked by `ssh-keygen` as git does it."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from contract_guard.errors import error
+from contract_guard.policy.model import Approver
+
+NAMESPACE = "contract-guard"
+"""Keeps a signature made for git or for a file from standing as an approval."""
+_PATIENCE_SECONDS = 120
+
+
+def sign(text: str, key: Path) -> str:
+    """`key` is a private key, or the public half of one in ssh-agent."""
+    if not key.is_file():
+        raise error(f"There is no key at {key}.", "Pass your OpenSSH key file to --key.")
+    with TemporaryDirectory() as folder:
+        message = Path(folder, "statement")
+        message.write_bytes(text.encode())
+        done = _keygen(
+            "sign", "-n", NAMESPACE, "-f", key.resolve(), message, may_prompt=sys.stdin.isatty()
+        )
+        if done.returncode:
+            lines = done.stderr.decode(errors="replace").strip().splitlines()
+            raise error(
+                f"Cannot sign with {key}: {' '.join(lines[-2:]).rstrip('.')}.",
+                "Use a private key that only you can read, or `ssh-add` it and pass its .pub file.",
+            )
+        return message.with_suffix(".sig").read_text(encoding="ascii")
+
+
+def signer(text: str, signature: str, approvers: Sequence[Approver]) -> Approver | None:
+    """The approver whose key signed exactly this text."""
+    with TemporaryDirectory() as folder:
+        keys, signed = Path(folder, "approvers"), Path(folder, "signature")
+        keys.write_text(
+            "".join(f"{n} {a.key}\n" for n, a in enumerate(approvers)), encoding="utf-8"
+        )
+        signed.write_bytes(signature.encode(errors="replace"))
+        files = ("-f", keys, "-s", signed)
+        number = _keygen("find-principals", *files).stdout.decode().strip()
+        if not number.isdecimal():
+            return None
+        message = text.encode(errors="replace")
+        verified = _keygen("verify", "-n", NAMESPACE, "-I", number, *files, message=message)
+        return None if verified.returncode else approvers[int(number)]
+
+
+def fingerprint(key: str) -> str:
+    """As `ssh-keygen -l` prints it."""
+    digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
+    return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
+
+
+def _keygen(
+    *arguments: str | Path, message: bytes = b"", may_prompt: bool = False
+) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(
+            ["ssh-keygen", "-Y", *arguments],
+            input=None if may_prompt else message,
+            capture_output=True,
+            check=False,
+            timeout=_PATIENCE_SECONDS,
+            # Without a terminal of its own, it cannot wait for a passphrase.
+            start_new_session=not may_prompt,
+            env=None if may_prompt else os.environ | {"SSH_ASKPASS_REQUIRE": "never"},
+        )
+    except FileNotFoundError as cause:
+        raise error("Signatures need ssh-keygen.", "Install OpenSSH 8.2 or later.") from cause
+    except subprocess.TimeoutExpired as cause:
+        raise error("ssh-keygen did not answer.", "Unlock the key, then try again.") from cause

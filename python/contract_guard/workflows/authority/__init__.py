@@ -1,0 +1,1 @@
+"""What is in force, who may change it, and how a change is approved and undone."""

@@ -1,0 +1,128 @@
+"""The signed statements on record, in the ledger or in `contracts/approvals/`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from contract_guard.contracts import yaml_tree
+from contract_guard.contracts.files import FOLDER
+from contract_guard.engines.warehouse import Reader
+from contract_guard.errors import GuardError
+from contract_guard.ledger.state import POLICY, Accepted
+from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.tables import SIGNATURES, Record
+from contract_guard.policy import signatures
+from contract_guard.policy.approvals import Part, Signed, Stake, Statement, Verdict, has_a_say
+from contract_guard.policy.model import Approver, Policy
+from contract_guard.text import quoted
+
+APPROVALS = f"{FOLDER}/approvals"
+
+
+def as_file(signed: Signed) -> str:
+    return json.dumps({"statement": signed.text, "signature": signed.signature}, indent=1) + "\n"
+
+
+def as_row(trace_id: str, signed: Signed) -> Record:
+    return {
+        "trace_id": trace_id,
+        "request_id": signed.statement.trace_id,
+        "statement": signed.text,
+        "signature": signed.signature,
+    }
+
+
+@dataclass
+class Book:
+    policy: Policy
+    ledger_id: str
+    accepted: Mapping[str, Accepted]
+    entries: list[Signed] = field(default_factory=list)
+    """Not yet checked in any way."""
+    unreadable: list[str] = field(default_factory=list)
+    _signers: dict[Signed, Approver | None] = field(default_factory=dict)
+
+    def load(self, ledger: Ledger, read: Reader | None, project_dir: Path) -> Book:
+        for row in ledger.rows(read, SIGNATURES) if read else ():
+            self._add(f"of trace {row['trace_id']}", row)
+        for path in sorted((project_dir / APPROVALS).glob("*.json")):
+            name = f"{APPROVALS}/{path.name}"
+            try:
+                self._add(name, json.loads(yaml_tree.read_text(path, name)))
+            except (GuardError, ValueError, RecursionError):
+                self.unreadable.append(f"The approval {name} cannot be read.")
+        self.entries = sorted(set(self.entries), key=lambda s: (s.statement.signed_at, s.signature))
+        return self
+
+    def _add(self, name: str, record: Record) -> None:
+        try:
+            signed = Signed(str(record["statement"]), str(record["signature"]))
+            if signed.statement.parts:
+                self.entries.append(signed)
+        except (KeyError, TypeError, ValueError):
+            self.unreadable.append(f"The approval {name} cannot be read.")
+
+    def signer(self, signed: Signed) -> Approver | None:
+        if signed not in self._signers:
+            self._signers[signed] = signatures.signer(
+                signed.text, signed.signature, self.policy.approvers
+            )
+        return self._signers[signed]
+
+    def about(self, verdict: Verdict, asset_id: str) -> Iterator[tuple[Signed, Part]]:
+        for signed in self.entries:
+            if signed.statement.verdict is verdict and (part := signed.statement.part(asset_id)):
+                yield signed, part
+
+    def flaw(self, signed: Signed) -> str | None:
+        """Why it carries no authority, whatever is being built."""
+        statement = signed.statement
+        if (signer := self.signer(signed)) is None:
+            return "was altered, or is not signed by an approver of the policy in force"
+        if statement.ledger_id != self.ledger_id:
+            return "is for another warehouse"
+        if statement.verdict is not Verdict.REJECT and is_the_writer(signer, statement):
+            return "is signed by the writer of the change"
+        if not has_a_say(signer, self.stakes(statement), self.policy):
+            return f"is signed by {signer.name}, whose teams own none of it"
+        if statement.verdict is Verdict.REJECT:
+            return None
+        rejections = filter(None, map(self.rejection, statement.parts))
+        if any(each.statement.signed_at >= statement.signed_at for each in rejections):
+            return "was followed by a rejection"
+        return statement.lapse(self.policy, datetime.now(UTC))
+
+    def rejection(self, part: Part) -> Signed | None:
+        found = [
+            signed
+            for signed, own in self.about(Verdict.REJECT, part.asset_id)
+            if (own.starts_from, own.proposed) == (part.starts_from, part.proposed)
+            and not self.flaw(signed)
+        ]
+        return found[-1] if found else None
+
+    def spoken(self, rejection: Signed) -> str:
+        signer = self.signer(rejection)
+        return f"{signer and signer.name} rejected it: {quoted(rejection.statement.reason)}."
+
+    def stakes(
+        self, statement: Statement, also: str = "", reached: Sequence[str] = ()
+    ) -> list[Stake]:
+        """Owners are those in force: neither the writer nor a signer can name them."""
+        stakes = []
+        for part in statement.parts:
+            if part.needs_signature or part.asset_id in (also, statement.parts[0].asset_id):
+                was = state.definition if (state := self.accepted.get(part.asset_id)) else None
+                name, owner = (was.name, was.owner) if was else (part.asset_id, None)
+                stakes.append(
+                    Stake(name, owner, [*statement.owners, *reached], part.asset_id == POLICY)
+                )
+        return stakes
+
+
+def is_the_writer(signer: Approver, statement: Statement) -> bool:
+    return signer.name.strip().lower() == statement.writer.strip().lower()

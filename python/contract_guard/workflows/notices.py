@@ -1,0 +1,114 @@
+"""Tells the owners of affected consumers: written with the trace, delivered afterwards."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from contract_guard.decisions import Decision, Outcome, violations
+from contract_guard.digests import digest
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.tables import DELIVERIES, OUTBOX, Record
+from contract_guard.policy.approvals import is_owned_by
+from contract_guard.policy.model import Policy, is_web_address
+from contract_guard.sql import sql, verbatim
+from contract_guard.text import counted
+from contract_guard.workflows import webhooks
+
+_MOST_CONSUMERS = 50
+_TOLD = "trace_id action asset actor outcome risk proposed_change reason approved_by"
+
+
+def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
+    is_news = not decision.outcome.passed or decision.approved_by or decision.action == "rollback"
+    is_request = decision.action == "check" and decision.outcome is Outcome.ESCALATED
+    if not (
+        policy.webhooks and is_news and (is_request or decision.action in ("build", "rollback"))
+    ):
+        return
+    consumers = [i for i in decision.impacts if i.owner and i.kind != "test"]
+    for owner in dict.fromkeys(filter(None, [decision.owner, *(i.owner for i in consumers)])):
+        own = [impact for impact in consumers if impact.owner == owner]
+        notice = {
+            "owner": owner,
+            **{key: getattr(decision, key) for key in _TOLD.split()},
+            "decided_at": decision.decided_at.isoformat(),
+            "landed": decision.lands and decision.action != "check",
+            "consumer_count": len(own),
+            "consumers": [
+                {"name": i.name, "type": i.kind, "status": i.status, "sla": i.sla}
+                for i in own[:_MOST_CONSUMERS]
+            ],
+        }
+        # A writer that retries all day tells each owner once.
+        grounds = [(f.asset, f.rule, f.column) for f in violations(decision.findings)]
+        proposal = [change.proposed for change in decision.changes], grounds or decision.trace_id
+        occasion = [owner, decision.asset, decision.outcome, proposal, decision.decided_at.date()]
+        for webhook in policy.webhooks:
+            if not webhook.teams or is_owned_by(owner, webhook.teams):
+                notice_id = digest([webhook.name, occasion])
+                yield {
+                    "notice_id": notice_id,
+                    "trace_id": decision.trace_id,
+                    "created_at": notice["decided_at"],
+                    "webhook": webhook.name,
+                    "notice": json.dumps({"notice_id": notice_id, **notice}),
+                }
+
+
+@dataclass
+class Delivery:
+    sent: int = 0
+    waiting: int = 0
+    problems: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        waiting = (
+            f" {self.waiting:,} will be tried again by the next run, or by `contract-guard notify`."
+        )
+        return " ".join(
+            [
+                f"Delivered {counted(self.sent, 'notice')}.{waiting * (self.waiting > 0)}",
+                *self.problems,
+            ]
+        )
+
+
+def deliver(
+    ledger: Ledger, warehouse: Warehouse, policy: Policy, environment: Mapping[str, str]
+) -> Delivery:
+    """A notice stays in the outbox until its webhook has taken it."""
+    undelivered = sql(
+        "notice_id not in (select notice_id from :deliveries as d where delivered)",
+        deliveries=verbatim(ledger.relation(DELIVERIES)),
+    )
+    rows = ledger.rows(warehouse.read_aside, OUTBOX, undelivered)
+    newest = {row["notice_id"]: row for row in sorted(rows, key=lambda row: row["created_at"])}
+    delivery = Delivery(waiting=len(newest))
+    for webhook in policy.webhooks:
+        own = [
+            json.loads(row["notice"]) for row in newest.values() if row["webhook"] == webhook.name
+        ]
+        url = webhook.url or environment.get(webhook.url_env or "", "")
+        if own and not is_web_address(url):
+            delivery.problems.append(f"Set {webhook.url_env} to the address of {webhook.name}.")
+            continue
+        for notice, failure in webhooks.send_all(webhook, url, own):
+            attempt = {
+                "notice_id": notice["notice_id"],
+                "attempted_at": datetime.now(UTC).isoformat(),
+                "delivered": failure is None,
+                "detail": failure,
+            }
+            warehouse.write_aside([ledger.insert(DELIVERIES, [attempt])])
+            if failure is None:
+                delivery.sent, delivery.waiting = delivery.sent + 1, delivery.waiting - 1
+            elif (problem := f"{webhook.name}: {failure}.") not in delivery.problems:
+                delivery.problems.append(problem)
+    known = {webhook.name for webhook in policy.webhooks}
+    for name in sorted({row["webhook"] for row in newest.values()} - known):
+        delivery.problems.append(f"The policy no longer has the webhook {name}.")
+    return delivery

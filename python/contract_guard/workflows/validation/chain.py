@@ -1,0 +1,184 @@
+"""One version of a chain of models, computed into temporary tables."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum
+from graphlib import TopologicalSorter
+
+from sqlglot import exp
+
+from contract_guard.contracts.types import NUMERIC, ColumnType, Family
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.graph.project import Asset
+from contract_guard.graph.recipe import Recipe
+from contract_guard.rules.check import Rows
+from contract_guard.sql import (
+    Expression,
+    TableName,
+    UnreadableSqlError,
+    aliased,
+    as_rows,
+    cast,
+    column,
+    redirect,
+    select,
+    sql,
+)
+from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.validation.scratch import Scratch
+
+
+class Branch(Enum):
+    """How incremental models are run."""
+
+    FULL = ""
+    STORED = "once the next batch is merged"
+    EARLY = "in a batch that takes every row as new"
+
+
+@dataclass(frozen=True)
+class Step:
+    """A model, compiled and ready to compute."""
+
+    asset: Asset
+    query: str
+    branch: Branch = Branch.FULL
+    stored: Rows | None = None
+    """The rows that its batch joins."""
+
+
+@dataclass(frozen=True)
+class Computed:
+    rows: Rows
+    query: str
+    seconds: float
+    count: int
+    """Of the query's own rows, before any merge."""
+
+
+def has_branches(asset: Asset) -> bool:
+    """Compiled without a batch, a microbatch model gives all of its rows."""
+    is_microbatch = asset.config.get("incremental_strategy") == "microbatch"
+    return asset.materialized == "incremental" and not is_microbatch
+
+
+@dataclass
+class Chain:
+    run: Run
+    warehouse: Warehouse
+    scratch: Scratch
+    rows: dict[str, Rows] = field(default_factory=dict)
+    """What stands for each asset that is not read live."""
+    queries: dict[str, str] = field(default_factory=dict)
+    """Behind each relation that the other version does not share, parents first."""
+
+    def prepare(self, recipe: Recipe, branch: Branch, whole: Rows | None = None) -> Step:
+        """`whole` is what the model gave on the full branch."""
+        asset = recipe.asset
+        if asset.kind == "seed":
+            return Step(asset, self.warehouse.compile(asset.id))
+        stand_ins = {t.id: rows for t in recipe.tables if (rows := self._stand_in(t, asset))}
+        for inlined in _ephemerals(recipe):
+            query = self._render(recipe, inlined, stand_ins)
+            stand_ins[inlined] = self.scratch.view(as_rows(query))
+            self.queries[stand_ins[inlined].sql] = query
+        stored = None
+        if has_branches(asset) and branch is Branch.STORED:
+            stored = self._live(asset) or whole
+        elif has_branches(asset) and branch is Branch.EARLY and whole:
+            stored = self.scratch.table(_one_early_row(whole))
+        if stored is None:
+            return Step(asset, self._render(recipe, asset.id, stand_ins))
+        query = self._render(recipe, asset.id, stand_ins | {asset.id: stored})
+        return Step(asset, query, branch, stored)
+
+    def compute(self, step: Step) -> Computed:
+        began = time.perf_counter()
+        rows = self.scratch.table(as_rows(step.query))
+        seconds, count = time.perf_counter() - began, self.scratch.count(rows)
+        merge = Merge(step.asset)
+        if step.branch is Branch.STORED and step.stored:
+            rows = self.scratch.view(merge.after(step.stored, rows).sql)
+        elif step.asset.kind == "snapshot":
+            rows = self.scratch.view(merge.first(rows).sql)
+        return Computed(rows, step.query, seconds, count)
+
+    def _live(self, asset: Asset) -> Rows | None:
+        now = self.run.history.assets[asset.id]
+        is_rebuilt = self.run.rebuilds(now) and asset.id in self.run.invocation.selected
+        if is_rebuilt or self.run.live_shape(self.warehouse, now) is None:
+            return None
+        return self.scratch.view(now.relation)
+
+    def _stand_in(self, table: Asset, reader: Asset) -> Rows | None:
+        """None where the project's own relation is the one to read."""
+        if table.id in self.rows:
+            return self.rows[table.id]
+        if rehearsed := self.run.rehearsed.get(table.id):
+            return self._view_of(rehearsed.sql)
+        now = self.run.project.assets.get(table.id)
+        if now is None or not now.is_stored:
+            return self._view_of(table.relation)
+        if now.kind == "source":
+            # The warehouse's own name is left out, so that a copy of it is the same.
+            was = table.relation.replace(f'"{reader.node["database"]}".', "")
+            is_same = was == now.relation.replace(f'"{self.run.ledger.database}".', "")
+            return (
+                None if is_same or table.relation == now.relation else self._view_of(table.relation)
+            )
+        deferred = self.run.deferred(now)
+        if deferred and self.run.live_shape(self.warehouse, now) is None:
+            return self._view_of(deferred)
+        return None
+
+    def _view_of(self, relation: str) -> Rows:
+        rows = self.scratch.view(relation)
+        self.queries[rows.sql] = f"select * from {relation}"
+        return rows
+
+    def _render(self, recipe: Recipe, asset_id: str, stand_ins: Mapping[str, Rows]) -> str:
+        names = {other: self.scratch.names[rows.sql] for other, rows in stand_ins.items()}
+        query = self.warehouse.render(recipe, asset_id, names, is_incremental=asset_id in names)
+        for other, name in names.items():
+            # Columns may be qualified by the name of the table that has been stood in for.
+            table = recipe.part(other).table_name[-1]
+            if re.search(rf'\b{re.escape(table)}"?\s*\.', query, re.IGNORECASE):
+                with suppress(UnreadableSqlError):
+                    swap: dict[TableName, str] = {
+                        (*duckdb.TEMPORARY_SCHEMA, name): stand_ins[other].sql
+                    }
+                    query = redirect(query, swap.get, known_as=table)
+        return query
+
+
+def _ephemerals(recipe: Recipe) -> list[str]:
+    """Parents first."""
+    inlined = {n for n, node in recipe.nodes.items() if "raw_code" in node} - {recipe.asset_id}
+    parents = {name: inlined & {*recipe.part(name).parents} for name in sorted(inlined)}
+    return list(TopologicalSorter(parents).static_order())
+
+
+def _one_early_row(whole: Rows) -> str:
+    """A table that is behind in every column, so that a filter for new rows lets them all by."""
+
+    def earliest(name: str, kind: ColumnType) -> Expression:
+        least = sql("min(:v)", v=column(name))
+        if kind.family in NUMERIC:
+            least = sql(
+                "case when :least > 0 then 0 else cast(:least as double) - 1 end", least=least
+            )
+        elif kind.family in (Family.DATE, Family.TIMESTAMP):
+            least = sql(":least - interval 1 day", least=least)
+        elif kind.name == "TEXT":
+            least = exp.Literal.string("")
+        return aliased(cast(least, kind.text, lenient=True), name)
+
+    columns = [earliest(name, kind) for name, kind in whole.shape]
+    return as_rows(select(columns, whole.sql).having("count(*) >= 0"))

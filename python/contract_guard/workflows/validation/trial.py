@@ -1,0 +1,230 @@
+"""Plays some changes down to the promises, the chain in force beside the proposed one.
+
+A model whose rows come out the same on both sides ends the change there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from contract_guard.decisions import Mode, violations
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import WarehouseError
+from contract_guard.graph.project import Asset
+from contract_guard.graph.recipe import Recipe
+from contract_guard.policy.schedule import Timing
+from contract_guard.rules.shape import check_shape
+from contract_guard.sql import as_rows
+from contract_guard.workflows.audit import gist
+from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.validation import opacity
+from contract_guard.workflows.validation.chain import Branch, Chain, Computed, Step, has_branches
+from contract_guard.workflows.validation.comparison import Comparison
+from contract_guard.workflows.validation.pair import Pair
+from contract_guard.workflows.validation.scope import Scope
+from contract_guard.workflows.validation.scratch import Scratch
+from contract_guard.workflows.validation.watches import Watch, is_watched, key_of, watch_on
+
+
+class UnknownError(Exception):
+    """Nothing can tell whether the values are the same."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """For a promise whose values change, or of which that is unknown."""
+
+    watch: Watch
+    origins: frozenset[str]
+    """The changes that reach it."""
+    found: Comparison | str
+    branch: Branch
+
+
+@dataclass
+class Trial:
+    run: Run
+    warehouse: Warehouse
+    scratch: Scratch
+    changes: Collection[str]
+    scope: Scope
+    branch: Branch
+    whole: Trial | None = None
+    """The trial on the full branch."""
+    results: list[Result] = field(default_factory=list)
+    pairs: dict[str, Pair] = field(default_factory=dict)
+    timings: dict[str, Timing] = field(default_factory=dict)
+    incrementals: list[Asset] = field(default_factory=list)
+    _origins: dict[str, frozenset[str]] = field(default_factory=dict)
+    _unknown: dict[str, str] = field(default_factory=dict)
+
+    def play(self) -> Trial:
+        self._old, self._new = (Chain(self.run, self.warehouse, self.scratch) for _ in range(2))
+        for asset in self.scope.order:
+            is_changed = asset.id in self.changes
+            inputs = self.run.baseline.inputs(asset, with_proposed=is_changed)
+            origins = frozenset([asset.id] * is_changed).union(
+                *(self._origins.get(name, ()) for name in inputs)
+            )
+            if not origins:
+                self._refresh(asset)
+                continue
+            self._origins[asset.id] = origins
+            try:
+                if why := next(filter(None, map(self._unknown.get, inputs)), None):
+                    raise UnknownError(why)
+                self._visit(asset, is_changed)
+            except UnknownError as cause:
+                self._unknown[asset.id] = str(cause)
+                if is_watched(self.run, asset):
+                    watch = watch_on(self.run, asset)
+                    self.results.append(Result(watch, origins, str(cause), self.branch))
+        return self
+
+    def _refresh(self, asset: Asset) -> None:
+        """Where it cannot be computed, both sides read its live rows."""
+        if asset.id not in self.scope.refreshed or asset.kind != "model" or asset.is_python:
+            return
+        with suppress(UnknownError, WarehouseError):
+            if opacity.of_differing_rows(asset) is None:
+                step = self._old.prepare(self._recipe(asset, is_changed=False), Branch.STORED)
+                self._old.rows[asset.id] = self._new.rows[asset.id] = self._old.compute(step).rows
+
+    def _recipe(self, asset: Asset, *, is_changed: bool) -> Recipe:
+        baseline = self.run.baseline
+        if is_changed or not baseline.differs_from_its_recipe(asset):
+            return baseline.recipe(asset)
+        try:
+            return baseline.accepted_recipe(asset)
+        except LookupError as cause:
+            raise UnknownError(f"for {asset.name}, {cause}") from cause
+
+    def _visit(self, asset: Asset, is_changed: bool) -> None:
+        new = self._recipe(asset, is_changed=is_changed)
+        is_new = is_changed and asset.id not in self.run.baseline.accepted
+        old = new if is_new else self._recipe(asset, is_changed=False)
+        parts = self.run.baseline.change(asset).code if is_changed else ()
+        if why := opacity.of_change(old.asset, new.asset, parts):
+            raise UnknownError(why)
+        if is_new:
+            self._keep(self._new, asset, self._compute(self._new, self._prepare(self._new, new)))
+            return
+        self.incrementals += [asset] * (has_branches(old.asset) or has_branches(new.asset))
+        pair = self.pairs[asset.id] = self._pair(asset, old, new)
+        try:
+            self._compare(asset, pair, is_changed)
+        except WarehouseError as cause:
+            raise self._failure(f"the rows of {asset.name} cannot be compared", cause) from cause
+
+    def _pair(self, asset: Asset, old: Recipe, new: Recipe) -> Pair:
+        steps = self._prepare(self._old, old), self._prepare(self._new, new)
+        if asset.id in self.changes:
+            self._check_shape(asset, steps[1])
+        with duckdb.transaction(self.scratch.read):  # The same rows, and the same clock.
+            before, after = self._compute(self._old, steps[0]), self._compute(self._new, steps[1])
+        timing = Timing(before.seconds, after.seconds)
+        if timing.is_slower(self.run.policy.validation.noise_seconds):
+            # Another thread may have had the processor: believe only the quicker of two runs.
+            again = self._compute(self._new, steps[1]), self._compute(self._old, steps[0])
+            timing = Timing(
+                min(timing.before, again[1].seconds), min(timing.after, again[0].seconds)
+            )
+        if asset.kind != "seed":
+            self.timings[asset.id] = timing
+        if self.branch is Branch.EARLY and steps[0].branch is not steps[1].branch:
+            before, after = self._within_whole(asset, before, after, steps[0].branch)
+        return Pair(
+            self.scratch,
+            before,
+            after,
+            self._old.queries | self._new.queries,
+            lambda: self._compute(self._old, steps[0]).rows,
+            key_of(self.run, asset),
+            self.run.policy.validation.float_tolerance,
+        )
+
+    def _check_shape(self, asset: Asset, step: Step) -> None:
+        """A wrong shape is refused before any row is computed, here as in the build."""
+        contract = self.run.baseline.contracts.get(asset.id)
+        if contract is None or self.run.mode(asset.id) is Mode.OBSERVE:
+            return
+        try:
+            shape = duckdb.describe(self.scratch.read, as_rows(step.query))
+        except WarehouseError as cause:
+            raise self._failure(self._code_of(self._new, asset, "run"), cause) from cause
+        findings = [f for f in check_shape(contract, shape) if not Merge(asset).adds(f.column)]
+        if violations(self.run.grants.waived(asset.id, findings)):
+            raise UnknownError(f"the columns of {asset.name} break its contract")
+
+    def _within_whole(
+        self, asset: Asset, old: Computed, new: Computed, old_branch: Branch
+    ) -> tuple[Computed, Computed]:
+        """Between a table and an incremental, a batch need only add no row that the table lacks."""
+        assert self.whole is not None
+        whole, is_old = self.whole.pairs[asset.id], old_branch is Branch.EARLY
+        batch, rows = (old, whole.old.rows.sql) if is_old else (new, whole.new.rows.sql)
+        extra = f"select * from {batch.rows.sql} except all select * from {rows}"
+        try:
+            table = self.scratch.view(as_rows(f"select * from {rows} union all ({extra})"))
+        except WarehouseError as cause:
+            raise self._failure(f"a batch of {asset.name} has other columns", cause) from cause
+        return (replace(old, rows=table), new) if is_old else (old, replace(new, rows=table))
+
+    def _prepare(self, chain: Chain, recipe: Recipe) -> Step:
+        asset, is_old = recipe.asset, chain is self._old
+        if asset.kind == "seed" and is_old:
+            return Step(asset, f"select * from {self.run.history.assets[asset.id].relation}")
+        pair = self.whole.pairs.get(asset.id) if self.whole else None
+        try:
+            return chain.prepare(
+                recipe, self.branch, (pair.old if is_old else pair.new).rows if pair else None
+            )
+        except WarehouseError as cause:
+            raise self._failure(self._code_of(chain, asset, "compile"), cause) from cause
+
+    def _compute(self, chain: Chain, step: Step) -> Computed:
+        try:
+            return chain.compute(step)
+        except WarehouseError as cause:
+            raise self._failure(self._code_of(chain, step.asset, "run"), cause) from cause
+
+    def _code_of(self, chain: Chain, asset: Asset, verb: str) -> str:
+        when = "as it is in force" if chain is self._old else "after the change"
+        return f"{asset.name} does not {verb} {when}"
+
+    def _failure(self, what: str, cause: WarehouseError) -> UnknownError:
+        message = gist(
+            str(cause).split("Candidate bindings")[0], masked=bool(self.run.classified_columns)
+        )
+        return UnknownError(f"{what}: {message.rstrip('.')}")
+
+    def _compare(self, asset: Asset, pair: Pair, is_changed: bool) -> None:
+        is_empty = not (pair.old.count or pair.new.count)
+        if is_changed and is_empty and self.branch is Branch.FULL and not pair.is_defined_alike():
+            raise UnknownError(f"{asset.name} has no rows on which its change could show")
+        everything = pair.compare(pair.names)
+        if everything.is_equal and pair.old.rows.shape == pair.new.rows.shape:
+            self._old.rows[asset.id] = self._new.rows[asset.id] = pair.old.rows
+            del self._origins[asset.id]
+            return
+        self._keep(self._old, asset, pair.old)
+        self._keep(self._new, asset, pair.new)
+        if everything.is_equal:
+            return
+        if is_watched(self.run, asset):
+            watch = watch_on(self.run, asset)
+            names = watch.among(pair.names)
+            found = everything if names == pair.names else pair.compare(names)
+            if not found.is_equal:
+                self.results.append(Result(watch, self._origins[asset.id], found, self.branch))
+                return
+        if why := opacity.of_differing_rows(asset):
+            raise UnknownError(why)
+
+    def _keep(self, chain: Chain, asset: Asset, computed: Computed) -> None:
+        chain.rows[asset.id] = computed.rows
+        chain.queries[computed.rows.sql] = computed.query
