@@ -2,15 +2,24 @@ import os
 
 import pytest
 
+from contract_guard.policy.signatures import new_key
 from harness import PROFILE, PROJECT, Project
 
 os.environ["DO_NOT_TRACK"] = "1"
+os.environ["CONTRACT_GUARD_ACTOR"] = "agent"
+os.environ.pop("CONTRACT_GUARD_REQUIRED", None)
 collect_ignore = ["logistics"]
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keys")
+    return {name: new_key(folder / name) for name in ("olga", "omar", "fiona", "stranger")}
 
 
 @pytest.fixture(scope="session")

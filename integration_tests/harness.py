@@ -49,6 +49,10 @@ properties:
 """
 
 
+def approver(key, *teams):
+    return {"name": key.name, "key": key.with_suffix(".pub").read_text(), "teams": teams}
+
+
 @dataclass
 class Build:
     """What one dbt command did, with the ledger's rows as a new connection read them."""
@@ -71,6 +75,9 @@ class Build:
 
     def outcome(self, asset):
         return self.trace(asset)["outcome"]
+
+    def landed(self, asset):
+        return self.statuses[asset] == "success" and self.outcome(asset) in ("allowed", "escalated")
 
     def findings_of(self, asset, status="fail"):
         ids = {trace["trace_id"] for trace in self.traces_of(asset)}
@@ -129,6 +136,27 @@ class Project:
 
     def contract(self, name, body, top=""):
         self.write(f"contracts/{name}.odcs.yaml", document(name, body, top))
+
+    def policy(self, **settings):
+        self.write("contracts/policy.yml", json.dumps(settings))
+
+    def sign(self, verb, trace, key, *options):
+        return self.cli(verb, trace["trace_id"], "--key", str(key), "--reason", "agreed", *options)
+
+    def approve(self, trace, key, *options):
+        result = self.sign("approve", trace, key, *options)
+        assert result.exit_code == 0, result.output
+        return result.output
+
+    def pending(self):
+        return [each["asset"] for each in json.loads(self.cli("pending", "--format=json").stdout)]
+
+    def sandbox(self):
+        """Before the first build, for a story that changes values by editing models."""
+        self.policy(mode="sandbox")
+
+    def raw(self, name, query):
+        self.sql(f"create or replace table {name} as {query}")
 
     def sql(self, statement):
         with contextlib.chdir(self.path), duckdb.connect("warehouse.duckdb") as connection:

@@ -21,7 +21,7 @@ def test_a_source_in_breach_holds_back_its_readers_only(project):
     project.model("first", people)
     project.model("second", "select * from {{ ref('inlined') }}")
     project.model("unrelated", "select 1 as n")
-    assert [t["outcome"] for t in project.build().traces] == ["allowed"] * 5
+    assert [t["outcome"] for t in project.build().traces] == ["allowed"] * 6
 
     project.sql("update app.people set status = 'probably_churned'")
     build = project.build()
@@ -124,7 +124,7 @@ def test_a_change_is_told_from_new_data_and_names_its_consumers(project):
 
     assert decided() == ("first build under the guard, adopted as found.", "low", 1)
     assert decided() == ("new data only.", "low", 0)
-    project.replace("macros/rate.sql", "1", "2")
+    project.replace("macros/rate.sql", "1", "2 - 1")
     assert decided() == ("code changed (macro shop.rate).", "medium", 1)
     (project.path / "contracts/priced.odcs.yaml").unlink()
     assert decided() == ("contract removed.", "high", 1)

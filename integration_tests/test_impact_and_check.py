@@ -128,20 +128,23 @@ def test_check_lands_nothing_and_moves_no_baseline(copy):
 
     before = warehouse()
     assert (copy.check()["outcome"], copy.check("--changed-only")["decisions"]) == ("allowed", [])
-    copy.model("a", A.replace("10", "11"))
+    copy.model("a", A.replace("10", "5 + 5"))
     copy.model("fresh", "select * from {{ ref('a') }}")
     assert copy.cli("check").exit_code == 0
     copy.model("hidden", "select id, 'probably_churned' as status from raw")
     result = copy.cli("check")
-    assert result.exit_code == 1
-    assert "blocked people" in result.output
+    assert result.exit_code == 3
+    assert "Warning: people.status (enum)" in result.output
+    copy.model("hidden", "select * from raw")
+    copy.sql("update raw set status = 'probably_churned'")
+    assert copy.cli("check").exit_code == 1
     assert warehouse() == before
     assert copy.sql(
         "select distinct asset, outcome from decision_traces where action = 'check' order by 1"
     ) == [
         ("a", "allowed"),
         ("fresh", "allowed"),
-        ("hidden", "allowed"),
+        ("hidden", "escalated"),
         ("people", "blocked"),
     ]
     assert "code changed" in copy.build().trace("a")["proposed_change"]
@@ -154,7 +157,7 @@ def test_a_read_only_check_writes_a_review_comment_and_not_a_byte(copy):
     assert result.exit_code == 3
     assert result.output.split("\n\n")[:4] == [
         "## contract_guard: escalated",
-        "**Verdict:** escalated; it needs the owners of its consumers.",
+        "**Verdict:** escalated; it needs an owner's signature.",
         "**Owners:** silent team, totals team",
         r"**SLAs at risk:** totals: by 06:00 \| &lt;b&gt;@&#8203;all&lt;/b&gt; (broken)",
     ]
@@ -170,7 +173,7 @@ def test_check_says_what_it_cannot_decide(copy):
     assert result.exit_code == 2
     assert {d["asset"]: d["outcome"] for d in json.loads(result.stdout)["decisions"]} == {
         "d": "error",
-        "people": "error",
+        "people": "escalated",
     }
 
 

@@ -6,8 +6,8 @@ import pytest
 
 KEYED = "properties: [{name: id, primaryKey: true}, {name: amount, logicalType: number}]\n"
 LOOSE = "properties: [{name: id}, {name: amount, logicalType: number}]\n"
-POSITIVE = "properties: [{name: id}, {name: amount, logicalTypeOptions: {minimum: 1}}]\n"
-WIDER = "properties: [{name: id}, {name: amount}, {name: note}]\n"
+POSITIVE = LOOSE.replace("number", "number, logicalTypeOptions: {minimum: 1}")
+WIDER = "properties: [{name: id}, {name: amount, logicalType: number}, {name: note}]\n"
 THREE_ROWS = LOOSE + "quality: [{metric: rowCount, mustBeBetween: [2, 3]}]"
 SMALL_SUM = (
     LOOSE + "quality: [{type: sql, query: 'select sum(amount) from {object}', mustBeLessThan: 35}]"
@@ -87,7 +87,10 @@ CASES = {
 def batch(shared_project):
     def write(name, rows, contract):
         columns = ", ".join(["id", "amount", "note"][: len(rows[0])])
-        sql = f"from (values {', '.join(map(str, rows))}) as t ({columns})"
+        shared_project.raw(
+            f"raw_{name}", f"from (values {', '.join(map(str, rows))}) as t ({columns})"
+        )
+        sql = f"from raw_{name}"
         shared_project.model(name, sql, contract, materialized="incremental", **CASES[name].config)
 
     for name, each in CASES.items():
@@ -137,7 +140,8 @@ def test_snapshot_keys_are_unique_among_current_rows(project):
     )
 
     def snapshot(status):
-        project.model("people", f"select 1 as id, '{status}' as status")
+        project.raw("raw", f"select 1 as id, '{status}' as status")
+        project.model("people", "from raw")
         return project.build()
 
     assert snapshot("active").success

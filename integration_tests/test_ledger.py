@@ -31,6 +31,7 @@ def test_no_project_setting_moves_or_replaces_the_ledger(project):
     assert project.build("--full-refresh").success
     assert project.sql(COUNT) == [(2,)]
     project.replace("dbt_project.yml", "  shop:", "  +schema: marts\n  shop:")
+    project.model("people", "{{ config(schema=none) }} " + GOOD)
     project.model("refusals", "select * from {{ ref('decision_traces') }}", materialized="view")
     assert project.build().success
     assert project.sql(COUNT) == project.sql("select count(*) from main_marts.refusals") == [(4,)]

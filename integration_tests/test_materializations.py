@@ -56,6 +56,7 @@ def load(project, rows):
 
 
 def write_models(project):
+    project.sandbox()
     for name, (sql, config) in SQL_MODELS.items():
         project.model(name, sql, **config)
     for name, (config, conversion) in PYTHON_MODELS.items():
@@ -131,8 +132,7 @@ def days(template, tmp_path_factory, request):
 @pytest.mark.parametrize("name", NAMES)
 def test_good_rows_land(days, name):
     for day, rows in ((days.good, GOOD), (days.mended, MENDED)):
-        assert day.build.outcome(name) == "allowed", day.build.trace(name)["reason"]
-        assert day.build.statuses[name] == "success"
+        assert day.build.landed(name), day.build.trace(name)["reason"]
         assert day.build.findings_of(name, "not_evaluated") == []
         assert day.live[name] == rows
 

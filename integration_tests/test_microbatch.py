@@ -81,6 +81,7 @@ def test_a_rebuild_lands_whole_or_not_at_all_and_can_be_retried(events):
     assert events.rows("events", "id, status") == GOOD
     assert events.relations() == {"raw", "events", "child"}
 
+    events.sql("update raw set status = 'ok'")
     events.replace("models/events.sql", "id = 12", "false")
     assert events.build("--full-refresh", *DAYS).success
     assert events.rows("events", "id") == [(11,), (12,), (13,), (14,)]

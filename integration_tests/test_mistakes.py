@@ -106,9 +106,9 @@ def story(shared_project):
 
 def test_the_honest_project_builds_with_a_trace_for_every_model(story):
     assert story.first.success, story.first.output
-    assert sorted(trace["asset"] for trace in story.first.traces if trace["action"] == "build") == sorted(
-        [*MISTAKES, "honest", "report", "digest", "broken_sql"]
-    )
+    assert sorted(
+        trace["asset"] for trace in story.first.traces if trace["action"] == "build"
+    ) == sorted([*MISTAKES, "honest", "report", "digest", "broken_sql"])
     assert all(trace["passed"] for trace in story.first.traces)
     assert story.first.trace("report")["contract_id"] is None
     assert story.first.trace("honest")["contract_id"] == "test.honest"
@@ -170,7 +170,8 @@ def test_the_json_report_says_the_same(story):
         t["trace_id"] for t in story.second.traces
     }
     (decision,) = (d for d in report["decisions"] if d["asset"] == "bad_value")
-    assert [f for f in decision["findings"] if f["status"] == "fail"] == [
+    (failed,) = (f for f in decision["findings"] if f["status"] == "fail")
+    assert failed.items() >= (
         {
             "asset": "bad_value",
             "rule": "invalidValues",
@@ -185,8 +186,8 @@ def test_the_json_report_says_the_same(story):
             "fix": "Write only allowed values, or map the others onto them.",
             "contract_file": "contracts/bad_value.odcs.yaml",
             "contract_line": 15,
-        }
-    ]
+        }.items()
+    )
 
 
 def test_classified_values_appear_nowhere(story):
@@ -237,7 +238,9 @@ def test_explain_gives_the_json_of_the_report(story):
         == decision
     )
     newest = json.loads(story.project.cli("traces", "--asset=many", "--format=json").output)[0]
-    assert newest == {k: v for k, v in decision.items() if k not in ("findings", "impacts")}
+    assert newest == {
+        k: v for k, v in decision.items() if k not in ("findings", "impacts", "changes")
+    }
 
 
 def test_explain_names_the_cure_for_an_unknown_id(story):

@@ -39,6 +39,7 @@ ALL = UNDONE | RESTORED | OTHERS
 @pytest.fixture(scope="module", params=["prod", "autocommit"])
 def story(template, tmp_path_factory, request):
     project = template.copy_to(tmp_path_factory.mktemp("shop"))
+    project.sandbox()
     for name, config in ALL.items():
         plain = {key: value for key, value in config.items() if key != "post_hook"}
         project.model(name, "select 1 as id, 'active' as status", STATUS_CONTRACT, **plain)
@@ -59,7 +60,7 @@ def test_a_hook_in_the_transaction_is_rolled_back_with_the_build(story, name):
 @pytest.mark.parametrize("name", RESTORED)
 def test_after_a_commit_the_audited_rows_are_put_back(story, name):
     project, build = story
-    assert [trace["outcome"] for trace in build.traces_of(name)] == ["allowed", "blocked"]
+    assert [trace["outcome"] for trace in build.traces_of(name)] == ["escalated", "blocked"]
     assert build.statuses[name] == "error"
     assert project.rows(name) == [(1, "paused")]
 
@@ -73,7 +74,7 @@ def test_a_commit_that_cannot_be_foreseen_is_recorded_as_not_enforced(story):
 
 def test_hooks_that_keep_the_contract_run_as_written(story):
     project, build = story
-    assert build.outcome("harmless") == "allowed"
+    assert build.landed("harmless")
     assert project.rows("harmless") == [(1, "churned")]
     assert project.rows("log") == [("select 1 as id, paused as status",)]
 

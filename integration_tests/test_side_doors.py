@@ -18,6 +18,7 @@ REFERS = "properties: [{name: id, relationships: [{to: z_target.id}]}]"
 @pytest.fixture(scope="module")
 def build(shared_project):
     project = shared_project
+    project.sandbox()
     for name, sql in VIEWS.items():
         project.model(f"{name}_parent", GOOD)
         project.model(name, sql, STATUS_CONTRACT, materialized="view")
@@ -80,6 +81,7 @@ def test_what_could_not_be_stopped_is_recorded_as_not_enforced(build, name):
 
 
 def test_a_partial_build_elsewhere_does_not_vouch_for_the_real_table(project):
+    project.sandbox()
     project.model("parent", GOOD)
     moving = "{{ config(schema=var('place', 'real')) }} from {{ ref('parent') }}"
     project.model("moving", moving, STATUS_CONTRACT)

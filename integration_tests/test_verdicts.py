@@ -30,8 +30,10 @@ def sql_rule(query):
 @pytest.fixture(scope="module")
 def build(shared_project):
     project = shared_project
-    for name in ("as_late", "less_late", "later", "emptied"):
+    for name in ("as_late", "later", "emptied"):
         project.model(name, aged(10), DATED, LATENCY)
+    project.raw("raw", aged(10))
+    project.model("less_late", "from raw", DATED, LATENCY)
     project.write("seeds/rounded.csv", "amount\n7\n")
     project.write(
         "seeds/seeds.yml",
@@ -41,7 +43,7 @@ def build(shared_project):
     first = project.build()
     assert first.success, first.output
     project.write("seeds/rounded.csv", "amount\n7.125\n")
-    project.model("less_late", aged(5))
+    project.raw("raw", aged(5))
     project.model("later", aged(11))
     project.model("emptied", aged(0) + " where false")
     null = "select null::int as id"

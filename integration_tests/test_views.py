@@ -62,6 +62,7 @@ def test_honest_changes_under_a_view_land(project):
             STATUS_CONTRACT,
         )
 
+    project.sandbox()
     parent("filtered", GOOD, "from PARENT where id = 1")
     parent("renamed", GOOD, "select id, status from PARENT")
     parent("mended", GOOD, "from PARENT")
@@ -84,10 +85,14 @@ def test_honest_changes_under_a_view_land(project):
     assert project.rows("v_renamed") == [(1, "paused")]
     assert project.rows("v_orders") == [(2, "paused"), (3, "churned")]
 
-    project.model("renamed", "select 1 as id")
-    broken = project.build("--select", "renamed")
-    assert broken.failures("renamed") == {("consumer", None)}
-    assert project.rows("v_renamed") == [(1, "paused")]
+
+def test_a_parent_that_would_break_a_view_is_escalated(project):
+    project.model("parent", GOOD)
+    view(project, "shown", "select id, status from {{ ref('parent') }}", STATUS_CONTRACT)
+    assert project.build().success
+    project.model("parent", "select 1 as id")
+    assert project.build("--select", "parent").failures("parent") == {("consumer", None)}
+    assert project.rows("shown") == [(1, "active")]
 
 
 def test_a_views_own_fault_is_not_blamed_on_its_parent(project):

@@ -19,6 +19,7 @@ _HARMLESS = re.compile(
     r"|set|vacuum)\b[^;{]*;?\s*",
     re.IGNORECASE,
 )
+_PLAIN_SQL = re.compile(r"\s*(alter|create|delete|drop|insert|merge|update)\b[^;{]*;?\s*", re.I)
 
 
 def is_enforce(hook: Hook) -> bool:
@@ -34,6 +35,13 @@ def needs_its_build(asset: Asset) -> bool:
 
 def may_change_rows(hooks: Sequence[Hook]) -> bool:
     return not all(_HARMLESS.fullmatch(_PLAIN_NAME.sub("name", hook["sql"])) for hook in hooks)
+
+
+def is_plain_sql(hook: Hook) -> bool:
+    """Whether it is one statement, written out, that cannot end the transaction."""
+    return bool(_PLAIN_SQL.fullmatch(_PLAIN_NAME.sub("name", hook["sql"]))) or not may_change_rows(
+        [hook]
+    )
 
 
 def may_alter_results(hook: Hook) -> bool:

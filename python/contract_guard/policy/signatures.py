@@ -27,7 +27,14 @@ def sign(text: str, key: Path) -> str:
         message = Path(folder, "statement")
         message.write_bytes(text.encode())
         done = _keygen(
-            "sign", "-n", NAMESPACE, "-f", key.resolve(), message, may_prompt=sys.stdin.isatty()
+            "-Y",
+            "sign",
+            "-n",
+            NAMESPACE,
+            "-f",
+            key.resolve(),
+            message,
+            may_prompt=sys.stdin.isatty(),
         )
         if done.returncode:
             lines = done.stderr.decode(errors="replace").strip().splitlines()
@@ -47,12 +54,18 @@ def signer(text: str, signature: str, approvers: Sequence[Approver]) -> Approver
         )
         signed.write_bytes(signature.encode(errors="replace"))
         files = ("-f", keys, "-s", signed)
-        number = _keygen("find-principals", *files).stdout.decode().strip()
+        number = _keygen("-Y", "find-principals", *files).stdout.decode().strip()
         if not number.isdecimal():
             return None
         message = text.encode(errors="replace")
-        verified = _keygen("verify", "-n", NAMESPACE, "-I", number, *files, message=message)
+        verified = _keygen("-Y", "verify", "-n", NAMESPACE, "-I", number, *files, message=message)
         return None if verified.returncode else approvers[int(number)]
+
+
+def new_key(path: Path) -> Path:
+    """Without a passphrase: for a demonstration, not for a person."""
+    _keygen("-q", "-t", "ed25519", "-N", "", "-C", path.name, "-f", path).check_returncode()
+    return path
 
 
 def fingerprint(key: str) -> str:
@@ -66,7 +79,7 @@ def _keygen(
 ) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(
-            ["ssh-keygen", "-Y", *arguments],
+            ["ssh-keygen", *arguments],
             input=None if may_prompt else message,
             capture_output=True,
             check=False,

@@ -152,14 +152,25 @@ class Build:
                 self._review_consumers(shape)
                 self._refuse_early(self._inspection.shape(shape) if self._inspection else [])
         # Blocked outranks escalated, so a contract's rows are still audited.
-        if not self._inspection:
-            self._answer_to_policy(is_last_word=not self.views)
+        if self.plan.mode is Mode.DIRECT or not (self._inspection or self.views):
+            self._answer_to_policy()
 
-    def _answer_to_policy(self, *, is_last_word: bool = True) -> None:
-        if self._stops(self._hearing.weigh(self._review, is_blocked=False)):
+    def _answer_to_policy(self, *, may_wait: bool = False) -> None:
+        if self._stops(self._hearing.weigh(self._review, is_blocked=False)) and not may_wait:
             self._refuse()
-        if is_last_word:
-            self._hearing.keep_previous()
+        self._hearing.keep_previous()
+
+    def _has_more_to_find(self, staged: Staged) -> bool:
+        """Whether publishing could show a breach, and is sure to be rolled back."""
+        plan = self.plan
+        is_undoable = (
+            self.request.can_roll_back
+            and self.request.materialization != "external"
+            and all(map(hooks.is_plain_sql, plan.post_hooks))
+            and not (self.request.adds_rows and self._merge.has_own_strategy)
+        )
+        is_watched = self._stored_before is not None or hooks.may_change_rows(plan.post_hooks)
+        return is_undoable and bool(is_watched or self.unchecked_views or not staged.is_exact)
 
     def _without_holds(self, findings: Iterable[Finding]) -> list[Finding]:
         found = list(findings)
@@ -213,7 +224,7 @@ class Build:
         if staged.is_exact:
             findings += self._check_views(staged.table)
         self._add(findings)
-        self._answer_to_policy()
+        self._answer_to_policy(may_wait=self._has_more_to_find(staged))
         if self.plan.post_hooks or self.unchecked_views or not staged.is_exact:
             self._transaction = duckdb.transaction_id(self.warehouse.read)
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)

@@ -63,9 +63,12 @@ class Merge:
     @property
     def may_write_other_values(self) -> bool:
         """Whether the table can end up with values that were not in the batch."""
+        return self.has_own_strategy or any(map(self.asset.config.get, _CONFIG_THAT_WRITES_VALUES))
+
+    @property
+    def has_own_strategy(self) -> bool:
         is_known = self._strategy in (*_KEYED_STRATEGIES, "append") or self.window is not None
-        rewrites = any(map(self.asset.config.get, _CONFIG_THAT_WRITES_VALUES))
-        return not is_known or rewrites or self.has_own_strategy_macros
+        return not is_known or self.has_own_strategy_macros
 
     @property
     def is_plain(self) -> bool:

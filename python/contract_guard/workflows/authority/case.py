@@ -135,7 +135,7 @@ class Case:
         )
         grounds = violations(ruling.findings)
         if is_blocked:
-            return replace(assessment, changes=(self._proposed(self.asset, False),))
+            return replace(assessment, changes=(_outline(run, self.asset, False),))
         if not grounds and (self.change.is_data_only or self.change.is_new):
             return assessment
         broken = broken_names(ruling.findings, impacts or ())
@@ -279,18 +279,19 @@ class Case:
         )
 
     def _proposed(self, asset: Asset, needs_signature: bool) -> ProposedChange:
-        return proposed_change(self.run, asset, needs_signature=needs_signature)
+        baseline, diff = self.run.baseline, ""
+        change = baseline.change(asset)
+        if change.code or (change.is_new and asset.has_sql):
+            now = baseline.recipe(asset)
+            nothing = replace(now, nodes={}, macros={}, values={})
+            diff = recipe.diff(nothing if change.is_new else baseline.stored_recipe(asset.id), now)
+        return replace(_outline(self.run, asset, needs_signature), diff=diff)
 
 
-def proposed_change(run: Run, asset: Asset, *, needs_signature: bool) -> ProposedChange:
-    baseline, diff = run.baseline, ""
-    change = baseline.change(asset)
-    if change.code or (change.is_new and asset.has_sql):
-        now = baseline.recipe(asset)
-        nothing = replace(now, nodes={}, macros={}, values={})
-        diff = recipe.diff(nothing if change.is_new else baseline.stored_recipe(asset.id), now)
+def _outline(run: Run, asset: Asset, needs_signature: bool) -> ProposedChange:
     part = run.grants.part(asset.id, needs_signature=needs_signature)
-    return ProposedChange(asset=asset.name, summary=str(change), diff=diff, **part.model_dump())
+    summary = str(run.baseline.change(asset))
+    return ProposedChange(asset=asset.name, summary=summary, **part.model_dump())
 
 
 def broken_names(findings: Sequence[Finding], impacts: Sequence[Impact]) -> list[str]:

@@ -5,11 +5,12 @@ A model whose rows come out the same on both sides ends the change there.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from contract_guard.decisions import Mode, violations
+from contract_guard.contracts.model import ForeignKey, Latency, Query
+from contract_guard.decisions import Finding, Mode, violations
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
@@ -18,8 +19,10 @@ from contract_guard.graph.recipe import Recipe
 from contract_guard.policy.schedule import Timing
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows
-from contract_guard.workflows.audit import gist
+from contract_guard.workflows.audit import Audit, gist
 from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.outlook import Outlook
+from contract_guard.workflows.regressions import worsened
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.validation import opacity
 from contract_guard.workflows.validation.chain import Branch, Chain, Computed, Step, has_branches
@@ -43,6 +46,8 @@ class Result:
     """The changes that reach it."""
     found: Comparison | str
     branch: Branch
+    breaches: Sequence[Finding] = ()
+    """Of its own contract, which its build would then find."""
 
 
 @dataclass
@@ -220,10 +225,34 @@ class Trial:
             names = watch.among(pair.names)
             found = everything if names == pair.names else pair.compare(names)
             if not found.is_equal:
-                self.results.append(Result(watch, self._origins[asset.id], found, self.branch))
+                self.results.append(
+                    Result(
+                        watch,
+                        self._origins[asset.id],
+                        found,
+                        self.branch,
+                        self._breaches(asset, pair),
+                    )
+                )
                 return
         if why := opacity.of_differing_rows(asset):
             raise UnknownError(why)
+
+    def _breaches(self, asset: Asset, pair: Pair) -> list[Finding]:
+        if (contract := self.run.baseline.contracts.get(asset.id)) is None:
+            return []
+        rules = [r for r in contract.rules if not isinstance(r, ForeignKey | Query | Latency)]
+        before, after = (
+            Audit(
+                contract,
+                Outlook(self.run, self.warehouse, asset, rows, ()).subject(rows, rows),
+                self.warehouse,
+            )
+            .run(rules)
+            .findings
+            for rows in (pair.old.rows, pair.new.rows)
+        )
+        return worsened(after, before)
 
     def _keep(self, chain: Chain, asset: Asset, computed: Computed) -> None:
         chain.rows[asset.id] = computed.rows

@@ -44,6 +44,8 @@ class Validation:
             is_spared = result.origins == {self.subject.id} and not result.watch.holders & reached
             if isinstance(result.found, Comparison):
                 found += _changed(run, result, result.found)
+                if result.watch.asset.id != self.subject.id:
+                    found += [replace(f, blocking=False) for f in result.breaches]
             elif not is_spared and result.watch.asset.id not in broken:
                 found.append(_finding(run, result, VALUES_UNKNOWN, f"unknown, as {result.found}"))
         return [*(found if self.results else [same_values(self.subject, "they are")]), *self.timing]
