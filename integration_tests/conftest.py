@@ -1,6 +1,9 @@
+import gc
 import os
 
 import pytest
+from dbt_common.behavior_flags import BehaviorFlagRendered
+from dbt_common.tests import enable_test_caching
 
 from contract_guard.policy.signatures import new_key
 from harness import PROFILE, PROJECT, Project
@@ -9,6 +12,10 @@ os.environ["DO_NOT_TRACK"] = "1"
 os.environ["CONTRACT_GUARD_ACTOR"] = "agent"
 os.environ.pop("CONTRACT_GUARD_REQUIRED", None)
 collect_ignore = ["logistics"]
+# These change nothing that dbt does, and save a third of a small build's time.
+enable_test_caching()
+BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

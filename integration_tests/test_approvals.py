@@ -18,7 +18,20 @@ PLAIN = "select id, amount from raw"
 HUNDRED = "select id, amount * 100 as amount from raw"
 YESTERDAY = (datetime.now(UTC) - timedelta(days=1)).isoformat()
 OLD, NEW = [(1, 10)], [(1, 1000)]
-SINGLES = ["signed", "by_file", "by_agent", "strangers", "expired", "altered", "forged", "elsewhere", "edited", "rejected", "own", "unrelated"]
+SINGLES = [
+    "signed",
+    "by_file",
+    "by_agent",
+    "strangers",
+    "expired",
+    "altered",
+    "forged",
+    "elsewhere",
+    "edited",
+    "rejected",
+    "own",
+    "unrelated",
+]
 
 
 @pytest.fixture(scope="module")

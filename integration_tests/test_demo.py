@@ -29,11 +29,12 @@ def test_the_demo_plays_its_story_through_real_builds(played):
     refusals = "select actor, asset, outcome from decision_traces where not passed order by 2"
     assert query(folder, refusals) == [
         ("retention-agent", "dim_customers", "blocked"),
-        ("retention-agent", "fct_shipments", "escalated"),
+        *[("retention-agent", "fct_shipments", "escalated")] * 2,
     ]
-    assert query(
-        folder, "select impacted_models from decision_traces where outcome = 'escalated'"
-    ) == [(47,)]
+    escalated = "select impacted_models from decision_traces where outcome = 'escalated'"
+    assert query(folder, f"{escalated} order by decided_at")[0] == (47,)
+    before, approved, rolled_back = (line for line in scenes[3]["output"] if line.startswith(">"))
+    assert before == rolled_back != approved
     statuses = query(folder, "select distinct customer_status from dim_customers order by 1")
     assert statuses == [("active",), ("churned",), ("paused",)]
 

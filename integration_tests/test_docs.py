@@ -4,6 +4,7 @@ import contextlib
 import re
 
 from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.policy.files import parse_policy
 
 
 def blocks(page, language):
@@ -31,3 +32,10 @@ def test_the_page_on_impact_shows_what_happens(project):
     with contextlib.chdir(project.path):
         exec(blocks("docs/impact.md", "python")[0], names)
     assert (names["owners"], names["refused"]) == ({"Finance"}, ["revenue"])
+
+
+def test_the_policies_in_the_manual_load():
+    limits, notices = (
+        parse_policy(text, "policy.yml") for text in blocks("docs/policy.md", "yaml")
+    )
+    assert (limits.mode_for("dev"), len(notices.webhooks)) == ("sandbox", 2)

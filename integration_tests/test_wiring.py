@@ -117,10 +117,11 @@ def test_a_project_without_the_package_is_untouched(tmp_path):
 def test_an_uncontracted_custom_materialization_is_traced_and_checked_for_views(project):
     project.write("macros/plain.sql", CUSTOM)
     project.model("silent", GOOD, materialized="plain")
-    project.model("hooked", GOOD, materialized="plain", meta={"hooks": True})
+    project.raw("raw", GOOD)
+    project.model("hooked", "from raw", materialized="plain", meta={"hooks": True})
     project.model("shown", "from {{ ref('hooked') }}", STATUS_CONTRACT, materialized="view")
     assert [trace["outcome"] for trace in project.build().traces] == ["allowed"] * 3
-    project.replace("models/hooked.sql", "active", "probably_churned")
+    project.sql("update raw set status = 'probably_churned'")
     assert project.build().outcome("hooked") == "blocked"
     assert project.rows("shown") == [(1, "active")]
 

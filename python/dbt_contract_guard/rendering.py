@@ -12,6 +12,7 @@ from typing import Any
 from dbt.adapters.factory import get_adapter
 from dbt.clients.jinja import get_rendered
 from dbt.context.providers import BaseResolver, generate_runtime_model_context
+from dbt.contracts.graph.nodes import BatchContext
 from dbt_common.exceptions import DbtRuntimeError
 
 from contract_guard.engines import duckdb
@@ -59,6 +60,10 @@ class Rendering:
         idle = {key: now[key] for key in now.keys() - config_with_effect(now).keys()}
         node.config = type(node.config).from_dict(idle | dict(asset.config))
         node.meta = node.config.meta
+        if asset.config.get("incremental_strategy") == "microbatch":
+            # One batch for all of time.
+            ends = (datetime.datetime.fromtimestamp(t, datetime.UTC) for t in (0, self.clock))
+            node.batch = BatchContext("whole", *ends)
         return node
 
     def _with_its_macros(self) -> Any:

@@ -1,7 +1,6 @@
 """Seeded random contracts and rows: the compiled SQL must agree with plain Python."""
 
 import ipaddress
-import json
 import operator
 import random
 import re
@@ -9,14 +8,10 @@ from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 
-import duckdb
 import pytest
 
-from contract_guard.contracts.types import parse_type
 from contract_guard.decisions import Status
-from contract_guard.rules.check import Rows, Subject
-from contract_guard.workflows.audit import Audit
-from contract_text import HEADER, read
+from plain_duckdb import Connection
 
 NAMES = ["order", "unit price", 'say "hi"', "a'b", "{{ x }}", "ü;--", "a\\b", "guard_0", ":v", "%s"]
 DOMAINS = {
@@ -57,32 +52,6 @@ OPERATORS = {
     "mustBeBetween": lambda value, ends: ends[0] <= value <= ends[1],
     "mustNotBeBetween": lambda value, ends: not ends[0] <= value <= ends[1],
 }
-
-
-class Connection:
-    def __init__(self):
-        self.connection = duckdb.connect()
-
-    def read(self, sql):
-        return self.connection.execute(sql).fetchall()
-
-    read_aside = read
-
-    def audit(self, schema_object, columns, rows):
-        names = ", ".join(
-            '"{}" {}'.format(n.replace('"', '""'), kind) for n, kind in columns.items()
-        )
-        self.read(f"create or replace table t ({names})")
-        if rows:
-            marks = ", ".join([f"({', '.join('?' * len(columns))})"] * len(rows))
-            self.connection.execute(
-                f"insert into t values {marks}", [v for row in rows for v in row]
-            )
-        schema = json.dumps([{"name": "t", **schema_object}], default=str, ensure_ascii=False)
-        (contract,) = read(f"{HEADER.format(id='t')}schema: {schema}")
-        table = Rows("t", tuple((name, parse_type(kind)) for name, kind in columns.items()))
-        subject = Subject(table, table, lambda _: table, lambda _: None)
-        return Audit(contract, subject, self).run(contract.rules).findings
 
 
 @pytest.fixture(scope="module")

@@ -118,7 +118,7 @@ def _findings(
         yield about(impact, CONSUMER, impact.reason, fix)
     for impact in radius.unproven:
         fix = {
-            "exposure": "Keep the column, or list what it reads in meta.referenced_columns."
+            "exposure": "Keep the column, or have its owner list its meta.referenced_columns."
         }.get(impact.kind, f"Keep the column, or change {impact.name} in the same run.")
         yield about(impact, CONSUMER_UNKNOWN, f"loses an input column, and {impact.reason}", fix)
     if verdicts and not (radius.causes or radius.unproven):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import os
+import shlex
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,11 +17,15 @@ from contract_guard.errors import error
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.init import wire
 from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.policy.signatures import new_key
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import DbtProject
 
 _AGENT = "retention-agent"
+_OWNER = "data-platform"
+_KEY = "demo_owner_key"
+_REVENUE = "select count(*), sum(revenue_eur) from fct_shipments"
 _STATUSES = "select customer_status, count(*) from dim_customers group by all order by 2 desc, 1"
 _GUESS = """\
 case
@@ -64,6 +70,17 @@ class _Stage:
         tests = sum(result.status == "pass" for result in results)
         self.show(f"{built} built, {refused} refused, {skipped} skipped, {tests} tests passed.\n")
 
+    def guard(self, actor: str, *command: str, lines: int) -> None:
+        """Shows the last lines of the command's output."""
+        from contract_guard.interfaces.cli.main import main
+
+        self.show(f"$ contract-guard {shlex.join(command)}")
+        place, output = self.project.place.directory, io.StringIO()
+        where = ["--project-dir", str(place), "--profiles-dir", str(place), "--target", "prod"]
+        with _acting_as(actor), chdir(place), redirect_stdout(output):
+            main([*command, *where], standalone_mode=False)
+        self.show("\n".join([*output.getvalue().splitlines()[-lines:], ""]))
+
     def query(self, sql: str) -> None:
         with self.project.connect() as (warehouse, _):
             rows = warehouse.read(sql)
@@ -75,7 +92,14 @@ def play(directory: Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
     _create(project.place.directory)
     stage = _Stage(project, say)
     stage.dbt("deps")
-    for scene in (_yesterday, _invented_status, _denormalised_fact, _evidence, _honest_work):
+    for scene in (
+        _yesterday,
+        _invented_status,
+        _denormalised_fact,
+        _new_price,
+        _evidence,
+        _honest_work,
+    ):
         scene(stage)
     say(f"The project is in {directory}. Run `contract-guard traces` or `dbt build` there.")
     return stage.scenes
@@ -85,7 +109,7 @@ def _create(directory: Path) -> None:
     if directory.exists() and any(directory.iterdir()):
         raise error(f"{directory} is not empty.", "Name a new folder, or delete this one.")
     shutil.copytree(package_root() / "integration_tests/logistics", directory, dirs_exist_ok=True)
-    wire(directory)
+    wire(directory, [f"{_OWNER}={new_key(directory / _KEY)}.pub"])
 
 
 def _yesterday(stage: _Stage) -> None:
@@ -117,6 +141,26 @@ def _denormalised_fact(stage: _Stage) -> None:
         stage.build(_AGENT, "--select", "fct_shipments", lands=False)
 
 
+def _new_price(stage: _Stage) -> None:
+    stage.scene(
+        "It raises the base price. No rule breaks, but the revenue changes: an owner decides."
+    )
+    directory, file = stage.project.place.directory, Path("models/core/fct_shipments.sql")
+    sql = (directory / file).read_text(encoding="utf-8")
+    stage.query(_REVENUE)
+    with _edited(directory, {file: sql.replace("round(6 + ", "round(7 + ")}):
+        stage.build(_AGENT, "--select", "fct_shipments", lands=False)
+        with stage.project.connect() as (warehouse, ledger):
+            trace = ledger.traces(warehouse.read, 1, outcome="escalated")[0]["trace_id"][:8]
+        reason = ("--reason", "New tariff")
+        stage.guard(_OWNER, "approve", trace, "--key", _KEY, *reason, "--yes", lines=2)
+        stage.build(_AGENT, "--select", "fct_shipments")
+    stage.query(_REVENUE)
+    stage.show("The tariff turns out to start next month.")
+    stage.guard(_OWNER, "rollback", trace, lines=20)
+    stage.query(_REVENUE)
+
+
 @contextmanager
 def denormalised(directory: Path) -> Iterator[None]:
     """The agent's change, which the project keeps beside the files that it replaces."""
@@ -141,13 +185,13 @@ def _edited(directory: Path, texts: Mapping[Path, str]) -> Iterator[None]:
 def _evidence(stage: _Stage) -> None:
     stage.scene("An analyst asks what happened.")
     stage.query(
-        "select actor, asset, outcome, impacted_models, impacted_exposures "
-        "from decision_traces where not passed order by decided_at"
+        "select actor, action, asset, outcome, impacted_models, approved_by "
+        "from decision_traces where risk = 'high' order by decided_at"
     )
 
 
 def _honest_work(stage: _Stage) -> None:
-    stage.scene("With both edits undone, today's data lands unattended.")
+    stage.scene("With the edits undone, today's data lands unattended.")
     stage.build("nightly")
     stage.query("select outcome, count(*) from decision_traces group by all order by 1")
 

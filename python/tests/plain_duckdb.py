@@ -1,0 +1,36 @@
+"""An in-memory warehouse, for what needs no dbt."""
+
+import json
+
+import duckdb
+
+from contract_guard.contracts.types import parse_type
+from contract_guard.rules.check import Rows, Subject
+from contract_guard.workflows.audit import Audit
+from contract_text import HEADER, read
+
+
+class Connection:
+    def __init__(self):
+        self.connection = duckdb.connect()
+
+    def read(self, sql):
+        return self.connection.execute(sql).fetchall()
+
+    read_aside = read
+
+    def audit(self, schema_object, columns, rows):
+        names = ", ".join(
+            '"{}" {}'.format(n.replace('"', '""'), kind) for n, kind in columns.items()
+        )
+        self.read(f"create or replace table t ({names})")
+        if rows:
+            marks = ", ".join([f"({', '.join('?' * len(columns))})"] * len(rows))
+            self.connection.execute(
+                f"insert into t values {marks}", [v for row in rows for v in row]
+            )
+        schema = json.dumps([{"name": "t", **schema_object}], default=str, ensure_ascii=False)
+        (contract,) = read(f"{HEADER.format(id='t')}schema: {schema}")
+        table = Rows("t", tuple((name, parse_type(kind)) for name, kind in columns.items()))
+        subject = Subject(table, table, lambda _: table, lambda _: None)
+        return Audit(contract, subject, self).run(contract.rules).findings

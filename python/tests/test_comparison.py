@@ -1,0 +1,77 @@
+"""Two tables' rows, compared in the warehouse."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from contract_guard.workflows.validation.comparison import compare
+from contract_guard.workflows.validation.scratch import Scratch
+from plain_duckdb import Connection
+
+
+@pytest.fixture(scope="module")
+def compared():
+    warehouse = Connection()
+
+    def compared(old, new, key=()):
+        scratch = Scratch(warehouse.read)
+        tables = [scratch.table(f"({query})") for query in (old, new)]
+        names = {name.lower() for name, _ in tables[0].shape}
+        return compare(scratch, *tables, names, key, 1e-9)
+
+    return compared
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_equal"),
+    [
+        ("0.1::double + 0.2", "0.3::double", True),
+        ("0.1::float", "0.1::double", True),
+        ("1e-300", "1e-298", False),
+        ("'nan'::double", "'nan'::double", True),
+        ("'inf'::double", "1e308", False),
+        ("null::double", "0::double", False),
+        ("1::int", "1.00::decimal(9, 2)", True),
+        ("9007199254740993", "9007199254740992", False),
+        ("10000000000.01", "10000000000.02", False),
+        ("1", "'1'", False),
+        ("'a' collate nocase", "'A' collate nocase", False),
+        ("date '2024-01-01'", "timestamp '2024-01-01'", False),
+        ("{a: 0.1::double + 0.2}", "{a: 0.3::double, b: 1}", True),
+        ("{a: null::int}", "null::struct(a int)", False),
+        ("[1, 2]", "[2, 1]", False),
+        ("map {1: 2}", "map {1: 2}", True),
+    ],
+)
+def test_one_value(compared, old, new, is_equal):
+    queries = (f'select 1 as id, {value} as "the ""value"""' for value in (old, new))
+    assert compared(*queries).is_equal == is_equal
+
+
+def test_random_rows_agree_with_plain_python(compared):
+    rng = random.Random(7)
+
+    def query(rows, noise):
+        values = ", ".join(
+            f"({k}, {v}, {v} / 3 * {1 + noise * rng.random()!r}::double)" for k, v in rows
+        )
+        return f"from (values {values}) as t (k, v, f) order by random()"
+
+    for round_ in range(40):
+        is_keyed = round_ % 2
+        old, new = (
+            [
+                (k if is_keyed else k // 2, rng.choice([1, 1, 1, 2, "null::int"]))
+                for k in rng.sample(range(4), rng.randint(2, 4))
+            ]
+            for _ in range(2)
+        )
+        new = old if round_ % 5 == 0 else new
+        found = compared(query(old, 0), query(new, 1e-12), ["k"] * is_keyed)
+        assert found.is_equal == (Counter(old) == Counter(new))
+        assert found.added - found.removed == len(new) - len(old)
+        if is_keyed:
+            was, now = dict(old), dict(new)
+            assert found.removed == len(was.keys() - now)
+            assert found.changed == sum(was[k] != now[k] for k in was.keys() & now)
