@@ -45,6 +45,12 @@ schema:
         enum: [{value: enforce}, {value: sandbox}, {value: observe}]
       - {name: build_seconds, logicalType: number}
       - {name: undo, logicalType: string}
+      - {name: rows_inserted, logicalType: integer}
+      - {name: rows_updated, logicalType: integer}
+      - {name: rows_deleted, logicalType: integer}
+      - {name: rows_held, logicalType: integer}
+      - {name: idempotency_key, logicalType: string}
+      - {name: request_digest, logicalType: string}
     quality:
       - type: sql
         description: Only allowed and modified pass.

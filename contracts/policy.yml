@@ -30,6 +30,14 @@ approvals:
   # required:
   #   - {team: Finance, count: 2}
 
+# A writer needs a signature to update or delete, within the window, more than `rows` rows that
+# are also over `percent` of the table, or more than `most_rows`.
+writes: {rows: 10, percent: 10, most_rows: 1000, window_minutes: 60}
+# A build or write that would quarantine more than this is blocked.
+remedies: {rows: 100, percent: 10}
+# Whether contracted tables get CHECK constraints, which costs a copy of each.
+constraints: false
+
 # Vars and environment variables whose new value is not a change. Dates never are.
 # run_parameters: [batch_id]
 

@@ -5,6 +5,7 @@ import pytest
 from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.tests import enable_test_caching
 
+import support_desk
 from contract_guard.policy.signatures import new_key
 from harness import PROFILE, PROJECT, Project
 
@@ -40,6 +41,16 @@ def template(tmp_path_factory):
     assert project.dbt("parse").success
     (project.path / "warehouse.duckdb").unlink()
     return project
+
+
+@pytest.fixture(scope="session")
+def built_desk(template, keys, tmp_path_factory):
+    return support_desk.set_up(template.copy_to(tmp_path_factory.mktemp("desk")), keys)
+
+
+@pytest.fixture
+def desk(built_desk, tmp_path):
+    return built_desk.copy_to(tmp_path / "desk")
 
 
 @pytest.fixture

@@ -149,7 +149,10 @@ def test_these_signatures_do_not_count(singles, name, why):
 
 
 def test_signing_is_traced(singles):
-    query = "select asset, action, outcome, approved_by from decision_traces where action in ('approve', 'reject')"
+    query = (
+        "select asset, action, outcome, approved_by from decision_traces "
+        "where action in ('approve', 'reject')"
+    )
     assert {*singles[0].sql(query)} >= {
         ("signed", "approve", "allowed", "olga"),
         ("strangers", "approve", "error", None),
@@ -258,6 +261,21 @@ def test_a_waiver_admits_the_named_breach_until_it_expires(shop, keys):
     shop.sql("delete from raw where rowid > 0; delete from contract_guard_signatures")
     resigned(shop, "waive", blocked, keys["olga"], keys["olga"], expires_at=YESTERDAY)
     assert shop.build().outcome("orders") == "blocked"
+
+
+def test_a_rename_needs_one_signature_on_its_first_trace(shop, keys):
+    shop.model("orders_v2", "select id, amount from {{ ref('staged') }}")
+    shop.model("summary", "select id, amount from {{ ref('orders') }}", CONTRACT)
+    assert shop.build().success
+    for file in ("models/orders.sql", "contracts/orders.odcs.yaml"):
+        (shop.path / file).unlink()
+    for name in ("report", "summary"):
+        shop.replace(f"models/{name}.sql", "'orders'", "'orders_v2'")
+    request = shop.build("--exclude", "summary").trace("orders")
+    assert shop.pending() == ["orders"]
+    shop.approve(request, keys["olga"])
+    build = shop.build()
+    assert (build.success, build.trace("orders")["approved_by"]) == (True, "olga"), build.output
 
 
 def test_teams_and_counts(project, keys):

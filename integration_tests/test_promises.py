@@ -65,6 +65,9 @@ def schema(project, *, severity, more_tests):
             if more_tests
         ),
     ]
+    models.append({"name": "backdated", "deprecation_date": None if more_tests else past})
+    limited = {"accepted_values": {"arguments": {"values": "{{ var('ids', [1]) }}"}}}
+    models.append({"name": "test_by_var", "columns": [{"name": "id", "data_tests": [limited]}]})
     sources = [{"name": "app", "schema": "main", "tables": [{"name": "people"}]}]
     project.write("models/schema.yml", json.dumps({"models": models, "sources": sources}))
 
@@ -75,7 +78,17 @@ def build(shared_project):
     project.raw("people", GOOD)
     project.raw("raw", GOOD)
     project.contract("people", STATUS_CONTRACT)
-    for name in (*EDITS, *GONE, "due", "test_removed", "test_warns", "moved", "bystander"):
+    for name in (
+        *EDITS,
+        *GONE,
+        "due",
+        "test_removed",
+        "test_warns",
+        "moved",
+        "backdated",
+        "test_by_var",
+        "bystander",
+    ):
         project.model(name, GOOD, STATUS_CONTRACT)
     project.model("untested", GOOD)
     project.model("reads_source", "from {{ source('app', 'people') }}")
@@ -119,7 +132,7 @@ def build(shared_project):
     for name in ("forgets", "dropped"):
         project.model(f"feeds_{name}", "select 1 as id")
     schema(project, severity="warn", more_tests=[])
-    return project.build("--exclude", "unbuilt", "reads_due")
+    return project.build("--exclude", "unbuilt", "reads_due", "--vars", "{ids: [1, 2]}")
 
 
 def rules(build, asset):
@@ -141,6 +154,8 @@ def test_a_contract_edit(shared_project, build, name):
         *((name, rule) for name, (_, rule) in EXPOSURES.items()),
         ("test_removed", "test.removed"),
         ("test_warns", "test.loosened"),
+        ("test_by_var", "test.loosened"),
+        ("backdated", "asset.backdated"),
         ("reowned", "owner.changed"),
         ("moved", "asset.moved"),
         ("usurper", "asset.replaced"),

@@ -68,7 +68,8 @@ HONEST = {
     ),
     "template_clock": case(
         "select id, amount, '{{ modules.datetime.datetime.now() }}' as stamp from raw",
-        "select id, 0 + amount as amount, '{{ modules.datetime.datetime.now() }}' as stamp from raw",
+        "select id, 0 + amount as amount, '{{ modules.datetime.datetime.now() }}' as stamp "
+        "from raw",
         contract=STAMPED,
     ),
     "new_day": case(PLAIN + RECENT),
@@ -81,8 +82,20 @@ HONEST = {
     "to_incremental": case(PLAIN, PLAIN + NEW, then=BATCH),
     "to_view": case(PLAIN, then={"materialized": "view"}),
     "inlined": case(READS, up=(PLAIN, TIDY), up_config={"materialized": "ephemeral"}),
+    "split": case(
+        "select id, amount, now() as stamp from raw",
+        "from UP",
+        up=(PLAIN, "select id, amount, now() as stamp from raw"),
+        contract=STAMPED,
+    ),
+    "needs_header": case(
+        "select id, same(amount) as amount from raw",
+        "select id, same(0 + amount) as amount from raw",
+        sql_header="create temp macro same(x) as x;",
+    ),
     "harmless_hook": case(PLAIN, then={"post_hook": "analyze {{ this }}"}),
 }
+SUMMED = "select id, sum(if(day < now(), amount, 0)) as amount from raw{} group by id"
 IDLE = "select id, amount from idle"
 CHANGED = {
     "hundred": case(PLAIN, HUNDRED),
@@ -100,10 +113,17 @@ CHANGED = {
     "by_seed": case("select id, amount * rate as amount from raw, {{ ref('rates') }}"),
     "by_ephemeral": case(READS, up=(PLAIN, HUNDRED), up_config={"materialized": "ephemeral"}),
     "by_source": case("select id, amount from {{ source('app', 'orders') }}"),
+    "behind_clock": case(SUMMED.format(""), SUMMED.format(", range(100)")),
+    "by_setting": case(
+        PLAIN,
+        "select id, amount * coalesce(getvariable('rate'), 1) as amount from raw",
+        pre_hook="set variable rate = 100",
+    ),
     "filtered": case(PLAIN, PLAIN + " where id > 1"),
     "swapped": case(
         PLAIN,
-        "select id, amount[4 - id] as amount from (select id, list(amount) over () as amount from raw)",
+        "select id, amount[4 - id] as amount from (select id, list(amount) over () as amount "
+        "from raw)",
     ),
     "slightly": case(
         "select id, amount::double as amount from raw",
@@ -136,6 +156,11 @@ UNKNOWN = {
         IDLE + NEVER,
         IDLE.replace("amount", "amount {{ '* 100' if is_incremental() }} as amount") + NEVER,
         **BATCH,
+    ),
+    "no_ref": case(READS, "select id, amount from main.no_ref_up", up=(PLAIN, PLAIN)),
+    "lost_field": case(
+        "select id, {a: amount, b: 1} as amount from raw",
+        "select id, {a: amount} as amount from raw",
     ),
     "by_hook": case(PLAIN, then={"post_hook": "update {{ this }} set amount = amount * 100"}),
     "other_key": case(IDLE + NEW, then=BATCH | {"unique_key": "amount"}, **BATCH),
@@ -180,11 +205,12 @@ def write(project, day):
     (project.path / "models/old_name.sql").unlink(missing_ok=True)
     project.model(("old_name", "new_name")[day], PLAIN)
     project.model("follows", f"from {{{{ ref('{('old_name', 'new_name')[day]}') }}}}", CONTRACT)
+    table, column = (("raw", "amount"), ("idle", "cents"))[day]
     project.write(
         "models/schema.yml",
         f"""
-        sources: [{{name: app, schema: main, tables: [{{name: orders, identifier: {("raw", "idle")[day]}}}]}}]
-        models: [{{name: renamed_up, columns: [{{name: {("amount", "cents")[day]}, data_tests: [not_null]}}]}}]
+        sources: [{{name: app, schema: main, tables: [{{name: orders, identifier: {table}}}]}}]
+        models: [{{name: renamed_up, columns: [{{name: {column}, data_tests: [not_null]}}]}}]
         """,
     )
 
@@ -194,7 +220,8 @@ def story(shared_project):
     project = shared_project
     project.raw(
         "raw",
-        "select n::int as id, n::int * 10 as amount, date '2023-12-31' + n::int as day from range(1, 3) t (n)",
+        "select n::int as id, n::int * 10 as amount, date '2023-12-31' + n::int as day "
+        "from range(1, 3) t (n)",
     )
     project.raw("idle", "from raw")
     project.policy(run_parameters=["batch"])
@@ -215,7 +242,8 @@ def story(shared_project):
 
 
 def changed_in(name):
-    is_upstream = CASES[name].up and CASES[name].up_config.get("materialized") != "ephemeral"
+    up, config = CASES[name].up, CASES[name].up_config
+    is_upstream = up and up[0] != up[1] and config.get("materialized") != "ephemeral"
     return "rates" if name == "by_seed" else f"{name}_up" if is_upstream else name
 
 
@@ -313,6 +341,28 @@ def test_a_change_lands_only_with_the_fix_that_it_counted_on(project):
     write(HUNDRED, "amount // 100")
     assert project.build().success
     assert project.rows("child") == [(1, 10)]
+
+
+def test_stored_rows_that_the_code_would_not_give_again_are_not_trusted(project):
+    project.raw("raw", "select unnest([1, 2]) as id, 10 as amount")
+    project.model("bonuses", "select id, amount, 0 as bonus from raw" + NEW, **BATCH)
+    for name in ("aliased", "inlined"):
+        project.model(name, PLAIN + NEW, **BATCH)
+    for name in ("bonuses", "aliased", "inlined"):
+        project.model(f"of_{name}", READS.replace("UP", f"{{{{ ref('{name}') }}}}"), CONTRACT)
+    assert project.build().success
+    project.sql("delete from raw where id = 1")
+    project.replace("models/bonuses.sql", "0 as bonus", "1000 as bonus")
+    project.model("aliased", PLAIN + NEW, **BATCH, alias="elsewhere")
+    project.model("inlined", PLAIN, materialized="ephemeral")
+    build = project.build()
+    assert [build.outcome(name) for name in ("bonuses", "aliased", "of_inlined")] == [
+        "allowed",
+        "escalated",
+        "escalated",
+    ]
+    project.replace("models/of_bonuses.sql", "amount", "amount + bonus as amount")
+    assert "are rebuilt" in project.build("--select", "of_bonuses").trace("of_bonuses")["reason"]
 
 
 def test_a_slowdown_escalates_only_if_it_misses_a_deadline(project):

@@ -10,7 +10,7 @@ models:
       - {name: decided_at, description: "When it was decided, in UTC."}
       - {name: invocation_id, description: The dbt run that it was part of.}
       - {name: actor, description: "CONTRACT_GUARD_ACTOR, else the login name. A label, not a credential."}
-      - {name: action, description: "What was attempted: build, check, adopt, approve, reject, waive or rollback."}
+      - {name: action, description: "What was attempted: build, write, check, adopt, request, approve, reject, waive, rollback, release or discard."}
       - {name: asset, description: "The model, seed, snapshot, source table or exposure; policy; or the project's name."}
       - {name: asset_id, description: "dbt's unique id, which tells versions and packages apart."}
       - {name: contract_id, description: The contract that applied. Null if none did.}
@@ -30,6 +30,12 @@ models:
       - {name: mode, description: "enforce, sandbox or observe."}
       - {name: build_seconds, description: "How long a build that landed took, validation aside."}
       - {name: undo, description: Whether an escalated or approved change can be rolled back.}
+      - {name: rows_inserted, description: "Of a direct write: the rows that landed, or else those proposed."}
+      - {name: rows_updated, description: "The same, for rows whose values it changes."}
+      - {name: rows_deleted, description: The same.}
+      - {name: rows_held, description: Rows that went into quarantine.}
+      - {name: idempotency_key, description: The key that the writer gave a direct write.}
+      - {name: request_digest, description: Identifies that write's statement or rows.}
 
   - name: decision_findings
     description: One row for each rule of a decision, whether it passed, failed or was not evaluated.
@@ -57,6 +63,7 @@ models:
       - {name: rows_removed, description: Rows that only the code in force gives.}
       - {name: rows_changed, description: Rows that both give with different values.}
       - {name: approved_by, description: Who approved or waived its failure.}
+      - {name: remedy, description: "quarantined or fixed, if that is what became of the failing rows."}
 
   - name: decision_impacts
     description: One row for each consumer that a changed or refused asset reaches.

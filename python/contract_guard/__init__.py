@@ -24,8 +24,10 @@ from contract_guard.errors import GuardError
 
 if TYPE_CHECKING:
     from contract_guard.interfaces.api import check, impact
+    from contract_guard.interfaces.writer import Writer, write
     from contract_guard.workflows.check import CheckReport
     from contract_guard.workflows.impact import ImpactReport
+    from contract_guard.workflows.writes.write import WriteResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,15 +44,21 @@ __all__ = [
     "ProposedChange",
     "Risk",
     "Status",
+    "WriteResult",
+    "Writer",
     "__version__",
     "check",
     "impact",
+    "write",
 ]
 
 # Imported on first use, so that `--help` does not wait for sqlglot.
 _LAZY = {
     "check": "interfaces.api",
     "impact": "interfaces.api",
+    "write": "interfaces.writer",
+    "Writer": "interfaces.writer",
+    "WriteResult": "workflows.writes.write",
     "CheckReport": "workflows.check",
     "ImpactReport": "workflows.impact",
 }

@@ -125,10 +125,14 @@ class Finding:
     rows_changed: int | None = None
     approved_by: str | None = None
     """Who approved or waived its failure."""
+    remedy: str | None = None
+    """`quarantined` or `fixed`, if that is what became of the failing rows."""
 
     @property
     def refuses(self) -> bool:
-        return self.blocking and self.status is Status.FAIL and not self.approved_by
+        return (
+            self.blocking and self.status is Status.FAIL and not (self.approved_by or self.remedy)
+        )
 
     @property
     def key(self) -> tuple[object, ...]:
@@ -216,6 +220,13 @@ class Decision:
     build_seconds: float | None = None
     undo: str | None = None
     """Whether and how the change can be undone."""
+    rows_inserted: int | None = None
+    rows_updated: int | None = None
+    rows_deleted: int | None = None
+    """These three are of a direct write: what landed, or else what was proposed."""
+    rows_held: int | None = None
+    idempotency_key: str | None = None
+    request_digest: str | None = None
     findings: tuple[Finding, ...] = ()
     impacts: tuple[Impact, ...] = ()
     changes: tuple[ProposedChange, ...] = ()

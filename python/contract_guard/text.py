@@ -28,6 +28,8 @@ def listed(items: Iterable[str], most: int = 50, separator: str = ", ") -> str:
 
 
 def spell(duration: timedelta) -> str:
+    if 0 < duration.total_seconds() < 10 and duration.microseconds:
+        return f"{duration.total_seconds():.2g} seconds"
     seconds = max(0, round(duration.total_seconds()))
     parts = []
     for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)):

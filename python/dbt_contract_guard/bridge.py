@@ -130,7 +130,7 @@ class _Bridge:
         self._build.audit_published()
 
     def before_hooks(self, *, late: bool) -> bool:
-        return self._build.before_hooks(late=late)
+        return self._build.aftermath.before_hooks(late=late)
 
     def after_hooks(self) -> None:
         self._build.after_hooks()

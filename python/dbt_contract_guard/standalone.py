@@ -6,12 +6,13 @@ import contextlib
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbt.adapters.factory import adapter_management, register_adapter
 from dbt.cli.flags import Flags
@@ -25,6 +26,7 @@ from dbt_common.context import set_invocation_context
 from dbt_common.events.event_manager_client import cleanup_event_logger
 from dbt_common.exceptions import DbtBaseException
 
+from contract_guard.engines.duckdb import ADAPTER
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.project import Project
@@ -35,6 +37,11 @@ from contract_guard.workflows.invocation import Invocation
 from dbt_contract_guard import invocation
 from dbt_contract_guard.connection import AdapterWarehouse
 
+if TYPE_CHECKING:
+    from dbt_contract_guard.direct import DirectWarehouse
+
+_ONE_AT_A_TIME = threading.Lock()
+"""dbt keeps its flags in globals, and reads relative paths."""
 _ROOT_FILES = ("dbt_project.yml", "packages.yml", "dependencies.yml", "vars.yml")
 
 
@@ -167,6 +174,7 @@ class DbtProject:
     def _adapter(self, manifest: Any, *, read_only: bool) -> Iterator[tuple[Any, AdapterWarehouse]]:
         with contextlib.chdir(self.place.directory), _releasing_database(), adapter_management():
             config = self._config()
+            self._wait_for(config, read_only)
             if read_only and _database_file(config):
                 # Other readers may then have the file open too, and it need not be writable.
                 options = config.credentials.config_options or {}
@@ -184,6 +192,30 @@ class DbtProject:
                     f"Cannot use the warehouse: {_one_line(cause)}",
                     "If dbt or another program has the database open, wait until it ends.",
                 ) from cause
+
+    def _wait_for(self, config: Any, read_only: bool) -> None:
+        if self.place.wait_seconds and (file := _database_file(config)) and file.exists():
+            import duckdb
+
+            from dbt_contract_guard.direct import when_free
+
+            when_free(
+                lambda: duckdb.connect(file, read_only=read_only).close(), self.place.wait_seconds
+            )
+
+    def direct(self) -> tuple[DirectWarehouse, Ledger]:
+        """A connection that may be kept, and that the caller closes."""
+        with _ONE_AT_A_TIME, contextlib.chdir(self.place.directory):
+            config = self._config()
+            if config.credentials.type != ADAPTER:
+                cause = f"contract_guard does not support the {config.credentials.type} adapter."
+                raise error(cause, "Use a DuckDB target.")
+            from dbt_contract_guard.direct import DirectWarehouse
+
+            ledger = invocation.read_ledger(config)
+            if _is_missing(config):
+                raise ledger.absent()
+            return DirectWarehouse(config.credentials, self.place.wait_seconds), ledger
 
     @contextlib.contextmanager
     def connect(self, *, read_only: bool = True) -> Iterator[tuple[Warehouse, Ledger]]:

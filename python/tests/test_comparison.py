@@ -28,7 +28,11 @@ def compared():
     [
         ("0.1::double + 0.2", "0.3::double", True),
         ("0.1::float", "0.1::double", True),
-        ("1e-300", "1e-298", False),
+        ("1e-11", "1e-9", False),
+        ("5.6e-17", "-2.8e-17", True),
+        ("[0.1::double + 0.2, null]", "[0.3::double, null]", True),
+        ("[0.1::double]", "[0.1::double, null]", False),
+        ("[0.1::double]", "[0.2::double]", False),
         ("'nan'::double", "'nan'::double", True),
         ("'inf'::double", "1e308", False),
         ("null::double", "0::double", False),

@@ -11,6 +11,7 @@ from contract_guard.contracts.type_order import is_refinement, is_widening
 from contract_guard.contracts.types import Family, is_logically
 from contract_guard.decisions import Difference, Direction
 from contract_guard.errors import Location
+from contract_guard.text import listed, quoted
 
 VALUES_REMOVED = "contract.valuesRemoved"
 _NARROWER_LOGICAL = {"number": ("integer",), "date or time": ("date", "timestamp", "time")}
@@ -27,6 +28,17 @@ def compare(
             before, after = ("allow" if c.allows_extra_columns else "block" for c in (old, new))
             way = Direction.LOOSENED if new.allows_extra_columns else Direction.TIGHTENED
             yield Difference("contract.extraColumns", way, before, after, None, new.location)
+        if (was := old.most_rows_per_write) != (now := new.most_rows_per_write):
+            is_lower = now is not None and (was is None or now < was)
+            way = Direction.TIGHTENED if is_lower else Direction.LOOSENED
+            yield Difference(
+                "contract.writeLimit",
+                way,
+                f"maxRowsPerWrite {was}",
+                f"maxRowsPerWrite {now}",
+                None,
+                new.location,
+            )
         yield from _fields(old.fields, new.fields, old.allows_extra_columns, new.location)
         yield from _rules(old, new, spell)
     elif old:
@@ -62,6 +74,15 @@ def _fields(
         way = Direction.TIGHTENED if allowed_any or not old else Direction.ADDITIVE
         name = label(field.path)
         yield Difference("contract.columnAdded", way, "none", _type(field), name, field.location)
+        if field.has_fixes and way is Direction.TIGHTENED:
+            yield Difference(
+                "contract.fixChanged",
+                Direction.LOOSENED,
+                "no fix",
+                _fixes(field),
+                name,
+                field.location,
+            )
 
 
 def _field(old: Field, new: Field) -> Iterator[Difference]:
@@ -79,7 +100,25 @@ def _field(old: Field, new: Field) -> Iterator[Difference]:
         way = Direction.TIGHTENED if new.classified else Direction.LOOSENED
         before, after = ("classified" if f.classified else "public" for f in (old, new))
         yield Difference("contract.classification", way, before, after, name, where)
+    if (old.mapping, old.default) != (new.mapping, new.default):
+        # A fix admits what was refused, and changes values that were not.
+        way = Direction.LOOSENED
+        yield Difference("contract.fixChanged", way, _fixes(old), _fixes(new), name, where)
+    for mark, was, now in (
+        ("immutable", old.is_immutable, new.is_immutable),
+        ("ownerOnly", old.is_owner_only, new.is_owner_only),
+    ):
+        if was != now:
+            way = Direction.TIGHTENED if now else Direction.LOOSENED
+            yield Difference(
+                "contract.writeLimit", way, f"{mark} {was}", f"{mark} {now}", name, where
+            )
     yield from _settings(name, old, new, where)
+
+
+def _fixes(field: Field) -> str:
+    pairs = [*field.mapping, *([(None, field.default)] if field.default is not None else [])]
+    return listed(f"{quoted(old)} to {quoted(new)}" for old, new in pairs) or "no fix"
 
 
 def _type(field: Field) -> str:
@@ -164,6 +203,10 @@ def _covers(new: Rule, old: Rule) -> bool:
 
 def _same(new: Rule, old: Rule) -> bool:
     return _covers(new, old) and _covers(old, new)
+
+
+def is_in(contract: Contract, rule: Rule) -> bool:
+    return any(_same(own, rule) for own in contract.rules)
 
 
 def _values(rule: Rule) -> set[str]:

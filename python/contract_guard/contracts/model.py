@@ -65,6 +65,16 @@ class Field(_Enforced):
     time_zone: str = "UTC"
     classified: bool = False
     children: tuple[Field, ...] = ()
+    mapping: tuple[tuple[str, str | None], ...] = ()
+    """Values that are to be replaced, each with its replacement."""
+    default: str | None = None
+    """What is to replace a null."""
+    is_immutable: bool = False
+    is_owner_only: bool = False
+
+    @property
+    def has_fixes(self) -> bool:
+        return bool(self.mapping) or self.default is not None
 
     def walk(self) -> Iterator[Field]:
         yield self
@@ -245,6 +255,7 @@ class Contract(_Enforced):
     """The plain name of the asset, once the contract is bound to one."""
     owner: str | None = None
     allows_extra_columns: bool = False
+    most_rows_per_write: int | None = None
     fields: tuple[Field, ...] = ()
     rules: tuple[Rule, ...] = ()
 

@@ -25,7 +25,7 @@ from contract_guard.contracts.odcs_keys import KeyChecker
 from contract_guard.contracts.odcs_links import own_names, read_relationship, read_sla
 from contract_guard.contracts.odcs_options import read_options, read_time_zone
 from contract_guard.contracts.odcs_quality import Scope, read_quality, read_values
-from contract_guard.contracts.odcs_settings import Settings
+from contract_guard.contracts.odcs_settings import Settings, column_settings
 from contract_guard.contracts.types import LOGICAL_TYPES, ColumnType, Family, parse_type
 from contract_guard.contracts.yaml_tree import Node
 from contract_guard.errors import GuardError, Problem, closest
@@ -124,6 +124,7 @@ class _Reader:
             owner=_owner(self.root),
             allows_extra_columns=settings.allows_extra_columns,
             on_violation=settings.on_violation,
+            most_rows_per_write=settings.most_rows_per_write,
             fields=fields,
             rules=tuple(rules),
         )
@@ -144,7 +145,7 @@ class _Reader:
         return tuple(fields.values())
 
     def field(self, node: Node, path: FieldPath, inherited: Settings) -> Field:
-        settings = inherited.within(node)
+        settings = inherited.within(node, is_column=len(path) == 1)
         children = self.fields(node, path, settings)
         entries = node.get("map")
         for step, child in {
@@ -170,6 +171,7 @@ class _Reader:
             classified=(node.text_of("classification") or "").strip().lower() not in _UNCLASSIFIED,
             on_violation=settings.on_violation,
             children=children,
+            **column_settings(node),
         )
 
     def primary_key(self, fields: tuple[Field, ...]) -> list[Rule]:

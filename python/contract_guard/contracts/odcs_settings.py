@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from contract_guard.contracts.model import OnViolation
 from contract_guard.contracts.yaml_tree import Node
 from contract_guard.errors import closest
 from contract_guard.text import quoted
 
-_CHOICES = {"onViolation": ("block", "quarantine", "warn"), "extraColumns": ("block", "allow")}
+_OF_COLUMNS = ("valueMapping", "defaultValue", "immutable", "ownerOnly")
+_NAMES = ("onViolation", "extraColumns", "maxRowsPerWrite", *_OF_COLUMNS)
 _MILD_SEVERITIES = ("info", "information", "warn", "warning")
 
 
@@ -17,29 +19,57 @@ _MILD_SEVERITIES = ("info", "information", "warn", "warning")
 class Settings:
     on_violation: OnViolation = OnViolation.BLOCK
     allows_extra_columns: bool = False
+    most_rows_per_write: int | None = None
 
-    def within(self, node: Node) -> Settings:
+    def within(self, node: Node, *, is_column: bool = False) -> Settings:
         """These settings as a contract, object, property or rule overrides them."""
         settings = self
         if (node.text_of("severity") or "").strip().lower() in _MILD_SEVERITIES:
             settings = replace(settings, on_violation=OnViolation.WARN)
         own = _own_settings(node)
-        if "onViolation" in own:
-            settings = replace(settings, on_violation=OnViolation[own["onViolation"].upper()])
-        if "extraColumns" in own:
-            settings = replace(settings, allows_extra_columns=own["extraColumns"] == "allow")
+        if not is_column and (misplaced := next((own[n] for n in _OF_COLUMNS if n in own), None)):
+            raise misplaced.error(
+                f"{misplaced.key} is about one column.", "Move it to a top-level property."
+            )
+        if given := own.get("onViolation"):
+            choice = given.choice([str(choice) for choice in OnViolation])
+            settings = replace(settings, on_violation=OnViolation[choice.upper()])
+        if given := own.get("extraColumns"):
+            settings = replace(
+                settings, allows_extra_columns=given.choice(("block", "allow")) == "allow"
+            )
+        if given := own.get("maxRowsPerWrite"):
+            if not given.text().isdecimal():
+                raise given.error(
+                    f"maxRowsPerWrite is {quoted(given.text())}.", "Use a whole number."
+                )
+            settings = replace(settings, most_rows_per_write=int(given.number()))
         return settings
 
 
-def _own_settings(node: Node) -> dict[str, str]:
-    settings: dict[str, str] = {}
+def column_settings(node: Node) -> dict[str, Any]:
+    """As arguments of a `Field`."""
+    own = _own_settings(node)
+    pairs = own["valueMapping"].mapping().items() if "valueMapping" in own else ()
+    return {
+        "mapping": tuple(
+            sorted((old, None if new.value is None else new.text()) for old, new in pairs)
+        ),
+        "default": own["defaultValue"].text() if "defaultValue" in own else None,
+        "is_immutable": "immutable" in own and own["immutable"].flag(),
+        "is_owner_only": "ownerOnly" in own and own["ownerOnly"].flag(),
+    }
+
+
+def _own_settings(node: Node) -> dict[str, Node]:
+    settings: dict[str, Node] = {}
     for entry in node.items_of("customProperties"):
         written = entry.need("property").text()
-        if (name := closest(written, _CHOICES, cutoff=0.85)) is None:
+        if (name := closest(written, _NAMES, cutoff=0.88)) is None:
             continue
         if name.lower() != written.lower():
             raise entry.error(f"Unknown setting {quoted(written)}.", f"Did you mean '{name}'?")
         if name in settings:
             raise entry.error(f"{name} is set twice.", "Remove one of them.")
-        settings[name] = replace(entry.need("value"), key=name).choice(_CHOICES[name])
+        settings[name] = replace(entry.get("value") or entry.need("value"), key=name)
     return settings

@@ -17,7 +17,7 @@ from contract_guard.graph.project import PACKAGE, Asset, Project
 Code = Mapping[str, str]
 """Digests by part, such as `SQL`, `macro cents` or `var region`. No value is kept."""
 
-HOOKS = "hooks"
+HOOKS, BATCHES, PLACE = "hooks", "event_time of inputs", "stored table"
 _CONFIG_WITHOUT_EFFECT_ON_ROWS = frozenset(
     [
         "access",
@@ -44,6 +44,7 @@ _CONFIG_WITHOUT_EFFECT_ON_ROWS = frozenset(
         "target_schema",
     ]
 )
+_PLACE = ("alias", "schema", "database", "target_schema", "target_database")
 _DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 _COMPACT_DATE = r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _SECRET_NAME = re.compile("secret|token|passw|key|credential|salt|auth", re.IGNORECASE)
@@ -69,13 +70,28 @@ def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
     variables = settings.variables.get(asset.package, {})
     if around := _around_the_query(project, asset):
         parts[HOOKS] = [form.text for form in around]
-        parts |= {f"{HOOKS} {n}": value for n, value in _values_read(around, variables, settings)}
+        parts |= {f"{HOOKS} {n}": value for n, value in values_read(around, variables, settings)}
+    functions = project.functions
+    words = (
+        {word for form in forms.values() for word in re.findall(r"\w+", form.text)}
+        if functions
+        else set()
+    )
+    for name in sorted(functions.keys() & words):
+        parts[f"{HOOKS} function {name}"] = [
+            normal_form.of_template(text).text for text in functions[name]
+        ]
+    if asset.config.get("incremental_strategy") == "microbatch":
+        parts[BATCHES] = {parent.id: parent.config.get("event_time") for parent in inputs}
+    place = {key: asset.config[key] for key in _PLACE if asset.config.get(key)}
+    if place and asset.materialized in ("incremental", "snapshot"):
+        parts[PLACE] = place  # Elsewhere it would start anew, without its history.
     parts["config"] = _config(asset)
     if any(re.search(r"\bmeta(_get|_require)?\b", form.text) for form in forms.values()):
         parts["meta"] = asset.meta
     parts["inputs"] = sorted(parent.id for parent in inputs)
     parts |= {f"source {s.name}": _place(s, asset) for s in inputs if s.kind == "source"}
-    parts |= _values_read(forms.values(), variables, settings)
+    parts |= values_read(forms.values(), variables, settings)
     return {name: digest(part) for name, part in parts.items()}
 
 
@@ -187,7 +203,7 @@ def _place(source: Asset, reader: Asset) -> object:
     return [None if database == reader.table_name[0] else database, rest, files]
 
 
-def _values_read(
+def values_read(
     forms: Iterable[NormalForm], variables: Mapping[str, object], settings: Settings
 ) -> Iterator[tuple[str, object]]:
     waiting, seen = list(forms), set()
@@ -196,15 +212,20 @@ def _values_read(
         # A computed name could be any var. It could not sensibly be the whole environment.
         names = variables if None in form.variables else form.variables
         found = [(f"var {name}", variables.get(name or "")) for name in names]
-        found += [
-            (f"env {name}", settings.environment.get(name or "")) for name in form.environment
-        ]
+        patterns = [name for name in form.environment if name]
+        found += [(f"env {n}", v) for p in patterns for n, v in _matching(p, settings.environment)]
         for part, value in found:
             if part not in seen and value is not None and not is_date(value):
                 seen.add(part)
                 yield part, value
                 if isinstance(value, str):
                     waiting.append(normal_form.of_template(value))
+
+
+def _matching(pattern: str, environment: Mapping[str, str]) -> list[tuple[str, object]]:
+    if pattern.endswith("*"):
+        return sorted(pair for pair in environment.items() if pair[0].startswith(pattern[:-1]))
+    return [(pattern, environment.get(pattern))]
 
 
 def is_date(value: object) -> bool:

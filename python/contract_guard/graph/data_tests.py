@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from contract_guard.decisions import Difference, Direction
 from contract_guard.digests import canonical, digest
 from contract_guard.errors import Location
 from contract_guard.graph import code, normal_form
+from contract_guard.graph.code import Settings
 from contract_guard.graph.project import Asset, Project
 
 DataTest = Mapping[str, Any]
 """Plain values, as the ledger keeps them."""
 
+VALUES_REMOVED = "test.valuesRemoved"
 _DEFAULTS = {"fail_calc": "count(*)", "error_if": "!= 0", "severity": "error"}
 _THRESHOLD = re.compile(r"(!=|<>|>=|>)\s*(\d+)")
 
 
-def tests_of(project: Project, asset: Asset) -> list[DataTest]:
+def tests_of(
+    project: Project, asset: Asset, settings: Settings, run_parameters: Collection[str]
+) -> list[DataTest]:
     children = map(project.assets.__getitem__, project.children.get(asset.id, ()))
-    tests = [_described(project, test) for test in children if _is_about(test, asset)]
+    tests = [
+        _described(project, test, settings, run_parameters)
+        for test in children
+        if _is_about(test, asset)
+    ]
     return sorted(tests, key=canonical)
 
 
@@ -31,22 +39,56 @@ def _is_about(test: Asset, asset: Asset) -> bool:
     return (test.node.get("attached_node") or test.parents[-1]) == asset.id
 
 
-def _described(project: Project, test: Asset) -> DataTest:
+def _described(
+    project: Project, test: Asset, values: Settings, run_parameters: Collection[str]
+) -> DataTest:
     generic = test.node.get("test_metadata") or {}
     given = generic.get("kwargs") or {}
     # A package's tests change with its upgrades, which are not the writer's doing.
     own = [m for m in code.macros_used(project, [test]) if m.startswith(f"macro.{project.name}.")]
     sources = [project.macros[name]["macro_sql"] for name in own]
+    sources += project.test_overrides.get(generic.get("name") or "", ())
+    sources += project.test_overrides.get("*", ())
     sources += [] if generic else [test.node["raw_code"]]
+    forms = list(map(normal_form.of_template, sources))
+    # dbt renders an argument that is written as a call, too.
+    arguments = (
+        normal_form.of_template(text if "{{" in text else f"{{{{ {text} }}}}")
+        for text in _texts(given)
+        if "var" in text
+    )
+    read = code.values_read([*forms, *arguments], values.variables.get(test.package, {}), values)
+    parts = code.without_parameters({part: digest(value) for part, value in read}, run_parameters)
     settings = {key: test.config.get(key) for key in ("where", "limit", *_DEFAULTS)}
     settings["severity"] = str(settings["severity"] or "error").lower()
     return {
         "name": generic.get("name") or test.name,
+        "is_singular": not generic,
         "column": str(given.get("column_name") or "").lower() or None,
         "arguments": {k: v for k, v in given.items() if k not in ("model", "column_name")},
-        "code": digest([normal_form.of_template(source).text for source in sources]),
+        "code": digest([[form.text for form in forms], parts]),
         "settings": {k: v for k, v in settings.items() if v not in (None, _DEFAULTS.get(k))},
     }
+
+
+def _texts(value: object) -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(each)
+    elif isinstance(value, str):
+        yield value
+
+
+def _is_akin(new: DataTest, old: DataTest) -> bool:
+    is_renamed = new["is_singular"] and old["is_singular"] and new["code"] == old["code"]
+    return is_renamed or (new["name"], new["column"]) == (old["name"], old["column"])
+
+
+def _has_fewer_values(new: DataTest, old: DataTest) -> bool:
+    was, now = (test["arguments"].get("values") for test in (old, new))
+    is_listed = old["name"] == "accepted_values" and isinstance(was, list) and isinstance(now, list)
+    restored = {**new, "arguments": new["arguments"] | {"values": was}}
+    return is_listed and {*map(str, now)} < {*map(str, was)} and _covers(restored, old)
 
 
 def compare(
@@ -54,7 +96,7 @@ def compare(
 ) -> Iterator[Difference]:
     fresh = [test for test in new if canonical(test) not in map(canonical, old)]
     for test in (test for test in old if canonical(test) not in map(canonical, new)):
-        akin = [t for t in new if (t["name"], t["column"]) == (test["name"], test["column"])]
+        akin = [t for t in new if _is_akin(t, test)]
         heir = next((other for other in akin if _covers(other, test)), None)
         rule, way = "test.tightened", Direction.TIGHTENED
         if heir is None:
@@ -64,6 +106,8 @@ def compare(
                 if heir
                 else ("test.removed", Direction.REMOVED)
             )
+            if heir and _has_fewer_values(heir, test):
+                rule, way = VALUES_REMOVED, Direction.TIGHTENED
         after = _spelled(heir, test) if heir else "none"
         yield Difference(rule, way, _spelled(test, test), after, test["column"], where)
         fresh = [other for other in fresh if other is not heir]
@@ -102,5 +146,5 @@ def _tolerated(condition: str) -> int:
 
 def _spelled(test: DataTest, before: DataTest) -> str:
     details = [f"{key} {value}" for key, value in (test["arguments"] | test["settings"]).items()]
-    details += ["with edited SQL"] * (test["code"] != before["code"])
+    details += ["with other SQL or vars"] * (test["code"] != before["code"])
     return f"dbt test {test['name']}" + (f" ({', '.join(details)})" if details else "")

@@ -20,6 +20,9 @@ _HARMLESS = re.compile(
     re.IGNORECASE,
 )
 _PLAIN_SQL = re.compile(r"\s*(alter|create|delete|drop|insert|merge|update)\b[^;{]*;?\s*", re.I)
+_FOR_THE_SESSION = re.compile(
+    r"(\s*(set|load|create\s+(or\s+replace\s+)?temp(orary)?)\s[^;]*(;|\Z))+\s*", re.I
+)
 
 
 def is_enforce(hook: Hook) -> bool:
@@ -48,6 +51,13 @@ def may_alter_results(hook: Hook) -> bool:
     """A setting changes no row itself, but can change what the query returns."""
     is_setting = re.match(r"\s*(re)?set\b", hook["sql"], re.IGNORECASE) is not None
     return not is_enforce(hook) and (is_setting or may_change_rows([hook]))
+
+
+def session_setup(asset: Asset) -> list[str]:
+    """Its pre-hooks and header, where they only prepare the connection for its query."""
+    texts = [hook["sql"] for hook in asset.config.get("pre-hook") or ()]
+    texts += filter(None, [asset.config.get("sql_header")])
+    return [text for text in texts if _FOR_THE_SESSION.fullmatch(text)]
 
 
 def commits_a_change(pre_hooks: Sequence[Hook]) -> bool:

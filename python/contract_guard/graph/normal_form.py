@@ -28,6 +28,7 @@ class NormalForm:
     variables: frozenset[str | None] = frozenset()
     """The names given to `var`. None stands for a name that is computed."""
     environment: frozenset[str | None] = frozenset()
+    """The same for `env_var`. A computed name whose start is written out ends in `*`."""
 
 
 @lru_cache(maxsize=8192)
@@ -62,7 +63,7 @@ def of_template(source: str) -> NormalForm:
     may_be_text = any(tag[1:2] in ([("name", "endmacro")], [("name", "endset")]) for tag in tags)
     return NormalForm(
         _with_tags(_of_sql("".join(pieces), may_be_text), [_spelled(tag) for tag in tags]),
-        _names_given_to("var", tags),
+        _names_given_to("var", tags) | _names_given_to("has_var", tags),
         _names_given_to("env_var", tags),
     )
 
@@ -103,7 +104,11 @@ def _names_given_to(function: str, tags: list[_Tokens]) -> frozenset[str | None]
         for index, token in enumerate(tag[:-3]):
             if token == ("name", function) and tag[index + 1][1] == "(":
                 (kind, text), (_, following) = tag[index + 2 : index + 4]
-                names.add(text[1:-1] if kind == "string" and following in ",)" else None)
+                if kind == "string" and following in ",)":
+                    names.add(text[1:-1])
+                else:
+                    has_start = function == "env_var" and kind == "string" and text[1:-1]
+                    names.add(f"{text[1:-1]}*" if has_start else None)
     return frozenset(names)
 
 

@@ -19,6 +19,10 @@ BUILT_KINDS = ("model", "seed", "snapshot")
 TABLE_KINDS = (*BUILT_KINDS, "source")
 SECTIONS = ("nodes", "sources", "exposures", "semantic_models", "metrics")
 _KINDS = (*TABLE_KINDS, "test", "exposure", "semantic_model", "metric")
+_CREATES_FUNCTION = re.compile(
+    r"create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:macro|function)\b[^(]*?(\w+)\"?\s*\(", re.I
+)
+_FOR_TESTS = re.compile(r"__test_(\w+)$|get_test_sql$|get_where_subquery$|\.materialization_test_")
 _STRATEGY_MACRO = re.compile(
     r"get_(incremental_(default|append|merge|delete_insert|microbatch)"
     r"|merge|delete_insert_merge|insert_into)_sql$"
@@ -132,6 +136,26 @@ class Project:
     def has_own_strategy_macros(self) -> bool:
         """Whether the project redefines how a built-in incremental strategy merges."""
         return any(_STRATEGY_MACRO.search(name) for name in self.macros)
+
+    @cached_property
+    def functions(self) -> Mapping[str, list[str]]:
+        """The run hooks and macros that create each SQL function, by its name in lower case."""
+        nodes = (self.manifest.get("nodes") or {}).values()
+        texts = [node["raw_code"] for node in nodes if node["resource_type"] == "operation"]
+        found = defaultdict(list)
+        for text in sorted([*texts, *(macro["macro_sql"] for macro in self.macros.values())]):
+            for name in _CREATES_FUNCTION.findall(text):
+                found[name.lower()].append(text)
+        return dict(found)
+
+    @cached_property
+    def test_overrides(self) -> Mapping[str, list[str]]:
+        """The project's macros that dbt would take for a test's own, by test. `*` is every test."""
+        found = defaultdict(list)
+        for name, macro in sorted(self.macros.items()):
+            if name.startswith(f"macro.{self.name}.") and (match := _FOR_TESTS.search(name)):
+                found[match[1] or "*"].append(macro["macro_sql"])
+        return dict(found)
 
     def descendants(self, asset_id: str) -> dict[str, int]:
         """Everything downstream, with its distance in steps."""

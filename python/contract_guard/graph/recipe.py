@@ -50,6 +50,11 @@ class Recipe:
         parts = (self.part(name) for name in self.nodes if name != self.asset_id)
         return [part for part in parts if part.is_stored]
 
+    def with_text(self, template: str) -> Recipe:
+        """For compiling a hook of the model."""
+        own = {**self.nodes[self.asset_id], "raw_code": template}
+        return replace(self, nodes={**self.nodes, self.asset_id: own})
+
     def against(self, own: Code, now: Code) -> Recipe:
         """Ready to compile, where `now` is the code in the working tree.
 

@@ -85,12 +85,31 @@ def check(
     Each decision is traced, unless `read_only`. Raises `GuardError` if a build could not start.
     It runs dbt in this process, which changes the working directory: use one thread.
     """
+    place = ProjectPlace.find(project_dir, profiles_dir, target, variables)
+    return check_at(
+        place,
+        select,
+        exclude,
+        changed_only=changed_only,
+        full_refresh=full_refresh,
+        read_only=read_only,
+    )
+
+
+def check_at(
+    place: ProjectPlace,
+    select: Sequence[str],
+    exclude: Sequence[str],
+    *,
+    changed_only: bool,
+    full_refresh: bool,
+    read_only: bool,
+) -> CheckReport:
     from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
     from contract_guard.workflows import check as workflow
     from contract_guard.workflows.run import Run
 
-    project = ProjectPlace.find(project_dir, profiles_dir, target, variables).dbt()
-    with project.open(select=select, exclude=exclude, read_only=read_only) as opened:
+    with place.dbt().open(select=select, exclude=exclude, read_only=read_only) as opened:
         assert opened.warehouse is not None
         wiring = opened.wiring()
         if problems := list(installation_problems(wiring)):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from contract_guard.decisions import Decision, Outcome
 from contract_guard.errors import Problem
 from contract_guard.ledger.tables import finding_record, impact_record, trace_record
+
+if TYPE_CHECKING:
+    from contract_guard.workflows.writes.write import WriteResult
 
 FORMAT_VERSION = 1
 
@@ -19,6 +22,11 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "impacts": [impact_record(impact) for impact in decision.impacts],
         "changes": [asdict(change) for change in decision.changes],
     }
+
+
+def write_document(result: WriteResult) -> dict[str, Any]:
+    facts = {"is_written": result.is_written, "is_replay": result.is_replay}
+    return decision_document(result.decision) | facts
 
 
 def problem_document(problem: Problem) -> dict[str, Any]:

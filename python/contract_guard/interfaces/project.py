@@ -22,6 +22,8 @@ class ProjectPlace:
     profiles_dir: Path | None = None
     target: str | None = None
     variables: Mapping[str, object] | None = None
+    wait_seconds: float = 0
+    """For another process to let go of the warehouse."""
 
     @classmethod
     def find(

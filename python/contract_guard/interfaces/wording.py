@@ -62,6 +62,8 @@ def remarks(decision: Decision) -> Iterator[str]:
         title = _title(finding, decision.asset)
         if finding.status is Status.NOT_EVALUATED:
             unevaluated.setdefault(finding.observed, []).append(title)
+        elif finding.remedy:
+            yield printable(f"{finding.remedy.capitalize()}: {title}: {_fact(finding)}")
         elif finding.approved_by:
             verb = "Approved" if finding.escalates else "Waived"
             yield printable(f"{verb} by {finding.approved_by}: {title}: {_fact(finding)}")

@@ -10,6 +10,7 @@ from contract_guard.ledger.tables import CHANGES, TRACES
 from contract_guard.sql import render, string
 
 _RECENT = 7
+_WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
 _LANDED = "action = 'build' and (passed or not enforced) and build_seconds is not null"
 
 
@@ -25,6 +26,14 @@ def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
     return {asset_id: float(seconds) for asset_id, seconds in rows}
 
 
+def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
+    rows = read(
+        f"select asset_id, max(decided_at) from {ledger.relation(TRACES)} where {_LANDED} "
+        "group by 1"
+    )
+    return {asset_id: moment.replace(tzinfo=UTC) for asset_id, moment in rows}
+
+
 def run_starts(ledger: Ledger, read: Reader, asset_id: str) -> list[datetime]:
     """Of the recent runs that built the asset."""
     rows = read(
@@ -35,17 +44,41 @@ def run_starts(ledger: Ledger, read: Reader, asset_id: str) -> list[datetime]:
     return [datetime.fromtimestamp(began, UTC) for (began,) in rows]
 
 
+def rows_rewritten(
+    ledger: Ledger, read: Reader, asset_id: str, actor: str, since: datetime
+) -> tuple[int, int]:
+    """The rows that a writer has updated and deleted on its own authority."""
+    asset, writer, start = (render(string(text)) for text in (asset_id, actor, since.isoformat()))
+    ((updated, deleted),) = read(
+        f"select sum(rows_updated), sum(rows_deleted) from {ledger.relation(TRACES)} "
+        f"where decided_at > cast({start} as timestamp) and asset_id = {asset} "
+        f"and actor = {writer} "
+        f"and {_WRITTEN} and approved_by is null"
+    )
+    return int(updated or 0), int(deleted or 0)
+
+
+def earlier_write(ledger: Ledger, read: Reader, asset_id: str, key: str) -> str | None:
+    """The trace of the write that landed under this idempotency key."""
+    asset, given = (render(string(text)) for text in (asset_id, key))
+    rows = read(
+        f"select trace_id from {ledger.relation(TRACES)} "
+        f"where idempotency_key = {given} and asset_id = {asset} and {_WRITTEN} limit 1"
+    )
+    return rows[0][0] if rows else None
+
+
 def escalations(ledger: Ledger, read: Reader) -> list[tuple[str, str, str]]:
     """The newest trace, the asset and the starting state of each proposal that was held back.
 
     A build's proposal is given up once its writer has built the asset otherwise. A check's may
-    come from another branch, and stands.
+    come from another branch, and stands, as a write's does.
     """
     traces = ledger.relation(TRACES)
     return read(
         f"select t.trace_id, c.asset_id, c.starts_from from {traces} as t "
         f"join {ledger.relation(CHANGES)} as c on c.trace_id = t.trace_id and c.position = 0 "
-        "where t.outcome = 'escalated' and t.mode = 'enforce' and (t.action = 'check' or "
+        "where t.outcome = 'escalated' and t.mode = 'enforce' and (t.action <> 'build' or "
         f"not exists (select 1 from {traces} as later where later.asset_id = t.asset_id "
         "and later.action = 'build' and later.actor = t.actor and later.outcome <> 'error' "
         "and later.decided_at > t.decided_at)) "

@@ -69,6 +69,11 @@ class Accepted:
     """The key of the text with its code."""
     is_partial: bool = False
     """Whether it was built by --empty, --sample or clone, and so holds nothing to protect."""
+    relation: str | None = None
+    """Of a source that is no table, such as a file."""
+    edited_at: str | None = None
+    """When a change to its code last landed."""
+    has_constraints: bool = False
     was_ever_whole: bool = True
     shape: Shape | None = None
     inputs: tuple[str, ...] = ()

@@ -33,6 +33,8 @@ TEXTS = "contract_guard_texts"
 CHANGES = "contract_guard_changes"
 SIGNATURES = "contract_guard_signatures"
 KEPT = "contract_guard_kept"
+QUARANTINE = "contract_guard_quarantine"
+RESOLVED = "contract_guard_resolved"
 OUTBOX = "contract_guard_outbox"
 DELIVERIES = "contract_guard_deliveries"
 PATH_SEPARATOR = " -> "
@@ -48,19 +50,21 @@ COLUMNS = {
     TRACES: _columns(
         "trace_id decided_at invocation_id actor action asset asset_id contract_id "
         "contract_version owner proposed_change reason next_step outcome passed enforced risk "
-        "rows_audited impacted_models impacted_exposures approved_by mode build_seconds undo",
+        "rows_audited impacted_models impacted_exposures approved_by mode build_seconds undo "
+        "rows_inserted rows_updated rows_deleted rows_held idempotency_key request_digest",
         decided_at="TIMESTAMP",
         passed="BOOLEAN",
         enforced="BOOLEAN",
         rows_audited="BIGINT",
         build_seconds="DOUBLE",
+        **dict.fromkeys(["rows_inserted", "rows_updated", "rows_deleted", "rows_held"], "BIGINT"),
         impacted_models="INTEGER",
         impacted_exposures="INTEGER",
     ),
     FINDINGS: _columns(
         "trace_id finding_number asset rule rule_name column_name status severity expected "
         "observed failing_rows samples fix contract_file contract_line escalates direction "
-        "value_before value_after rows_added rows_removed rows_changed approved_by",
+        "value_before value_after rows_added rows_removed rows_changed approved_by remedy",
         escalates="BOOLEAN",
         rows_added="BIGINT",
         rows_removed="BIGINT",
@@ -87,7 +91,12 @@ COLUMNS = {
         position="INTEGER",
         needs_signature="BOOLEAN",
     ),
-    SIGNATURES: _columns("trace_id request_id statement signature"),
+    SIGNATURES: _columns("trace_id request_id statement signature is_use", is_use="BOOLEAN"),
+    QUARANTINE: _columns(
+        "held_id trace_id asset asset_id held_at action rules row_values stored_values",
+        held_at="TIMESTAMP",
+    ),
+    RESOLVED: _columns("held_id trace_id"),
     KEPT: _columns(
         "trace_id request_id asset_id revision is_approved stored_as copy view_query expires_at",
         is_approved="BOOLEAN",
@@ -99,7 +108,7 @@ COLUMNS = {
         "notice_id attempted_at delivered detail", attempted_at="TIMESTAMP", delivered="BOOLEAN"
     ),
 }
-_AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by")
+_AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by", "remedy")
 _DERIVED = ("passed", "impacted_models", "impacted_exposures")
 
 

@@ -14,6 +14,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 from contract_guard.policy.model import Approver, Policy
 from contract_guard.text import counted, listed
 
+WRITE = "write:"
 _CLOCK_SKEW = timedelta(minutes=10)
 
 
@@ -34,6 +35,11 @@ class Part(BaseModel):
     rests_on: str
     needs_signature: bool
 
+    @property
+    def is_write(self) -> bool:
+        """It then names the rows of a direct write, and rests on that write's statement."""
+        return self.proposed.startswith(WRITE)
+
 
 class Statement(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -51,6 +57,8 @@ class Statement(BaseModel):
     """The names of the consumers that the change may break."""
     owners: tuple[str, ...] = ()
     """Of the consumers that it reaches."""
+    promised_to: tuple[str, ...] = ()
+    """Those of them that own a contract or an exposure."""
     breaches: tuple[tuple[str, str, str | None], ...] = ()
     """The asset, rule and column of each that is waived."""
 
@@ -92,13 +100,15 @@ class Stake:
     owner: str | None
     reached: Collection[str]
     """The owners of the consumers that the change reaches."""
+    promised_to: Collection[str]
+    """Those with the say in its owner's place. Without a contract, a writer can name that one."""
     is_policy: bool = False
 
     def may_sign(self, approver: Approver, policy: Policy) -> bool:
         if self.is_policy:
             # Were there nobody to sign for it, the policy could never change again.
             return not approver.teams or all(other.teams for other in policy.approvers)
-        owners = [self.owner] if self.owner else self.reached
+        owners = self.promised_to or ([self.owner] if self.owner else self.reached)
         return not approver.teams or any(is_owned_by(owner, approver.teams) for owner in owners)
 
     def required_teams(self, policy: Policy) -> Iterator[tuple[str, int]]:
@@ -123,7 +133,13 @@ def shortfall(signers: Collection[Approver], stakes: Iterable[Stake], policy: Po
     needs = []
     for stake in stakes:
         eligible = [approver for approver in policy.approvers if stake.may_sign(approver, policy)]
-        groups = [(eligible, policy.approvals.count, stake.owner or stake.name)]
+        groups = [
+            (
+                eligible,
+                policy.approvals.count,
+                listed(stake.promised_to) or stake.owner or stake.name,
+            )
+        ]
         groups += [
             ([approver for approver in policy.approvers if _is_in(approver, team)], count, team)
             for team, count in stake.required_teams(policy)

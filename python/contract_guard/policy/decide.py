@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from contract_guard.contracts.changes import VALUES_REMOVED
+from contract_guard.contracts import changes
 from contract_guard.decisions import (
     Difference,
     Direction,
@@ -20,6 +20,7 @@ from contract_guard.decisions import (
     violations,
 )
 from contract_guard.errors import Location
+from contract_guard.graph import data_tests
 from contract_guard.policy.files import FILE
 from contract_guard.policy.model import Limits, Policy
 from contract_guard.text import counted, listed
@@ -33,7 +34,11 @@ _RISKS = {
     Direction.WIDENED: Risk.MEDIUM,
 }
 # Readers that filter on a value lose as much from its removal as others do from a new one.
-_RISKS_BY_RULE = {VALUES_REMOVED: Risk.HIGH, RETIRED: Risk.LOW}
+_RISKS_BY_RULE = {
+    changes.VALUES_REMOVED: Risk.HIGH,
+    data_tests.VALUES_REMOVED: Risk.HIGH,
+    RETIRED: Risk.LOW,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +150,5 @@ def _ground(facts: Facts, rule: str, expected: str, observed: str) -> Finding:
 
 
 def outcome_of(findings: Sequence[Finding]) -> Outcome:
-    return Outcome.worst(
-        Outcome.ESCALATED if finding.escalates else Outcome.BLOCKED
-        for finding in violations(findings)
-    )
+    refusals = [Outcome.ESCALATED if f.escalates else Outcome.BLOCKED for f in violations(findings)]
+    return Outcome.worst([*refusals, *(Outcome.MODIFIED for f in findings if f.remedy)])

@@ -169,6 +169,45 @@ class Validation(_Section):
     """A model that slows by less than this, or by less than a quarter, has not slowed."""
 
 
+class Cap(_Section):
+    """It is passed by more than `rows` rows that are also more than `percent` of all."""
+
+    rows: _Count
+    percent: Annotated[float, Field(ge=0, le=100)] = 10
+
+    def is_passed(self, count: int, total: int) -> bool:
+        return count > self.rows and 100 * count > self.percent * total
+
+
+class ProtectedColumn(_Section):
+    asset: _Name
+    column: _Name
+    """Here and in `asset`, * stands for anything."""
+    protection: Annotated[Literal["immutable", "owner_only"], _Lower]
+
+    def covers(self, asset: str, column: str) -> bool:
+        pairs = ((asset, self.asset), (column, self.column))
+        return all(fnmatchcase(name.lower(), pattern.lower()) for name, pattern in pairs)
+
+
+class Writes(Cap):
+    """The rows that one writer may update or delete in a table, within the window."""
+
+    rows: _Count = 10
+    most_rows: _Count = 1000
+    """However large the table is."""
+    window_minutes: Annotated[float, Field(ge=0, le=525_600)] = 60
+    columns: tuple[ProtectedColumn, ...] = ()
+
+
+class Remedies(Cap):
+    """The rows that one build or write may quarantine. Past that, it is blocked."""
+
+    rows: _Count = 100
+    criticality: Annotated[Literal["low", "medium", "high", "critical"], _Lower] | None = None
+    """A remedy above a consumer of this criticality or higher needs a signature."""
+
+
 class Webhook(_Section):
     name: _Name
     url: str | None = None
@@ -204,6 +243,10 @@ class Policy(_Section):
     run_parameters: tuple[_Name, ...] = ()
     """Vars and environment variables whose new value is not a change."""
     validation: Validation = Validation()
+    writes: Writes = Writes()
+    remedies: Remedies = Remedies()
+    constraints: bool = False
+    """Whether contracted tables get CHECK constraints, which stop raw SQL too."""
     webhooks: tuple[Webhook, ...] = ()
 
     @model_validator(mode="after")

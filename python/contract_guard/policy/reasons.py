@@ -36,12 +36,16 @@ def reason_for(findings: Sequence[Finding]) -> str:
         return f"{tally(broken)} {_summaries(broken)}."
     signed = [finding for finding in findings if finding.approved_by]
     passed, failed, skipped = (
-        [f for f in findings if f.status is status and not f.approved_by] for status in Status
+        [f for f in findings if f.status is status and not (f.approved_by or f.remedy)]
+        for status in Status
     )
     sentences = []
     for verb, is_ground in (("Approved", True), ("Waived", False)):
         if some := [finding for finding in signed if finding.escalates == is_ground]:
             sentences.append(f"{verb} by {some[0].approved_by}: {_summaries(some)}.")
+    for remedy in dict.fromkeys(filter(None, (finding.remedy for finding in findings))):
+        some = [finding for finding in findings if finding.remedy == remedy]
+        sentences.append(f"{remedy.capitalize()}: {_summaries(some)}.")
     if rules := sum(not finding.escalates for finding in passed):
         sentences.append(f"{counted(rules, 'rule')} passed.")
     if any(finding.rule == "values" for finding in passed):

@@ -46,6 +46,8 @@ class Check:
     """Builds a query for a few offending values, and how many rows hold each."""
     total: Expression | None = None
     """The rows that a percentage refers to, if not those of the batch."""
+    offends: Callable[[], Expression] | None = None
+    """Builds what is true for each row of the batch that has a part in the measure."""
 
 
 def count_where(condition: Expression) -> Expression:

@@ -52,7 +52,7 @@ def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
     )
     only_nulls = isinstance(rule, model.Present) and not rule.missing_values
     samples = None if only_nulls else lambda: commonest(example, subject.batch.sql, broken)
-    return Check(count_where(broken), samples)
+    return Check(count_where(broken), samples, offends=lambda: broken)
 
 
 def _breaks(rule: Rule, value: Value) -> Expression:

@@ -45,8 +45,8 @@ def _keys(rows: str, key: Sequence[Expression]) -> str:
     return as_rows(select(named, rows, _complete(key)))
 
 
-def _occurs_in(other_keys: str, size: int) -> Expression:
-    pairs = zip(_key_columns(size, "guard_other"), _key_columns(size, ROWS), strict=True)
+def _occurs_in(other_keys: str, size: int, own: Sequence[Expression] = ()) -> Expression:
+    pairs = zip(_key_columns(size, "guard_other"), own or _key_columns(size, ROWS), strict=True)
     return sql(
         "exists (select 1 from :other_keys as guard_other where :same)",
         other_keys=verbatim(other_keys),
@@ -77,7 +77,18 @@ def distinct(rule: Distinct, subject: Subject) -> Check:
         measure, total = scalar(select([_surplus(_key_columns(size))], keys)), None
     else:
         measure, total = subject.over_table(_surplus(key)), subject.over_table(sql("count(*)"))
-    return Check(measure, lambda: commonest(_spelled(size), keys).having("count(*) > 1"), total)
+
+    def offends() -> Expression:
+        """Every row with a repeated key: nothing says which of them is right."""
+        repeated = (
+            select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
+        )
+        own = [value.sql for value in _values(subject.batch, rule.paths)]
+        return _occurs_in(as_rows(repeated), size, own)
+
+    return Check(
+        measure, lambda: commonest(_spelled(size), keys).having("count(*) > 1"), total, offends
+    )
 
 
 def foreign_key(rule: ForeignKey, subject: Subject) -> Check:
@@ -94,6 +105,11 @@ def foreign_key(rule: ForeignKey, subject: Subject) -> Check:
     return Check(
         scalar(select([sql("count(*)")], keys, orphaned)),
         lambda: commonest(_spelled(size), keys, orphaned),
+        offends=lambda: sql(
+            ":complete and not :found",
+            complete=_complete(left),
+            found=_occurs_in(_keys(target.sql, right), size, left),
+        ),
     )
 
 

@@ -18,13 +18,13 @@ def is_missing(rule: Present, value: Value) -> Expression:
     is_null = sql(":v is null", v=value.sql)
     if not rule.missing_values:
         return is_null
-    return any_of([is_null, _is_among(value, rule.missing_values)])
+    return any_of([is_null, is_among(value, rule.missing_values)])
 
 
 def is_not_allowed(rule: Allowed, value: Value) -> Expression:
     demands = []
     if rule.values is not None:
-        demands.append(_is_among(value, rule.values))
+        demands.append(is_among(value, rule.values))
     if rule.pattern is not None:
         demands.append(matches(value, to_re2(rule.pattern)))
     broken = any_of([sql(":demand is not true", demand=demand) for demand in demands])
@@ -35,7 +35,7 @@ def matches(value: Value, pattern: str) -> Expression:
     return call("regexp_matches", value.as_text(), string(pattern))
 
 
-def _is_among(value: Value, written: Sequence[str]) -> Expression:
+def is_among(value: Value, written: Sequence[str]) -> Expression:
     """Compares in the column's own type. A listed value that it cannot hold matches nothing."""
     family, subject = value.type.family, value.sql
     options: list[Expression]

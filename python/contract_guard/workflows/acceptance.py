@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
 from contract_guard.contracts import codec
 from contract_guard.contracts.types import Shape
@@ -24,6 +25,7 @@ class Landing:
     query: str | None = None
     branch: str = FULL
     is_partial: bool = False
+    has_constraints: bool = False
     is_clone: bool = False
     """A clone runs none of the working tree's code, so it cannot bring that into force."""
     spends_approval: bool = False
@@ -39,7 +41,7 @@ def acceptance(
     if (definition := baseline.definition(asset.id)) is None:
         return previous and previous.succeeded_by(replace(previous, is_retired=True), trace_id)
     is_same = baseline.accepted_digest(asset.id) == baseline.proposed_digest(asset.id)
-    if previous and (is_same or (landing.is_clone and previous.was_ever_whole)):
+    if previous and (is_same or landing.is_clone):
         state = replace(previous, texts={})
     else:
         state = _described(
@@ -53,6 +55,10 @@ def acceptance(
                 definition=definition,
             ),
         )
+        if previous and baseline.has_new_code(asset):
+            state = replace(state, edited_at=datetime.now(UTC).isoformat())
+        elif previous:
+            state = replace(state, edited_at=previous.edited_at)
     queries = (
         {landing.branch: _with_placeholders(baseline, asset, landing.query)}
         if landing.query
@@ -74,6 +80,7 @@ def acceptance(
         is_partial=landing.is_partial,
         was_ever_whole=not landing.is_partial or bool(previous and previous.was_ever_whole),
         shape=landing.shape,
+        has_constraints=landing.has_constraints,
         queries=queries,
         counts_on={**still_owed, **landing.counts_on},
         may_break={**state.may_break, **landing.may_break},
@@ -103,9 +110,14 @@ def _described(baseline: Baseline, asset: Asset, state: Accepted) -> Accepted:
         known_as=contract.written_name if contract else asset.name,
         promises=stored(promises) if contract or terms else None,
         recipe=recipe,
+        relation=asset.relation if asset.kind == "source" and not _is_a_table(asset) else None,
         inputs=tuple(sorted(parent.id for parent in baseline.project.inputs(asset))),
         texts=texts,
     )
+
+
+def _is_a_table(source: Asset) -> bool:
+    return source.relation.lower().replace('"', "") == ".".join(source.table_name)
 
 
 def _with_placeholders(baseline: Baseline, asset: Asset, query: str) -> str:

@@ -76,9 +76,20 @@ class Baseline:
                 self.accepted[state.asset_id] = state
             self.count_on(state.definition.name, state.counts_on)
 
+    def stand_still(self, project: Project) -> None:
+        """Takes what is in force for the proposal, where there is no working tree."""
+        self.project = project
+        self._definitions = {name: state.definition for name, state in self.accepted.items()}
+        self._code = {name: definition.code for name, definition in self._definitions.items()}
+        self._read(state.promises for state in self.accepted.values() if state.promises)
+
     def count_on(self, name: str, changes: Mapping[str, Owed]) -> None:
         for asset_id, owed in changes.items():
             self._owed[asset_id] = self._owed.get(asset_id, {}) | {name: owed}
+
+    def last(self, asset_id: str) -> Accepted | None:
+        """Also of a retired asset, which the code in force of its readers may still read."""
+        return (self.accepted if self.is_present(asset_id) else self.states).get(asset_id)
 
     def code(self, asset: Asset) -> Code:
         if asset.id not in self._code:
@@ -129,7 +140,9 @@ class Baseline:
             return files.as_plain(self.policy)
         if (asset := self.project.assets[asset_id]).kind == "exposure":
             return exposure_changes.declared(asset)
-        return data_tests.tests_of(self.project, asset) if asset_id in self.contracts else []
+        if asset_id not in self.contracts:
+            return []
+        return data_tests.tests_of(self.project, asset, self.settings, self.run_parameters)
 
     def starts_from(self, asset_id: str) -> str:
         return state.since if (state := self.states.get(asset_id)) else ABSENT
@@ -181,11 +194,11 @@ class Baseline:
     def differs_from_its_recipe(self, asset: Asset) -> bool:
         """Whether the code in force is only in the ledger."""
         is_edited = not self.is_present(asset.id) or self.has_new_code(asset)
-        return asset.id in self.accepted and is_edited and not self.is_cleared(asset)
+        return self.last(asset.id) is not None and is_edited and not self.is_cleared(asset)
 
     def inputs(self, asset: Asset, *, with_proposed: bool) -> set[str]:
         """What its code in force reads."""
-        accepted, own = self.accepted.get(asset.id), self.project.assets.get(asset.id)
+        accepted, own = self.last(asset.id), self.project.assets.get(asset.id)
         is_as_proposed = with_proposed or accepted is None or self.is_cleared(asset)
         proposed = self.project.inputs(own) if own and is_as_proposed else ()
         return {*(accepted.inputs if accepted else ()), *(parent.id for parent in proposed)}
@@ -195,13 +208,13 @@ class Baseline:
         return recipe_of(self.project, own, self.code(own), self.settings)
 
     def stored_recipe(self, asset_id: str) -> Recipe:
-        (stored,) = self._read([self.accepted[asset_id].recipe or ""])
+        (stored,) = self._read([self.states[asset_id].recipe or ""])
         macros = dict(zip(stored["macros"], self._read(stored["macros"].values()), strict=True))
         return Recipe(**stored | {"macros": macros})
 
     def accepted_recipe(self, asset: Asset) -> Recipe:
         """Raises `LookupError` if it can no longer be compiled."""
-        was = self.accepted[asset.id].definition.code
+        was = self.states[asset.id].definition.code
         now = (
             self.code(asset)
             if self.is_present(asset.id)
@@ -241,18 +254,20 @@ class Baseline:
 
     def as_in_force(self, asset_id: str) -> Asset:
         """An exposure, or the outline of an asset that the project may no longer have."""
-        accepted = self.accepted[asset_id]
+        accepted = self.states[asset_id]
         was, (kind, package) = accepted.definition, asset_id.split(".")[:2]
         path = {"original_file_path": f"{was.folder}/{was.name}"}
         if kind == "exposure":
-            return asset_of(self.terms_in_force(asset_id) | path, {})
+            return asset_of(self._read([accepted.promises or ""])[0]["terms"] | path, {})
         database, schema, table = was.stored_as
         node = {
             "package_name": package,
             "database": database or self.database,
             "schema": schema,
             "alias": table,
-            "relation_name": duckdb.name_of(database or self.database, schema, table),
+            "relation_name": accepted.relation
+            or duckdb.name_of(database or self.database, schema, table),
+            "source_name": asset_id.split(".")[2] if kind == "source" else None,
         }
         return Asset(asset_id, was.name, kind, accepted.inputs, was.owner, node | path)
 

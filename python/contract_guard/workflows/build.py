@@ -19,10 +19,13 @@ from contract_guard.ledger.state import Accepted
 from contract_guard.policy.decide import outcome_of
 from contract_guard.policy.reasons import RESTORED
 from contract_guard.rules.check import Rows
-from contract_guard.sql import UnreadableSqlError, as_rows
+from contract_guard.sql import as_rows
 from contract_guard.workflows.acceptance import FULL, INCREMENTAL, Landing
+from contract_guard.workflows.aftermath import Aftermath
 from contract_guard.workflows.audit import skipped
 from contract_guard.workflows.authority.hearing import Hearing
+from contract_guard.workflows.build_remedy import remedy_for
+from contract_guard.workflows.constraints import constrain
 from contract_guard.workflows.deciding import decide, decide_error, escaped, states_after
 from contract_guard.workflows.inspection import Inspection, Staged
 from contract_guard.workflows.merge import Merge
@@ -34,11 +37,10 @@ from contract_guard.workflows.plan import (
     plan_for,
     proposal_of,
 )
-from contract_guard.workflows.regressions import blamed, unaccounted, worsened
+from contract_guard.workflows.remedies import Remedy
 from contract_guard.workflows.review import Review, hides_its_shape, review
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import source_violations
-from contract_guard.workflows.views import ViewCheck, view_finding
 
 
 class RefusedError(Exception):
@@ -55,7 +57,10 @@ class Build:
         self.views = run.views_showing(asset)
         self.is_wrapped = request.materialization in GUARDED_MATERIALIZATIONS
         is_guarded = self.is_wrapped and bool(
-            self.contract or self.views or hides_its_shape(run, asset)
+            self.contract
+            or self.views
+            or hides_its_shape(run, asset)
+            or run.baseline.has_contract_in_force(asset.id)
         )
         self.plan = plan_for(asset, request, is_guarded=is_guarded)
         self.findings: list[Finding] = []
@@ -73,9 +78,8 @@ class Build:
         self._review: Review | None = None
         self._staged: Staged | None = None
         self._rows_audited: int | None = None
-        self.unchecked_views = list(self.views)
-        self._stored_before: list[Finding] | None = None
-        self._before_hooks: list[Finding] | None = None
+        self._remedy: Remedy | None = None
+        self._has_constraints = False
         self._transaction: int | None = None
         self._has_escaped = not request.can_roll_back
         self._has_hook_escaped = False
@@ -92,6 +96,19 @@ class Build:
     def _merge(self) -> Merge:
         return Merge(self.asset, self.request.window, self.run.project.has_own_strategy_macros)
 
+    @cached_property
+    def aftermath(self) -> Aftermath:
+        return Aftermath(
+            self.run,
+            self.warehouse,
+            self._merge,
+            self.request,
+            self.plan,
+            self._inspection,
+            self.views,
+            self._pending,
+        )
+
     @property
     def _landing(self) -> Landing:
         is_batch = self.request.adds_rows and self.asset.kind != "snapshot"
@@ -100,6 +117,7 @@ class Build:
             query=None if self.run.invocation.partial == "dbt clone" else self._query,
             branch=INCREMENTAL if is_batch else FULL,
             is_partial=self._is_partial,
+            has_constraints=self._has_constraints,
         )
 
     def open(self) -> None:
@@ -113,23 +131,17 @@ class Build:
         is_locked = self.plan.mode is not Mode.DIRECT or (
             self.is_wrapped and not self.request.window
         )
+        locked = {self.asset.id, *(view.id for view in self.views)} if is_locked else ()
         with self._hearing.validated():
-            for asset_id in (
-                sorted({self.asset.id, *(v.id for v in self.views)}) if is_locked else ()
-            ):
+            for asset_id in sorted(locked):
                 self._locks.enter_context(self.run.lock(asset_id))
         self._pending, self._began = self.run.pending(), time.perf_counter()
         if self.plan.mode is Mode.DIRECT and not self.asset.has_sql:
             self._answer_to_policy()
-        header = [{"sql": text} for text in [self.asset.config.get("sql_header")] if text]
-        rewrites = self._merge.may_write_other_values or hooks.may_change_rows(
-            [*self.plan.pre_hooks, *header]
-        )
         self._has_hook_escaped = self.request.adds_rows and hooks.commits_a_change(
             self.plan.pre_hooks
         )
-        if self._inspection and self.request.adds_rows and rewrites:
-            self._stored_before = self._inspection.row_by_row(self._live())
+        self.aftermath.note_stored_rows()
 
     def _protect_filled_tables(self) -> None:
         if self._is_partial:
@@ -159,18 +171,6 @@ class Build:
         if self._stops(self._hearing.weigh(self._review, is_blocked=False)) and not may_wait:
             self._refuse()
         self._hearing.keep_previous()
-
-    def _has_more_to_find(self, staged: Staged) -> bool:
-        """Whether publishing could show a breach, and is sure to be rolled back."""
-        plan = self.plan
-        is_undoable = (
-            self.request.can_roll_back
-            and self.request.materialization != "external"
-            and all(map(hooks.is_plain_sql, plan.post_hooks))
-            and not (self.request.adds_rows and self._merge.has_own_strategy)
-        )
-        is_watched = self._stored_before is not None or hooks.may_change_rows(plan.post_hooks)
-        return is_undoable and bool(is_watched or self.unchecked_views or not staged.is_exact)
 
     def _without_holds(self, findings: Iterable[Finding]) -> list[Finding]:
         found = list(findings)
@@ -214,18 +214,29 @@ class Build:
         staged = self._staged = self._predict(rows)
         findings: list[Finding] = []
         if self._inspection:
-            audited = self._inspection.staged(staged, is_partial=self._is_partial)
+            contract = self._inspection.contract
+            self._remedy = remedy_for(
+                self.run, self.warehouse, contract, self._merge, rows, staged.stored
+            )
+            audited = self._inspection.remedied(staged, self._remedy, is_partial=self._is_partial)
             findings, self._rows_audited = audited.findings, audited.rows
         self._review_consumers(rows.shape)
         # A view that the review found broken has nothing to audit.
         impacts = self._review.impacts if self._review else None
         broken = {i.unique_id for i in impacts or () if i.status is ImpactStatus.BROKEN}
-        self.unchecked_views = [view for view in self.unchecked_views if view.id not in broken]
+        later = self.aftermath
+        later.unchecked_views = [view for view in later.unchecked_views if view.id not in broken]
         if staged.is_exact:
-            findings += self._check_views(staged.table)
-        self._add(findings)
-        self._answer_to_policy(may_wait=self._has_more_to_find(staged))
-        if self.plan.post_hooks or self.unchecked_views or not staged.is_exact:
+            findings += later.check_views(
+                staged.table, is_partial=self._is_partial, is_published=False
+            )
+        self._add(self._without_holds(findings))
+        # Publishing may yet show a breach, which would outrank an escalation.
+        self._answer_to_policy(
+            may_wait=later.may_show_a_breach(staged) and later.is_sure_to_roll_back
+        )
+        self._constrain(rows, staged)
+        if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
             self._transaction = duckdb.transaction_id(self.warehouse.read)
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
 
@@ -236,69 +247,38 @@ class Build:
         is_exact = self._merge.is_predictable(live.shape, batch.shape)
         return Staged(batch, self._merge.after(live, batch), live, is_exact)
 
-    def _check_views(self, rows: Rows) -> list[Finding]:
-        findings: list[Finding] = []
-        views, self.unchecked_views = self.unchecked_views, []
-        for view in views:
-            if self._is_partial:
-                why = f"{self.run.invocation.partial} builds only some of the rows"
-                findings.append(
-                    view_finding(self.run.contracts[view.id], Status.NOT_EVALUATED, why)
-                )
-                continue
-            try:
-                findings += self._view_check(view).judge(rows, is_published=self._is_published)
-            except UnreadableSqlError:
-                self.unchecked_views.append(view)
-        return self._without_holds(findings)
-
-    def _view_check(self, view: Asset) -> ViewCheck:
-        return ViewCheck(self.run, self.warehouse, self.asset, view, self._pending)
+    def _constrain(self, stage: Rows, staged: Staged) -> None:
+        node, is_replaced = self.asset.node, self.plan.mode is Mode.REPLACE
+        is_table = self.request.materialization in ("table", "incremental", "seed")
+        if is_table and self.request.can_roll_back and not self.run.invocation.is_check:
+            table = (
+                node["database"],
+                node["schema"],
+                self.plan.stage_name if is_replaced else node["alias"],
+            )
+            rows = stage if is_replaced else self._live()
+            self._has_constraints = constrain(
+                self.run, self.warehouse, self.asset, table, rows, staged.table.shape, self.findings
+            )
 
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""
         self._is_published = True
-        findings: list[Finding] = []
-        staged, inspection = self._staged, self._inspection
-        if inspection and staged and not staged.is_exact:
-            findings += inspection.merged(staged.batch, self._live())
-        if inspection and self._stored_before is not None:
-            after = inspection.row_by_row(self._live())
-            extra = unaccounted(after, self._stored_before, self.findings)
-            findings += blamed(extra, "the merge or a pre-hook")
-        if inspection and self.request.materialization == "external" and not self._is_partial:
-            # A CSV file turns '' into null, and a partitioned folder may keep old files.
-            findings += blamed(
-                worsened(inspection.read_back(self._live()), self.findings),
-                "the file's format or options",
-            )
-        if self.unchecked_views:
-            findings += self._check_views(self._live())
-        self._add(findings)
-
-    def before_hooks(self, *, late: bool) -> bool:
-        """True if the post-hooks that are about to run need watching."""
-        watched = hooks.may_change_rows(self.plan.late_hooks if late else self.plan.post_hooks)
-        self._before_hooks = self._audit_live() if watched else None
-        return watched
+        found = self.aftermath.published(self._staged, self.findings, is_partial=self._is_partial)
+        self._add(self._without_holds(found))
 
     def after_hooks(self) -> None:
-        if self._before_hooks is not None:
-            self._add(blamed(worsened(self._audit_live(), self._before_hooks), "a post-hook"))
-
-    def _audit_live(self) -> list[Finding]:
-        live = self._live()
-        findings = self._inspection.whole(live) if self._inspection else []
-        for view in self.views:
-            findings += self._view_check(view).audit(live, is_published=True)
-        return findings
+        self._add(self.aftermath.after_hooks())
 
     def _live(self) -> Rows:
-        return Rows(self.asset.relation, duckdb.describe(self.warehouse.read, self.asset.relation))
+        return self.aftermath.live()
 
     def _add(self, findings: Sequence[Finding]) -> None:
         """Later findings supersede earlier ones of the same rule. Raises on a violation."""
         findings = self.run.grants.waived(self.asset.id, findings)
+        # That the rows which were left pass a rule does not undo the holding of the others.
+        remedied = {finding.key for finding in self.findings if finding.remedy}
+        findings = [f for f in findings if f.refuses or f.key not in remedied]
         superseded = {finding.key for finding in findings}
         self.findings = [*(f for f in self.findings if f.key not in superseded), *findings]
         if self._stops(findings):
@@ -332,7 +312,8 @@ class Build:
         if self.is_wrapped and (self._shape is None or self.asset.kind == "snapshot"):
             self._shape = self._live().shape
         hearing, seconds = self._hearing, time.perf_counter() - self._began
-        self.decision = replace(self.decide(), build_seconds=round(seconds, 3))
+        held = self._remedy.held if self._remedy else None
+        self.decision = replace(self.decide(), build_seconds=round(seconds, 3), rows_held=held)
         self._states = states_after(
             self.run, self.asset, self.decision, hearing.completed(self._landing)
         )
@@ -342,10 +323,11 @@ class Build:
         shares_database = self.asset.table_name[0] == self.run.ledger.database.lower()
         is_guarded = self.plan.mode is not Mode.DIRECT
         is_atomic = self.request.can_roll_back if is_guarded else self.request.is_transactional
+        holding = self._remedy.statements(self.decision) if self._remedy else []
         if shares_database and is_atomic and self.request.materialization != "external":
-            return statements
+            return statements + holding
         self.warehouse.write_aside(statements)
-        return []
+        return holding
 
     def close(self) -> None:
         if self.decision:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from contract_guard.decisions import Decision, Finding, Outcome, Status, violations
+from contract_guard.decisions import Decision, Finding, Outcome, Status
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.graph import config_uses, hooks
 from contract_guard.graph.project import BUILT_KINDS, Asset
+from contract_guard.policy.decide import outcome_of
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
 from contract_guard.workflows import project_review
@@ -93,11 +95,12 @@ class _Rehearsal:
             build.fail(cause)
             return
         self.run.settle(asset.id)
-        if is_reported or violations(build.findings):
+        if is_reported or outcome_of(build.findings) is not Outcome.ALLOWED:
             self.run.record(self.warehouse, build.decide(self._unseen(build)))
 
     def _request(self, asset: Asset) -> Request:
-        is_live = self.run.baseline.shape(asset) or self.run.live_shape(self.warehouse, asset)
+        is_in_place = self.run.baseline.shape(asset) and not self.run.baseline.has_moved(asset)
+        is_live = is_in_place or self.run.live_shape(self.warehouse, asset)
         live_type = "view" if asset.table_name in self.views else "table" if is_live else None
         return Request(
             materialization=asset.materialized or "",
@@ -125,7 +128,9 @@ class _Rehearsal:
         build.review(self.sandbox.as_written(query), shape)
         rows = Rows(as_rows(query), shape)
         if needs_rows and asset.materialized != "view":
+            began = time.perf_counter()
             rows = self.sandbox.stage(asset, query)
+            self.run.rehearsal_seconds[asset.id] = time.perf_counter() - began
         after = build.audit(rows.sql)
         is_estimate = asset.kind == "snapshot" and after.shape == self.run.baseline.shape(asset)
         if not is_estimate and (needs_rows or after.shape != self.run.baseline.shape(asset)):
@@ -151,7 +156,7 @@ class _Rehearsal:
             if not hooks.is_enforce(h)
         ]
         names = ["its hooks"] * hooks.may_change_rows(own)
-        names += [f"the view {view.name}" for view in build.unchecked_views]
+        names += [f"the view {view.name}" for view in build.aftermath.unchecked_views]
         return [
             Finding(
                 asset=build.asset.name,

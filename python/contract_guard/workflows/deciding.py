@@ -56,7 +56,7 @@ def decide(
         findings=tuple(findings),
         owner=decision.owner or _owner_of(run, broken),
         risk=Risk.HIGH if broken or signers else assessment.risk,
-        approved_by=", ".join(signers) or None,
+        approved_by=None if broken else ", ".join(signers) or None,
         changes=assessment.changes,
         undo=assessment.undo,
     )

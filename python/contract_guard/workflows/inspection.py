@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from contract_guard.contracts.model import Contract, Distinct, FieldPath, ForeignKey, Rule
 from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Finding, Status
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph.project import Asset
-from contract_guard.rules.check import Rows
+from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.compile import is_about_table
 from contract_guard.rules.shape import check_shape
 from contract_guard.workflows import storage
 from contract_guard.workflows.audit import Audit, Audited, all_rules, skipped
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.outlook import Outlook
+from contract_guard.workflows.remedies import Remedy
 from contract_guard.workflows.run import Run
 
 
@@ -83,6 +85,16 @@ class Inspection:
         ]
         findings += [_with_build_order(found, unseen) for found in audited.findings]
         return Audited([*findings, *self._conversions(staged)], audited.rows)
+
+    def subject(self, staged: Staged) -> Subject:
+        outlook = Outlook(self.run, self.warehouse, self.asset, staged.table, self.pending)
+        return outlook.subject(staged.batch, staged.table if staged.is_exact else staged.batch)
+
+    def remedied(
+        self, staged: Staged, remedy: Remedy | None, *, is_partial: bool = False
+    ) -> Audited:
+        audit = partial(self.staged, staged, is_partial=is_partial)
+        return remedy.audit(partial(self.subject, staged), audit) if remedy else audit()
 
     def merged(self, batch: Rows, published: Rows) -> list[Finding]:
         """The deferred rules, on the table as the merge left it."""

@@ -102,7 +102,7 @@ class Merge:
         """The staged rows that dbt will write: a microbatch leaves out those of other batches."""
         if self.window is None:
             return stage
-        return Rows(as_rows(select([exp.Star()], stage.sql, self._in_window())), stage.shape)
+        return Rows(as_rows(select([exp.Star()], stage.sql, self.in_window())), stage.shape)
 
     def shape_after(self, live: Shape, batch: Shape) -> Shape:
         on_change = self.asset.config.get("on_schema_change")
@@ -152,7 +152,7 @@ class Merge:
 
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
         if self.window:
-            return sql(":in_window is not true", in_window=self._in_window())
+            return sql(":in_window is not true", in_window=self.in_window())
         if not self.key or not self._has_plain_key(live.shape, batch.shape):
             return None
         same = [sql(":a = :b", a=column(k, "guard_batch"), b=column(k, ROWS)) for k in self.key]
@@ -162,7 +162,7 @@ class Merge:
             same=all_of(same),
         )
 
-    def _in_window(self) -> Expression:
+    def in_window(self) -> Expression:
         assert self.window is not None
         return sql(
             ":moment >= :first and :moment < :last",

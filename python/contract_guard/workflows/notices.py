@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from contract_guard.decisions import Decision, Outcome, violations
+from contract_guard.decisions import Decision, Outcome
 from contract_guard.digests import digest
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.ledger.store import Ledger
@@ -23,14 +23,22 @@ _TOLD = "trace_id action asset actor outcome risk proposed_change reason approve
 
 
 def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
-    is_news = not decision.outcome.passed or decision.approved_by or decision.action == "rollback"
+    is_news = (
+        decision.outcome is not Outcome.ALLOWED
+        or decision.approved_by
+        or decision.action in ("rollback", "request")
+    )
     is_request = decision.action == "check" and decision.outcome is Outcome.ESCALATED
     if not (
-        policy.webhooks and is_news and (is_request or decision.action in ("build", "rollback"))
+        policy.webhooks
+        and is_news
+        and (is_request or decision.action in ("build", "write", "release", "rollback", "request"))
     ):
         return
     consumers = [i for i in decision.impacts if i.owner and i.kind != "test"]
-    for owner in dict.fromkeys(filter(None, [decision.owner, *(i.owner for i in consumers)])):
+    named = [owner for owner in (decision.owner, *(i.owner for i in consumers)) if owner]
+    owners: Iterable[str | None] = dict.fromkeys(named) if named else (None,)
+    for owner in owners:
         own = [impact for impact in consumers if impact.owner == owner]
         notice = {
             "owner": owner,
@@ -44,7 +52,7 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
             ],
         }
         # A writer that retries all day tells each owner once.
-        grounds = [(f.asset, f.rule, f.column) for f in violations(decision.findings)]
+        grounds = [(f.asset, f.rule, f.column) for f in decision.findings if f.refuses or f.remedy]
         proposal = [change.proposed for change in decision.changes], grounds or decision.trace_id
         occasion = [owner, decision.asset, decision.outcome, proposal, decision.decided_at.date()]
         for webhook in policy.webhooks:

@@ -57,6 +57,7 @@ class Run:
         self.provisional: dict[tuple[str, bool], dict[str, bool]] = {}
         self.rehearsed: dict[str, Rows] = {}
         """In a check, the temporary rows that stand for what has passed."""
+        self.rehearsal_seconds: dict[str, float] = {}
         self.approved_breaks: dict[str, str] = {}
         """In a check, who approved that each of these consumers breaks."""
         self.lineages: dict[str, Lineage] = {}
@@ -111,11 +112,12 @@ class Run:
         return self.policy.mode_for(self.identity["target_name"], folder)
 
     def mode(self, asset_id: str | None) -> Mode:
-        """The stricter of where the asset was and where it is."""
+        """The strictest of where the asset was, where it is, and whose table it writes."""
         if not self.policy.modes or asset_id in (None, POLICY):
             return self._mode_in(None)
         state = self.baseline.accepted.get(asset_id or "")
         known = [state.definition if state else None, self.baseline.definition(asset_id or "")]
+        known += [other.definition for other in self.differences.stored_at(known[1])]
         modes = [self._mode_in(definition.folder) for definition in known if definition]
         return min(modes, key=lambda mode: mode.laxity, default=self._mode_in(None))
 
@@ -183,7 +185,8 @@ class Run:
     @cached_property
     def history(self) -> Project:
         """The graph, with the assets that once landed and are gone."""
-        gone = [name for name in self.baseline.accepted.copy() if name not in self.graph.assets]
+        states = (s for s in self.baseline.states.copy().values() if s.recipe or not s.is_retired)
+        gone = [state.asset_id for state in states if state.asset_id not in self.graph.assets]
         return self.graph.with_assets([self.baseline.as_in_force(n) for n in gone if n != POLICY])
 
     def has_consumers(self, asset: Asset) -> bool:
@@ -214,9 +217,9 @@ class Run:
         kept: Sequence[Record] = (),
     ) -> list[str]:
         """The statements that write a decision and all that goes with it."""
-        signed = [*signed, *self.grants.waivers_used.get(decision.asset_id or "", ())]
+        signed = [*signed, *self.grants.waivers_used.pop(decision.asset_id or "", ())]
         further = {
-            SIGNATURES: [as_row(decision.trace_id, each) for each in dict.fromkeys(signed)],
+            SIGNATURES: [as_row(decision, each) for each in dict.fromkeys(signed)],
             KEPT: [record | {"trace_id": decision.trace_id} for record in kept],
             OUTBOX: list(notices.for_decision(decision, self.policy)),
         }

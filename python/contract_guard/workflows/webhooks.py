@@ -72,7 +72,8 @@ def _slack_text(notice: Notice) -> str:
         f"{each['name']} ({each['status'].replace('_', ' ')})" for each in notice["consumers"]
     )
     lines = [
-        f"contract_guard, for {notice['owner']}: {notice['action']} of {notice['asset']} "
+        "contract_guard, "
+        f"for {notice['owner'] or 'the approvers'}: {notice['action']} of {notice['asset']} "
         f"by {notice['actor']}: {notice['outcome']}.",
         notice["proposed_change"],
         notice["reason"][:1500],

@@ -12,7 +12,6 @@ from contract_guard.interfaces import documents, wording
 from contract_guard.text import counted, listed, printable
 from contract_guard.workflows.check import CheckReport
 
-EXIT_CODES = {Outcome.BLOCKED: 1, Outcome.ERROR: 2, Outcome.ESCALATED: 3}
 _FIRST_RUN = (
     "Nothing has landed on this target, so there is no baseline and any change would be adopted. "
     "Check against production."
@@ -46,7 +45,10 @@ def as_text(report: CheckReport) -> str:
     parts = list(map(printable, _notices(report)))
     for decision in reversed(documents.in_order(report.decisions)):
         if decision.outcome.passed:
-            lines = [printable(f"allowed: {decision.proposed_change}"), *wording.remarks(decision)]
+            lines = [
+                printable(f"{decision.outcome}: {decision.proposed_change}"),
+                *wording.remarks(decision),
+            ]
             parts.append("\n  ".join(lines))
         else:
             parts.append(f"\n{wording.refusal(decision)}\n")

@@ -11,8 +11,8 @@ import click
 
 from contract_guard import __version__
 from contract_guard.decisions import Outcome
-from contract_guard.interfaces.cli import owners
-from contract_guard.interfaces.cli.options import Options, common, parse_vars
+from contract_guard.interfaces.cli import owners, writes
+from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -21,7 +21,7 @@ def main() -> None:
     """Check data contracts before dbt writes, and read the decisions."""
 
 
-for _command in owners.COMMANDS:
+for _command in (*writes.COMMANDS, *owners.COMMANDS):
     main.add_command(_command)
 
 
@@ -90,7 +90,7 @@ def check(options: Options, variables: str | None, **choices: Any) -> None:
     report = api.check(variables=parse_vars(variables), **choices, **options.project_arguments())
     layout = layouts.as_markdown if options.format == "markdown" else layouts.as_text
     options.show(layout(report), layouts.as_document(report))
-    sys.exit(0 if report.passed else layouts.EXIT_CODES[report.outcome])
+    sys.exit(0 if report.passed else EXIT_CODES[report.outcome])
 
 
 @main.command()

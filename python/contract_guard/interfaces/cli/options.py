@@ -13,11 +13,12 @@ from typing import Any
 
 import click
 
+from contract_guard.decisions import Outcome
 from contract_guard.errors import GuardError, error
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.text import printable
 
-ERROR_EXIT = 2
+EXIT_CODES = {Outcome.BLOCKED: 1, Outcome.ERROR: 2, Outcome.ESCALATED: 3}
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 _OPTIONS = (
     click.option("--project-dir", type=_FOLDER, help="As in dbt."),
@@ -109,4 +110,4 @@ def _exit(options: Options, failure: GuardError) -> None:
         click.echo(failure_as_markdown(failure))
     for problem in failure.problems:
         click.echo(f"error: {printable(str(problem))}", err=True)
-    sys.exit(ERROR_EXIT)
+    sys.exit(EXIT_CODES[Outcome.ERROR])

@@ -93,7 +93,7 @@ def approve(options: Options, **arguments: Any) -> None:
 @_signing
 @common()
 def reject(options: Options, **arguments: Any) -> None:
-    """Turn an escalated change down, and void its earlier approvals."""
+    """Turn a refused change down, and void its earlier approvals and waivers."""
     _sign(options, "reject", **arguments)
 
 
@@ -138,9 +138,13 @@ def _sign(
     with _desk(options, read_only=to_file) as desk:
         request = desk.request(trace_id, verdict)
         notices = desk.trust_first_approvers(may_write=not to_file)
+        notes = desk.notes(request)
         statement = desk.statement(request, verdict, checked_reason(reason), valid_for, rules)
     # The warehouse is let go while a person reads, or types a passphrase.
-    click.echo("\n".join([*map(printable, notices), explanation(request), ""]), err=options.is_json)
+    click.echo(
+        "\n".join([*map(printable, notices), explanation(request), *map(printable, notes), ""]),
+        err=options.is_json,
+    )
     if sys.stdin.isatty() and not yes and not click.confirm(f"Sign to {verdict} this?", err=True):
         raise error("Nothing was signed.", "Run it again when you have decided.")
     signed = sign(statement, key.expanduser())
@@ -150,8 +154,12 @@ def _sign(
     lines += [f"Wrote {receipt.file}. Commit it with the change."] * to_file
     if verdict is not Verdict.REJECT:
         lines.append(
-            f"It still needs {receipt.needs}." if receipt.needs else "Build again to land it."
+            f"It still needs {receipt.needs}."
+            if receipt.needs
+            else "Build or write again to land it."
         )
+    if verdict is Verdict.WAIVE:
+        lines.append("If the code was edited too, that build may still need an approval.")
     document = decision_document(receipt.decision) | {
         "request_id": request.trace_id,
         "expires_at": statement.expires_at.isoformat(),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from contract_guard.contracts import yaml_tree
 from contract_guard.contracts.files import FOLDER
+from contract_guard.decisions import Decision, Impact
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import GuardError
 from contract_guard.ledger.state import POLICY, Accepted
@@ -27,12 +28,13 @@ def as_file(signed: Signed) -> str:
     return json.dumps({"statement": signed.text, "signature": signed.signature}, indent=1) + "\n"
 
 
-def as_row(trace_id: str, signed: Signed) -> Record:
+def as_row(decision: Decision, signed: Signed) -> Record:
     return {
-        "trace_id": trace_id,
+        "trace_id": decision.trace_id,
         "request_id": signed.statement.trace_id,
         "statement": signed.text,
         "signature": signed.signature,
+        "is_use": decision.action != signed.statement.verdict,
     }
 
 
@@ -43,12 +45,15 @@ class Book:
     accepted: Mapping[str, Accepted]
     entries: list[Signed] = field(default_factory=list)
     """Not yet checked in any way."""
+    used: set[str] = field(default_factory=set)
+    """The statements under which something has landed."""
     unreadable: list[str] = field(default_factory=list)
     _signers: dict[Signed, Approver | None] = field(default_factory=dict)
 
     def load(self, ledger: Ledger, read: Reader | None, project_dir: Path) -> Book:
         for row in ledger.rows(read, SIGNATURES) if read else ():
             self._add(f"of trace {row['trace_id']}", row)
+            self.used |= {row["statement"]} if row["is_use"] else set()
         for path in sorted((project_dir / APPROVALS).glob("*.json")):
             name = f"{APPROVALS}/{path.name}"
             try:
@@ -91,6 +96,9 @@ class Book:
             return f"is signed by {signer.name}, whose teams own none of it"
         if statement.verdict is Verdict.REJECT:
             return None
+        # A write moves no state, so its approval is spent by its use.
+        if statement.parts[0].is_write and signed.text in self.used:
+            return "is spent"
         rejections = filter(None, map(self.rejection, statement.parts))
         if any(each.statement.signed_at >= statement.signed_at for each in rejections):
             return "was followed by a rejection"
@@ -109,19 +117,33 @@ class Book:
         signer = self.signer(rejection)
         return f"{signer and signer.name} rejected it: {quoted(rejection.statement.reason)}."
 
+    def owners(self, impacts: Sequence[Impact], *, promised: bool = False) -> tuple[str, ...]:
+        """Those in force: neither the writer nor a signer can name them."""
+        states = (self.accepted.get(impact.unique_id) for impact in impacts)
+        found = (s.definition.owner for s in states if s and (_is_a_promise(s) or not promised))
+        return tuple(sorted({owner for owner in found if owner}))
+
     def stakes(
-        self, statement: Statement, also: str = "", reached: Sequence[str] = ()
+        self, statement: Statement, also: str = "", impacts: Sequence[Impact] = ()
     ) -> list[Stake]:
-        """Owners are those in force: neither the writer nor a signer can name them."""
+        reached = [*statement.owners, *self.owners(impacts)]
+        promised_to = self.owners(impacts, promised=True) or statement.promised_to
         stakes = []
         for part in statement.parts:
             if part.needs_signature or part.asset_id in (also, statement.parts[0].asset_id):
-                was = state.definition if (state := self.accepted.get(part.asset_id)) else None
-                name, owner = (was.name, was.owner) if was else (part.asset_id, None)
-                stakes.append(
-                    Stake(name, owner, [*statement.owners, *reached], part.asset_id == POLICY)
+                state = self.accepted.get(part.asset_id)
+                name, owner = (
+                    (state.definition.name, state.definition.owner)
+                    if state
+                    else (part.asset_id, None)
                 )
+                instead = () if state and owner and _is_a_promise(state) else promised_to
+                stakes.append(Stake(name, owner, reached, instead, part.asset_id == POLICY))
         return stakes
+
+
+def _is_a_promise(state: Accepted) -> bool:
+    return bool(state.definition.contract) or state.asset_id.startswith("exposure.")
 
 
 def is_the_writer(signer: Approver, statement: Statement) -> bool:

@@ -247,10 +247,14 @@ class Case:
         )
 
     def _to_keep(self, validation: Validation | None) -> list[Asset]:
-        """The asset, and the promised tables into which its changed values will flow."""
+        """The asset, and the tables through which its changed values will reach a promise."""
         reached = [result.watch.asset for result in validation.results] if validation else []
-        below = self.run.history.descendants(self.asset.id)
-        return [self.asset, *(asset for asset in reached if asset.id in below)]
+        graph = self.run.history
+        below = graph.descendants(self.asset.id)
+        on_the_way = graph.upstream_first(
+            [a.id for a in reached if a.id in below], lambda a: a.id in below
+        )
+        return [self.asset, *(a for a in on_the_way if self.run.baseline.is_present(a.id))]
 
     def _escalated(self, assessment: Assessment) -> Assessment:
         """An approval covers the connected changes too, so the evidence has to show them."""
@@ -267,7 +271,9 @@ class Case:
         changes = [self._proposed(self.asset, True)]
         for other in self._others:
             differences = run.differences.of(other.id)
-            findings += [finding_for(other.name, difference) for difference in differences]
+            findings += [
+                f for d in differences if (f := finding_for(other.name, d)) not in findings
+            ]
             changes.append(
                 self._proposed(other, other.id in origins or needs_signature(differences))
             )

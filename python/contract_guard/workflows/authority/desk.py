@@ -15,6 +15,7 @@ from contract_guard.graph.code import Settings
 from contract_guard.graph.project import Project
 from contract_guard.ledger import history
 from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.tables import TRACES
 from contract_guard.policy import signatures
 from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, shortfall
 from contract_guard.policy.files import load_policy
@@ -23,7 +24,6 @@ from contract_guard.text import quoted, spell
 from contract_guard.workflows.authority import in_force
 from contract_guard.workflows.authority.book import APPROVALS, as_file
 from contract_guard.workflows.authority.case import broken_names
-from contract_guard.workflows.authority.grants import owners_reached
 from contract_guard.workflows.deciding import new_decision
 from contract_guard.workflows.invocation import Invocation
 from contract_guard.workflows.run import Run
@@ -77,37 +77,65 @@ class Desk:
             is_open = self._is_current(decision) and not run.grants.book.rejection(
                 statement.parts[0]
             )
-            if is_open and (needs := self._needs(statement)):
+            if is_open and not self._has_landed(decision) and (needs := self._needs(statement)):
                 found.append(Pending(decision, needs))
         return found
 
+    def _has_landed(self, decision: Decision) -> bool:
+        """Of a write, which leaves the state as it was."""
+        book, own = self.run.grants.book, decision.changes[0]
+        return any(
+            part.is_write
+            and part.proposed == own.proposed
+            and signed.text in book.used
+            and signed.statement.signed_at > decision.decided_at
+            for signed, part in book.about(Verdict.APPROVE, own.asset_id)
+        )
+
     def _is_current(self, decision: Decision) -> bool:
-        return all(
-            c.starts_from == self.run.baseline.starts_from(c.asset_id) for c in decision.changes
+        """The changes connected to it may have landed since."""
+        baseline, (own, *others) = self.run.baseline, decision.changes
+        return own.starts_from == baseline.starts_from(own.asset_id) and all(
+            c.starts_from == baseline.starts_from(c.asset_id)
+            or c.proposed == baseline.accepted_digest(c.asset_id)
+            for c in others
         )
 
     def _needs(self, statement: Statement) -> str | None:
-        book, own = self.run.grants.book, statement.parts[0]
-        signers = {
-            signer
-            for signed, part in book.about(statement.verdict, own.asset_id)
-            if (part.starts_from, part.proposed, part.rests_on)
-            == (own.starts_from, own.proposed, own.rests_on)
-            and {*statement.broken} <= {*signed.statement.broken}
-            and {*statement.breaches} <= {*signed.statement.breaches}
-            and {p.proposed for p in statement.parts}
-            <= {p.proposed for p in signed.statement.parts}
-            and not book.flaw(signed)
-            and (signer := book.signer(signed))
-        }
-        return shortfall(signers, book.stakes(statement), book.policy)
+        """Signatures on other traces count, where they cover the same parts."""
+        book, baseline = self.run.grants.book, self.run.baseline
+        changed = [
+            p
+            for p in statement.parts
+            if p.needs_signature and p.proposed != baseline.accepted_digest(p.asset_id)
+        ]
+        # An unchanged model can be held up by others alone.
+        is_held_up = (
+            len(statement.parts) > 1
+            and not statement.broken
+            and any(p.needs_signature for p in statement.parts[1:])
+        )
+        parts = changed if changed or is_held_up else statement.parts[:1]
+        signers = {*book.policy.approvers}
+        for own in parts:
+            signers &= {
+                book.signer(signed)
+                for signed, part in book.about(statement.verdict, own.asset_id)
+                if (part.starts_from, part.proposed, part.rests_on)
+                == (own.starts_from, own.proposed, own.rests_on)
+                and {*statement.broken} <= {*signed.statement.broken}
+                and {*statement.breaches} <= {*signed.statement.breaches}
+                and not book.flaw(signed)
+            }
+        return shortfall(signers, book.stakes(statement), book.policy) if parts else None
 
     def request(self, trace_id: str, verdict: Verdict) -> Decision:
         """The refusal, if this verdict can be given on it."""
         decision = self.run.ledger.decision(self.warehouse.read, trace_id)
         wanted = Outcome.BLOCKED if verdict is Verdict.WAIVE else Outcome.ESCALATED
         name = f"Trace {decision.trace_id[:8]}"
-        if decision.outcome is not wanted or not decision.changes:
+        takes_back_a_waiver = verdict is Verdict.REJECT and decision.outcome is Outcome.BLOCKED
+        if not (decision.outcome is wanted or takes_back_a_waiver) or not decision.changes:
             cure = {
                 Outcome.BLOCKED: "Mend the breach, or in an emergency use `contract-guard waive`.",
                 Outcome.ESCALATED: "Use `contract-guard approve`.",
@@ -129,6 +157,33 @@ class Desk:
                 "Build or check again, and use the new trace.",
             )
         return decision
+
+    def ask(self, trace_id: str, note: str) -> Decision:
+        """Puts the writer's own case before the owners. It grants nothing."""
+        request = self.request(trace_id, Verdict.APPROVE)
+        proposal = f"Ask for approval of trace {request.trace_id}: {request.proposed_change}"
+        reason = f"The writer says: {quoted(checked_reason(note))}."
+        decision = replace(
+            new_decision(self.run, request.asset, proposal, Outcome.ESCALATED, reason),
+            action="request",
+            asset_id=request.asset_id,
+            owner=request.owner,
+            impacts=request.impacts,
+            mode=Mode.ENFORCE,
+            request_digest=request.trace_id,
+            next_step=f"An owner runs `contract-guard approve {request.trace_id[:8]} --key FILE "
+            "--reason "
+            "TEXT`.",
+        )
+        self.run.record(self.warehouse, decision)
+        return decision
+
+    def notes(self, request: Decision) -> list[str]:
+        """What its writer has said for it."""
+        asked = self.run.ledger.rows(
+            self.warehouse.read, TRACES, action="request", request_digest=request.trace_id
+        )
+        return [row["reason"] for row in sorted(asked, key=lambda row: row["decided_at"])[-3:]]
 
     def statement(
         self,
@@ -155,7 +210,8 @@ class Desk:
             expires_at=now + (valid_for or usual),
             parts=tuple(Part.model_validate(vars(change)) for change in decision.changes),
             broken=tuple(broken_names(decision.findings, decision.impacts)),
-            owners=tuple(owners_reached(self.run.grants.book, decision.impacts)),
+            owners=self.run.grants.book.owners(decision.impacts),
+            promised_to=self.run.grants.book.owners(decision.impacts, promised=True),
             breaches=_breaches(decision, rules) if is_waiver else (),
         )
 
@@ -227,7 +283,7 @@ def sign(statement: Statement, key: Path) -> Signed:
 def checked_reason(reason: str) -> str:
     if not 0 < len(reason.strip()) <= _LONGEST_REASON:
         raise error(
-            f"The reason must have 1 to {_LONGEST_REASON:,} characters.", "Say why in --reason."
+            f"The reason must have 1 to {_LONGEST_REASON:,} characters.", "Say why, briefly."
         )
     return reason.strip().encode(errors="replace").decode()
 

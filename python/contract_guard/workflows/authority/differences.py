@@ -64,7 +64,11 @@ class Differences:
         if after.laxity > before.laxity:
             yield Difference("asset.mode", Direction.LOOSENED, before, after, None, asset.location)
         is_promised = was.contract or asset.id in self._exposed
-        if is_promised and asset.kind in BUILT_KINDS and was.place != now.place:
+        if was.contract and self._is_due(now) and not self._is_due(was):
+            # A date that has already passed gives nobody notice.
+            dates = was.deprecated_at or "none", now.deprecated_at or "none"
+            yield Difference("asset.backdated", Direction.LOOSENED, *dates, None, asset.location)
+        if is_promised and (was.contract or asset.kind in BUILT_KINDS) and was.place != now.place:
             places = _table(was), _table(now)
             yield Difference("asset.moved", Direction.BREAKING, *places, None, asset.location)
 
@@ -73,14 +77,17 @@ class Differences:
         accepted = self.baseline.accepted.get(asset.id)
         if asset.kind not in BUILT_KINDS or (accepted and accepted.definition.place == now.place):
             return
-        for other_id in self._by_place.get(now.place, ()):
-            other = self.baseline.accepted.get(other_id)
-            is_theirs = other and other_id != asset.id and other.definition.place == now.place
-            if other and is_theirs and self._is_seen(other):
+        for other in self.stored_at(now):
+            if (other_id := other.asset_id) != asset.id and self._is_seen(other):
                 before, after = (f"{_table(now)} from {name}" for name in (other_id, asset.id))
                 yield Difference(
                     "asset.replaced", Direction.BREAKING, before, after, None, asset.location
                 )
+
+    def stored_at(self, definition: Definition | None) -> list[Accepted]:
+        place = definition.place if definition else ()
+        states = map(self.baseline.accepted.get, self._by_place.get(place, ()) if place else ())
+        return [state for state in states if state and state.definition.place == place]
 
     def _is_seen(self, table: Accepted) -> bool:
         """Whether it is promised, itself or through views."""

@@ -63,14 +63,19 @@ class Grants:
         return digest(upstream)
 
     def approval(
-        self, asset_id: str, broken: Collection[str] = (), impacts: Sequence[Impact] = ()
+        self,
+        asset_id: str,
+        broken: Collection[str] = (),
+        impacts: Sequence[Impact] = (),
+        write: Part | None = None,
     ) -> Grant:
         """`broken` names the consumers that the change would break now."""
-        book, now = self.book, self.part(asset_id)
+        book, now = self.book, write or self.part(asset_id)
         valid, notes = [], []
         for signed, part in book.about(Verdict.APPROVE, asset_id):
             is_spent = part.starts_from != now.starts_from
-            if is_spent and part.proposed != now.proposed:
+            is_another_write = (part.is_write or now.is_write) and part.rests_on != now.rests_on
+            if is_another_write or (is_spent and part.proposed != now.proposed):
                 continue
             flaw = book.flaw(signed) or self._mismatch(signed.statement, part, now, broken)
             if flaw:
@@ -88,11 +93,11 @@ class Grants:
         if part.starts_from != now.starts_from:
             return "is spent, or starts from a state that has moved on"
         if part.proposed != now.proposed:
-            return "is for a different change"
+            return "is for other rows than these" if now.is_write else "is for a different change"
         if part.rests_on != now.rests_on:
             return "was given before the code upstream changed"
         baseline = self.baseline
-        for other in statement.parts:
+        for other in (other for other in statement.parts if other is not part):
             own = baseline.starts_from(other.asset_id), baseline.proposed_digest(other.asset_id)
             has_landed = baseline.accepted_digest(other.asset_id) == other.proposed
             if own != (other.starts_from, other.proposed) and not has_landed:
@@ -106,7 +111,7 @@ class Grants:
             return Grant()
         book = self.book
         signers = {signer for signed in valid if (signer := book.signer(signed))}
-        stakes = book.stakes(valid[-1].statement, asset_id, owners_reached(book, impacts))
+        stakes = book.stakes(valid[-1].statement, asset_id, impacts)
         if missing := shortfall(signers, stakes, book.policy):
             return Grant(notes=[f"It still needs {missing}."])
         return Grant(valid, ", ".join(sorted(signer.name for signer in signers)))
@@ -131,11 +136,3 @@ class Grants:
             )
             and not self.book.flaw(signed)
         )
-
-
-def owners_reached(book: Book, impacts: Sequence[Impact]) -> list[str]:
-    owners = (
-        state.definition.owner if (state := book.accepted.get(impact.unique_id)) else impact.owner
-        for impact in impacts
-    )
-    return sorted({owner for owner in owners if owner})

@@ -30,13 +30,21 @@ def settle(run: Run, warehouse: Warehouse) -> list[str]:
     """Returns what is to be said aloud."""
     notices = _settle_policy(run, warehouse)
     baseline = run.baseline
+    # A direct write finds the targets of its relationships in the ledger.
+    targets = {
+        getattr(rule, "target_id", None) for c in baseline.contracts.values() for rule in c.rules
+    }
     declared = [
         asset
         for asset in baseline.project.assets.values()
         if asset.kind == "exposure"
         or (
             asset.kind == "source"
-            and (asset.id in baseline.contracts or baseline.has_contract_in_force(asset.id))
+            and (
+                asset.id in targets
+                or asset.id in baseline.contracts
+                or baseline.has_contract_in_force(asset.id)
+            )
         )
     ]
     changed = [

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from graphlib import TopologicalSorter
 
@@ -15,6 +15,7 @@ from sqlglot import exp
 from contract_guard.contracts.types import NUMERIC, ColumnType, Family
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
+from contract_guard.graph import hooks
 from contract_guard.graph.project import Asset
 from contract_guard.graph.recipe import Recipe
 from contract_guard.rules.check import Rows
@@ -32,6 +33,7 @@ from contract_guard.sql import (
 )
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.run import Run
+from contract_guard.workflows.validation.clock import stopped_at
 from contract_guard.workflows.validation.scratch import Scratch
 
 
@@ -40,6 +42,7 @@ class Branch(Enum):
 
     FULL = ""
     STORED = "once the next batch is merged"
+    REBUILT = "once the models above it are rebuilt"
     EARLY = "in a batch that takes every row as new"
 
 
@@ -52,6 +55,7 @@ class Step:
     branch: Branch = Branch.FULL
     stored: Rows | None = None
     """The rows that its batch joins."""
+    setup: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,7 @@ class Chain:
     run: Run
     warehouse: Warehouse
     scratch: Scratch
+    is_proposed: bool
     rows: dict[str, Rows] = field(default_factory=dict)
     """What stands for each asset that is not read live."""
     queries: dict[str, str] = field(default_factory=dict)
@@ -94,12 +99,26 @@ class Chain:
             stored = self._live(asset) or whole
         elif has_branches(asset) and branch is Branch.EARLY and whole:
             stored = self.scratch.table(_one_early_row(whole))
-        if stored is None:
-            return Step(asset, self._render(recipe, asset.id, stand_ins))
-        query = self._render(recipe, asset.id, stand_ins | {asset.id: stored})
-        return Step(asset, query, branch, stored)
+        stand_ins |= {asset.id: stored} if stored else {}
+        setup = [
+            # Each side runs it, on one connection.
+            re.sub(
+                r"(?i)\bcreate\s+temp(?!.{0,30}if\s+not\s+exists)",
+                "create or replace temp",
+                self._render(recipe.with_text(text), asset.id, stand_ins),
+            )
+            for text in hooks.session_setup(self.run.history.assets[asset.id])
+        ]
+        step = Step(asset, "", branch if stored else Branch.FULL, stored, setup)
+        self._set_up(step)
+        return replace(step, query=self._render(recipe, asset.id, stand_ins))
+
+    def _set_up(self, step: Step) -> None:
+        for statement in step.setup:
+            self.scratch.read(statement)
 
     def compute(self, step: Step) -> Computed:
+        self._set_up(step)
         began = time.perf_counter()
         rows = self.scratch.table(as_rows(step.query))
         seconds, count = time.perf_counter() - began, self.scratch.count(rows)
@@ -111,11 +130,15 @@ class Chain:
         return Computed(rows, step.query, seconds, count)
 
     def _live(self, asset: Asset) -> Rows | None:
-        now = self.run.history.assets[asset.id]
-        is_rebuilt = self.run.rebuilds(now) and asset.id in self.run.invocation.selected
-        if is_rebuilt or self.run.live_shape(self.warehouse, now) is None:
+        """None where a build would start the table anew."""
+        run, now = self.run, self.run.history.assets[asset.id]
+        is_rebuilt = run.rebuilds(now) and asset.id in run.invocation.selected
+        if is_rebuilt or (self.is_proposed and run.baseline.has_moved(now)):
             return None
-        return self.scratch.view(now.relation)
+        stored = run.baseline.as_in_force(asset.id) if run.baseline.last(asset.id) else now
+        return (
+            self.scratch.view(stored.relation) if run.live_shape(self.warehouse, stored) else None
+        )
 
     def _stand_in(self, table: Asset, reader: Asset) -> Rows | None:
         """None where the project's own relation is the one to read."""
@@ -155,7 +178,7 @@ class Chain:
                         (*duckdb.TEMPORARY_SCHEMA, name): stand_ins[other].sql
                     }
                     query = redirect(query, swap.get, known_as=table)
-        return query
+        return stopped_at(self.scratch.moment, query)
 
 
 def _ephemerals(recipe: Recipe) -> list[str]:

@@ -15,6 +15,8 @@ from contract_guard.text import quoted
 from contract_guard.workflows.validation.scratch import Scratch
 
 _SINGLE_PRECISION = 1e-6
+_NEAR_ZERO = 1e-3
+"""Times the tolerance. What is left of a sum that cancels out has no relative size."""
 _MOST_FIGURES = 10
 
 
@@ -48,6 +50,7 @@ class _Leaf:
     new: Expression
     is_number: bool = False
     tolerance: float | None = None
+    is_list: bool = False
 
 
 def compare(
@@ -118,6 +121,12 @@ def _leaves(
         floor = _SINGLE_PRECISION if "FLOAT" in (old.name, new.name) else 0
         double = cast(value, "DOUBLE")
         yield _Leaf(name, double, double, is_number=True, tolerance=max(tolerance, floor))
+    elif families == {Family.ARRAY} and all(
+        k.members[0][1].family is Family.FLOAT for k in (old, new)
+    ):
+        (item,) = _leaves(name, value, old.members[0][1], new.members[0][1], tolerance)
+        doubles = cast(value, "DOUBLE[]")
+        yield _Leaf(name, doubles, doubles, tolerance=item.tolerance, is_list=True)
     elif families <= {*NUMERIC}:
         yield _Leaf(name, value, value, is_number=True)
     elif families == {Family.TEXT}:
@@ -160,7 +169,16 @@ def _differs(n: int, leaf: _Leaf) -> str:
     old, new = f"o.c{n}", f"n.c{n}"
     if leaf.tolerance is None:
         return f"({old} is distinct from {new})"
-    margin = f"{leaf.tolerance!r} * greatest(abs({old}), abs({new}))"
+    if not leaf.is_list:
+        return _is_far(old, new, leaf.tolerance)
+    far = (
+        f"list_filter(list_zip({old}, {new}), lambda p: {_is_far('p[1]', 'p[2]', leaf.tolerance)})"
+    )
+    return f"(len({old}) is distinct from len({new}) or coalesce(len({far}), 0) > 0)"
+
+
+def _is_far(old: str, new: str, tolerance: float) -> str:
+    margin = f"{tolerance!r} * greatest(abs({old}), abs({new}), {_NEAR_ZERO})"
     is_close = f"isfinite({old}) and isfinite({new}) and abs({old} - {new}) <= {margin}"
     return f"({old} is distinct from {new} and ({is_close}) is not true)"
 

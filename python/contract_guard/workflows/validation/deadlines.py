@@ -30,7 +30,7 @@ def findings(
     if not (is_rewired or any(timing.is_slower(noise) for timing in timings.values())):
         return
     measured = {name: timing.before for name, timing in timings.items()}
-    before = measured | history.build_seconds(run.ledger, read)
+    before = measured | run.rehearsal_seconds | history.build_seconds(run.ledger, read)
     after = before | {
         name: max(0, before[name] + timing.after - timing.before)
         for name, timing in timings.items()

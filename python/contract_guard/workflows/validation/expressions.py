@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from contract_guard.engines import duckdb
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.lineage import analyse
+from contract_guard.graph.scopes import Input
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows
 from contract_guard.workflows.validation.scratch import Scratch
 
 _VOLATILE = re.compile(
-    r"\b(?:(?:random|uuid|uuidv[47]|gen_random_uuid|nextval|now|get_current_time(?:stamp)?"
-    r"|transaction_timestamp|txid_current)\s*\([^()]*\)"
-    r"|(?:current_(?:local)?time(?:stamp)?|localtime(?:stamp)?)\b(?:\s*\(\s*\))?)",
-    re.IGNORECASE,
+    r"\b(random|uuid|uuidv[47]|gen_random_uuid|nextval|txid_current)\s*\([^()]*\)", re.I
+)
+_BY_ORDER = re.compile(
+    r"\b(string_agg|listagg|group_concat|array_agg|list|any_value|first|last)(?=\s*\()", re.I
 )
 
 
@@ -25,7 +26,10 @@ class Expressions:
     columns: Mapping[str, str]
     rows: str
     volatile: frozenset[str]
-    """The columns that call for the time or for chance."""
+    """The columns that depend on chance, or on the order in which rows arrive."""
+    standalone: frozenset[str]
+    """Those of them that read no input."""
+    inputs: frozenset[Input]
 
     def shared_with(self, other: Expressions) -> set[str]:
         return {name for name, digest in self.columns.items() if other.columns.get(name) == digest}
@@ -49,12 +53,20 @@ def expressions_of(scratch: Scratch, query: str, queries: Mapping[str, str]) -> 
             return ".".join(name), None
         return ".".join(name), [column.lower() for column, _ in shape]
 
+    # A column calls one of these functions if its definition changes along with them.
+    marked = _BY_ORDER.sub(r"marked_\1", _VOLATILE.sub("null", whole))
     try:
-        lineage, steady = (analyse(text, tables) for text in (whole, _VOLATILE.sub("null", whole)))
+        lineage = analyse(whole, tables)
+        steady = lineage if marked == whole else analyse(marked, tables)
     except UnreadableSqlError:
         return None
     columns = {name: value.definition for name, value in lineage.outputs.items()}
-    volatile = (
-        name for name, value in lineage.outputs.items() if steady.outputs.get(name) != value
+    outputs = lineage.outputs
+    volatile = frozenset(name for name in outputs if steady.outputs.get(name) != outputs[name])
+    return Expressions(
+        columns,
+        lineage.rows.definition,
+        volatile,
+        frozenset(name for name in volatile if not outputs[name].inputs),
+        lineage.rows.inputs.union(*(value.inputs for value in outputs.values())),
     )
-    return Expressions(columns, lineage.rows.definition, frozenset(volatile))

@@ -44,6 +44,11 @@ class Pair:
         old, new = self.expressions
         return old.rows == new.rows and self.names - {*unless} <= old.shared_with(new)
 
+    def reads_more(self) -> bool:
+        return (
+            self.expressions is None or not self.expressions[1].inputs <= self.expressions[0].inputs
+        )
+
     def compare(self, names: set[str]) -> Comparison:
         """A column that differs from run to run is left out, if its expression is the same."""
         found = self._compare(self.new.rows, names)
@@ -51,7 +56,12 @@ class Pair:
             return found
         old, new = self.expressions
         unchanged = old.shared_with(new)
-        if excused := names & unchanged & old.volatile:
+        # One that reads its inputs would hide a change in the rows that it reads.
+        if (
+            excused := names
+            & unchanged
+            & (old.volatile if old.rows == new.rows else old.standalone)
+        ):
             names = names - excused
             found = self._compare(self.new.rows, names)
         moves_unchanged = found.added or found.removed or unchanged & {*found.columns}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
+
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Reader
 from contract_guard.rules.check import Rows
@@ -12,6 +14,8 @@ class Scratch:
         self.read = read
         self.names: dict[str, str] = {}
         """By relation."""
+        self.moment = datetime.now(UTC)
+        """What the clock says in every query that is compared."""
         self._drops: list[str] = []
 
     def table(self, rows: str) -> Rows:

@@ -68,36 +68,53 @@ class Trial:
     _unknown: dict[str, str] = field(default_factory=dict)
 
     def play(self) -> Trial:
-        self._old, self._new = (Chain(self.run, self.warehouse, self.scratch) for _ in range(2))
+        self._old, self._new = (
+            Chain(self.run, self.warehouse, self.scratch, side) for side in (False, True)
+        )
         for asset in self.scope.order:
             is_changed = asset.id in self.changes
             inputs = self.run.baseline.inputs(asset, with_proposed=is_changed)
             origins = frozenset([asset.id] * is_changed).union(
                 *(self._origins.get(name, ()) for name in inputs)
             )
-            if not origins:
-                self._refresh(asset)
-                continue
-            self._origins[asset.id] = origins
+            self._origins |= {asset.id: origins} if origins else {}
             try:
                 if why := next(filter(None, map(self._unknown.get, inputs)), None):
                     raise UnknownError(why)
-                self._visit(asset, is_changed)
+                if origins:
+                    self._visit(asset, inputs, is_changed)
+                else:
+                    self._refresh(asset)
             except UnknownError as cause:
                 self._unknown[asset.id] = str(cause)
-                if is_watched(self.run, asset):
+                if origins and is_watched(self.run, asset):
                     watch = watch_on(self.run, asset)
                     self.results.append(Result(watch, origins, str(cause), self.branch))
         return self
 
     def _refresh(self, asset: Asset) -> None:
         """Where it cannot be computed, both sides read its live rows."""
-        if asset.id not in self.scope.refreshed or asset.kind != "model" or asset.is_python:
+        is_gained, hook = asset.id in self.scope.gained, opacity.of_differing_rows(asset)
+        if is_gained and hook and asset.id in self.run.rehearsed:
+            raise UnknownError(f"only a build runs the post-hook of {asset.name}")
+        if (
+            hook
+            or asset.kind != "model"
+            or asset.is_python
+            or not (is_gained or asset.id in self.scope.refreshed)
+        ):
             return
+        hidden: set[str] = set()
         with suppress(UnknownError, WarehouseError):
-            if opacity.of_differing_rows(asset) is None:
-                step = self._old.prepare(self._recipe(asset, is_changed=False), Branch.STORED)
-                self._old.rows[asset.id] = self._new.rows[asset.id] = self._old.compute(step).rows
+            recipe = self._recipe(asset, is_changed=False)
+            step = self._old.prepare(
+                recipe, Branch.FULL if self.branch is Branch.REBUILT else Branch.STORED
+            )
+            hidden = opacity.read_without_ref(self.run, recipe, step.query) if is_gained else hidden
+            if asset.id in self.scope.refreshed:
+                self._keep(self._old, asset, self._old.compute(step))
+                self._new.rows[asset.id] = self._old.rows[asset.id]
+        _refuse_hidden(asset, hidden)
 
     def _recipe(self, asset: Asset, *, is_changed: bool) -> Recipe:
         baseline = self.run.baseline
@@ -108,15 +125,20 @@ class Trial:
         except LookupError as cause:
             raise UnknownError(f"for {asset.name}, {cause}") from cause
 
-    def _visit(self, asset: Asset, is_changed: bool) -> None:
+    def _visit(self, asset: Asset, inputs: set[str], is_changed: bool) -> None:
         new = self._recipe(asset, is_changed=is_changed)
         is_new = is_changed and asset.id not in self.run.baseline.accepted
         old = new if is_new else self._recipe(asset, is_changed=False)
         parts = self.run.baseline.change(asset).code if is_changed else ()
-        if why := opacity.of_change(old.asset, new.asset, parts):
+        differing = [self.run.history.assets[name].name for name in inputs & self._origins.keys()]
+        if why := opacity.of_change(old.asset, new.asset, parts) or opacity.of_differing_inputs(
+            asset, differing
+        ):
             raise UnknownError(why)
         if is_new:
-            self._keep(self._new, asset, self._compute(self._new, self._prepare(self._new, new)))
+            step = self._prepare(self._new, new)
+            _refuse_hidden(asset, opacity.read_without_ref(self.run, new, step.query))
+            self._keep(self._new, asset, self._compute(self._new, step))
             return
         self.incrementals += [asset] * (has_branches(old.asset) or has_branches(new.asset))
         pair = self.pairs[asset.id] = self._pair(asset, old, new)
@@ -129,6 +151,11 @@ class Trial:
         steps = self._prepare(self._old, old), self._prepare(self._new, new)
         if asset.id in self.changes:
             self._check_shape(asset, steps[1])
+            was, now = (
+                opacity.read_without_ref(self.run, r, s.query)
+                for r, s in zip((old, new), steps, strict=True)
+            )
+            _refuse_hidden(asset, now - was)
         with duckdb.transaction(self.scratch.read):  # The same rows, and the same clock.
             before, after = self._compute(self._old, steps[0]), self._compute(self._new, steps[1])
         timing = Timing(before.seconds, after.seconds)
@@ -218,6 +245,10 @@ class Trial:
             return
         self._keep(self._old, asset, pair.old)
         self._keep(self._new, asset, pair.new)
+        if is_watched(self.run, asset) and (
+            lost := watch_on(self.run, asset).lost(pair.old.rows.shape, pair.new.rows.shape)
+        ):
+            raise UnknownError(f"{asset.name} would lose the field {lost}")
         if everything.is_equal:
             return
         if is_watched(self.run, asset):
@@ -257,3 +288,11 @@ class Trial:
     def _keep(self, chain: Chain, asset: Asset, computed: Computed) -> None:
         chain.rows[asset.id] = computed.rows
         chain.queries[computed.rows.sql] = computed.query
+
+
+def _refuse_hidden(asset: Asset, hidden: Collection[str]) -> None:
+    if hidden:
+        raise UnknownError(
+            f"{asset.name} would read {min(hidden)} other than by ref() or its source(), "
+            "so later changes to it would go unseen"
+        )

@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from contract_guard.decisions import Finding, Impact, ImpactStatus, Status, violations
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph.project import Asset
+from contract_guard.ledger import history
 from contract_guard.rules.findings import MASK
 from contract_guard.text import counted, listed
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.validation import deadlines
 from contract_guard.workflows.validation.chain import Branch
 from contract_guard.workflows.validation.comparison import Comparison, Figures
-from contract_guard.workflows.validation.scope import Scope, scope_of
+from contract_guard.workflows.validation.scope import Scope, lagging, scope_of
 from contract_guard.workflows.validation.scratch import Scratch
 from contract_guard.workflows.validation.trial import Result, Trial
 from contract_guard.workflows.validation.watches import is_watched, watch_on
@@ -75,7 +76,11 @@ def validate(
         scratch = Scratch(warehouse.read)
         try:
             trials = _trials(run, warehouse, scratch, changes, scope_of(run, changes, pending))
-            results = trials[-1].results or list(_unproven_batches(run, trials))
+            results = (
+                trials[-1].results
+                or list(_unproven_batches(run, trials))
+                or _once_rebuilt(trials[0])
+            )
         finally:
             scratch.clear()
         # What an incremental usually costs is its batch.
@@ -101,6 +106,26 @@ def _trials(
         if not trials[-1].results:
             trials.append(Trial(run, warehouse, scratch, changes, scope, branch, trials[0]).play())
     return trials
+
+
+def _once_rebuilt(whole: Trial) -> list[Result]:
+    """A column that nobody read could change freely, and the stored rows may not show that yet."""
+    run, scope, pairs = whole.run, whole.scope, whole.pairs
+    if not any(
+        state and state.edited_at for state in map(run.baseline.last, (a.id for a in scope.order))
+    ):
+        return []
+    above = run.history.upstream_first(whole.changes, lambda _: True)
+    built = history.last_built(run.ledger, whole.scratch.read)
+    behind = lagging(run, scope, built) & {asset.id for asset in above} - {*whole.changes}
+    if not (behind and any(pairs[name].reads_more() for name in whole.changes if name in pairs)):
+        return []
+    wider = replace(scope, refreshed=scope.refreshed | behind)
+    return (
+        Trial(run, whole.warehouse, whole.scratch, whole.changes, wider, Branch.REBUILT)
+        .play()
+        .results
+    )
 
 
 def _unproven_batches(run: Run, trials: Sequence[Trial]) -> Iterator[Result]:

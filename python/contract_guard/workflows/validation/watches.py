@@ -6,7 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from contract_guard.contracts.model import NONE_ALLOWED, Distinct
-from contract_guard.graph import declarations
+from contract_guard.contracts.types import Shape
+from contract_guard.graph import declarations, difference
 from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.run import Run
@@ -19,6 +20,12 @@ class Watch:
     """None stands for all of them."""
     holders: frozenset[str]
     """The ids of its exposures, and its own if it has a contract."""
+    whole: frozenset[str] = frozenset()
+    """The columns that its contract lists without their fields."""
+
+    def lost(self, before: Shape, after: Shape) -> str | None:
+        gone = difference.of_shapes(before, after).dropped
+        return next((".".join(path) for path in gone if path[1:] and path[0] in self.whole), None)
 
     def among(self, names: Collection[str]) -> set[str]:
         return {*names} if self.columns is None else {*names} & self.columns
@@ -46,7 +53,10 @@ def watch_on(run: Run, asset: Asset) -> Watch:
         wanted.append([*own, *(name.split(".")[0] for name in own), ""] if needs else [])
         holders.add(reader.id)
     columns = frozenset(name for names in wanted for name in names) if all(wanted) else None
-    return Watch(asset, columns, frozenset(holders))
+    whole = (
+        str(f.path[0]).lower() for f in (contract.fields if contract else ()) if not f.children
+    )
+    return Watch(asset, columns, frozenset(holders), frozenset(whole))
 
 
 def _readers(run: Run, asset: Asset) -> list[Asset]:

@@ -1,0 +1,150 @@
+"""The commands for direct writes. Each imports what it needs when it runs."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from contract_guard.errors import error
+from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common
+from contract_guard.text import counted, printable
+
+if TYPE_CHECKING:
+    from contract_guard.workflows.writes.write import WriteResult
+
+
+@click.command()
+@click.argument("asset")
+@click.option("--sql", metavar="STATEMENT", help="One INSERT, UPDATE, DELETE or MERGE.")
+@click.option("--file", metavar="ROWS", help="Rows to insert: .csv, .jsonl or .parquet.")
+@click.option("--upsert", is_flag=True, help="A row of the file updates the one with its key.")
+@click.option("--dry-run", is_flag=True, help="Decide and trace, but change no row.")
+@click.option(
+    "--idempotency-key", metavar="KEY", help="A retry with this key writes nothing twice."
+)
+@click.option("--encoding", help="Of a file that is not UTF-8, such as cp1252.")
+@click.option("--decimal", metavar="MARK", help="A CSV file's decimal mark, where it is ambiguous.")
+@click.option("--date-format", metavar="FORMAT", help="Its dates, such as %d/%m/%Y.")
+@click.option(
+    "--wait",
+    "wait_seconds",
+    type=click.FloatRange(0),
+    default=30,
+    show_default=True,
+    help="Seconds to wait for a locked warehouse.",
+)
+@common()
+def write(options: Options, asset: str, **arguments: Any) -> None:
+    """Check a write to a contracted table, and commit it with its trace or change nothing.
+
+    Exits 0 if it landed, 1 if blocked, 2 on an error and 3 if escalated.
+    """
+    from contract_guard.interfaces import writer
+    from contract_guard.interfaces.documents import write_document
+
+    result = writer.write(asset, **arguments, **options.project_arguments())
+    options.show(_spoken(result), write_document(result))
+    _exit([result])
+
+
+def _spoken(result: WriteResult) -> str:
+    from contract_guard.interfaces import wording
+
+    decision = result.decision
+    if not decision.outcome.passed:
+        return wording.refusal(decision)
+    lines = [f"{decision.outcome}: {decision.proposed_change}", *wording.remarks(decision)]
+    lines += ["It had already landed under this key. Nothing was written again."] * result.is_replay
+    return "\n".join(map(printable, [*lines, f"Trace: {decision.trace_id}"]))
+
+
+def _exit(results: Sequence[WriteResult]) -> None:
+    from contract_guard.decisions import Outcome
+
+    sys.exit(EXIT_CODES.get(Outcome.worst(r.outcome for r in results if not r.passed), 0))
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["list", "release", "discard"]), default="list")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--asset", help="Only this table's rows.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 1_000_000),
+    default=100,
+    show_default=True,
+    help="Rows to list.",
+)
+@click.option("--dry-run", is_flag=True, help="Try a release, but change no row.")
+@click.option("--reason", help="Why the rows are discarded.")
+@common("csv")
+def quarantine(
+    options: Options,
+    action: str,
+    ids: tuple[str, ...],
+    asset: str | None,
+    limit: int,
+    dry_run: bool,
+    reason: str | None,
+) -> None:
+    """List held rows, release them through the checks again, or discard them.
+
+    An ID is that of a held row, or of a trace for all the rows that it held.
+    """
+    from contract_guard.interfaces.cli import held_rows
+    from contract_guard.interfaces.documents import decision_document, write_document
+    from contract_guard.interfaces.writer import Writer, in_force, perform
+    from contract_guard.workflows.writes.quarantine import Quarantine
+    from contract_guard.workflows.writes.standing import find_asset
+
+    if action != "list" and not (ids or asset):
+        raise error(f"No rows are named to {action}.", "Give their ids, or --asset.")
+    if dry_run and action != "release":
+        raise error("Only a release has a dry run.", "Leave --dry-run out.")
+    with Writer(**options.project_arguments()) as writer, in_force(writer) as (run, warehouse):
+        held = Quarantine(
+            run, warehouse, ids, find_asset(run, asset, contracted=False) if asset else None
+        )
+        counts = held.counts()
+        if action == "list":
+            rows = held.rows(limit)
+            layout = held_rows.as_csv if options.format == "csv" else held_rows.as_text
+            return options.show(layout(rows, sum(counts.values())), rows)
+        if gone := [
+            name
+            for name in counts
+            if name not in (run.contracts if action == "release" else run.project.assets)
+        ]:
+            raise error(f"{gone[0]} has no contract in force.", "Name other rows.")
+        parts = [
+            (replace(held, asset=run.project.assets[name]), count) for name, count in counts.items()
+        ]
+        if action == "discard":
+            decisions = [part.discard(count, reason) for part, count in parts]
+            text = f"Discarded {counted(sum(counts.values()), 'held row')}."
+            return options.show(text, list(map(decision_document, decisions)))
+        results = [
+            perform(run, warehouse, part.asset, part.release(is_dry_run=dry_run))
+            for part, _ in parts
+            if part.asset
+        ]
+    options.show(
+        "\n\n".join(map(_spoken, results)) or "No row is held.", list(map(write_document, results))
+    )
+    return _exit(results)
+
+
+@click.command()
+@common()
+def mcp(options: Options) -> None:
+    """Serve agents over stdio, by the Model Context Protocol."""
+    from contract_guard.interfaces.mcp.server import serve
+
+    serve(options.place())
+
+
+COMMANDS = (write, quarantine, mcp)

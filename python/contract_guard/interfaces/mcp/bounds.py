@@ -1,0 +1,34 @@
+"""Keeps a tool's result small enough for an agent's context."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+MAX_CHARACTERS = 40_000
+_ALLOWANCES = ((100, 2000), (30, 800), (10, 300), (3, 120), (1, 60))
+"""Items of a list, and characters of a text."""
+
+
+def bounded(document: dict[str, Any]) -> dict[str, Any]:
+    """Beside a list that was cut, `NAME_left_out` has the number of items that are missing."""
+    plain = json.loads(json.dumps(document, default=str))
+    for items, characters in _ALLOWANCES:
+        if len(json.dumps(result := _cut(plain, items, characters), indent=2)) <= MAX_CHARACTERS:
+            break
+    return dict(result)
+
+
+def _cut(value: Any, items: int, characters: int) -> Any:
+    if isinstance(value, str):
+        return value if len(value) <= characters else f"{value[:characters]}..."
+    if isinstance(value, list):
+        return [_cut(each, items, characters) for each in value[:items]]
+    if not isinstance(value, dict):
+        return value
+    left_out = {
+        f"{k}_left_out": len(v) - items
+        for k, v in value.items()
+        if isinstance(v, list) and len(v) > items
+    }
+    return {key: _cut(each, items, characters) for key, each in value.items()} | left_out

@@ -1,0 +1,55 @@
+"""Serves the tools over stdio. The warehouse is open only while one of them runs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from contract_guard import __version__
+from contract_guard.errors import GuardError
+from contract_guard.interfaces.mcp.bounds import bounded
+from contract_guard.interfaces.mcp.tools import Document, Tools
+from contract_guard.interfaces.project import ProjectPlace
+
+_WAIT_SECONDS = 5
+_INSTRUCTIONS = (
+    "contract_guard checks changes to a dbt project and its tables before they land. Read "
+    "get_context before you change a table. A refusal says what to mend. Never loosen a contract "
+    "or a test to pass: that needs an owner's signature, which no tool here can give."
+)
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def serve(place: ProjectPlace) -> None:
+    server = MCPServer(
+        "contract_guard", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
+    )
+    tools = Tools(replace(place, wait_seconds=_WAIT_SECONDS))
+    reading = (tools.list_assets, tools.get_context, tools.impact, tools.read_traces)
+    for tool in (*reading, tools.check_change, tools.write, tools.request_approval):
+        hints = ToolAnnotations(
+            read_only_hint=tool in reading, destructive_hint=tool == tools.write
+        )
+        server.tool(description=inspect.getdoc(tool), annotations=hints)(_served(tool))
+    server.run("stdio")
+
+
+def _served(tool: Callable[..., Document]) -> Callable[..., Document]:
+    @functools.wraps(tool)
+    def served(**arguments: Any) -> Document:
+        # dbt keeps its settings in globals.
+        with _ONE_AT_A_TIME:
+            try:
+                return bounded(tool(**arguments))
+            except GuardError as failure:
+                raise ToolError(str(failure)[:4000]) from failure
+
+    return served

@@ -1,0 +1,246 @@
+"""What an agent can ask and do. It reads each docstring. None can approve, or edit the policy."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from contract_guard.contracts.model import Contract, label
+from contract_guard.decisions import Decision, Status
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.graph.radius import all_downstream
+from contract_guard.interfaces import api, documents
+from contract_guard.interfaces.cli import impact as impact_layouts
+from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.interfaces.writer import Writer, in_force
+from contract_guard.ledger.tables import impact_record, trace_from_row
+from contract_guard.rules.findings import promise_of
+from contract_guard.workflows import notices
+from contract_guard.workflows.authority.desk import Desk
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.writes.limits import protections
+from contract_guard.workflows.writes.standing import find_asset
+
+Document = dict[str, Any]
+_IN_BRIEF = "trace_id decided_at actor action asset outcome risk proposed_change reason approved_by"
+
+
+@dataclass(frozen=True)
+class Tools:
+    place: ProjectPlace
+
+    def _writer(self) -> Writer:
+        place = self.place
+        return Writer(
+            project_dir=place.directory,
+            profiles_dir=place.profiles_dir,
+            target=place.target,
+            wait_seconds=place.wait_seconds,
+        )
+
+    @contextmanager
+    def _in_force(self) -> Iterator[tuple[Run, Warehouse]]:
+        with self._writer() as writer, in_force(writer) as opened:
+            yield opened
+
+    def list_assets(self, contains: str = "", offset: int = 0) -> Document:
+        """List the tables and exposures that have landed, contracted ones first, 100 at a time."""
+        with self._in_force() as (run, _):
+            assets = [a for a in run.project.assets.values() if contains.lower() in a.name.lower()]
+            assets.sort(key=lambda asset: (asset.id not in run.contracts, asset.name))
+            entries = [
+                {
+                    "name": a.name,
+                    "id": a.id,
+                    "kind": a.kind,
+                    "owner": a.owner,
+                    "has_contract": a.id in run.contracts,
+                }
+                for a in assets[max(offset, 0) :]
+            ]
+        return {"total": len(assets), "assets": entries}
+
+    def get_context(self, asset: str) -> Document:
+        """Read this before changing a table.
+
+        It has the contract, consumers and SLAs, what you may change alone, and earlier decisions.
+        """
+        with self._in_force() as (run, warehouse):
+            found = find_asset(run, asset, contracted=False)
+            contract, promises = run.contracts.get(found.id), [run.promise(found.id)]
+            consumers = sorted(
+                all_downstream(run.project, found, run.promise), key=lambda i: i.is_model
+            )
+            shape = run.live_shape(warehouse, found) or ()
+            return {
+                "name": found.name,
+                "relation": found.relation,
+                "owner": found.owner,
+                "columns": [{"name": name, "type": kind.text} for name, kind in shape],
+                "contract": contract and _contract(contract),
+                "slas": [
+                    {"of": found.name, "sla": promise.sla}
+                    for promise in promises
+                    if promise and promise.sla
+                ]
+                + [{"of": i.name, "sla": i.sla} for i in consumers if i.sla],
+                "consumers": list(map(impact_record, consumers)),
+                "authority": _authority(run, found.id, [name for name, _ in shape]),
+                "decisions": list(
+                    map(_in_brief, run.ledger.traces(warehouse.read, 5, asset_id=found.id))
+                ),
+            }
+
+    def impact(self, name: str) -> Document:
+        """Who depends on MODEL or MODEL.COLUMN in the working tree, and who breaks without it."""
+        place = self.place
+        report = api.impact(
+            name, project_dir=place.directory, profiles_dir=place.profiles_dir, target=place.target
+        )
+        return impact_layouts.as_document(report)
+
+    def check_change(self, select: list[str] | None = None) -> Document:
+        """Decide on the working tree's edits as `dbt build --select` would, and land nothing."""
+        report = api.check_at(
+            self.place, select or (), (), changed_only=True, full_refresh=False, read_only=False
+        )
+        decisions = list(map(_for_acting, documents.in_order(report.decisions)))
+        return {
+            "outcome": report.outcome,
+            "passed": report.passed,
+            "notices": report.notices,
+            "decisions": decisions,
+        }
+
+    def write(
+        self,
+        asset: str,
+        sql: str | None = None,
+        rows: list[dict[str, Any]] | None = None,
+        upsert: bool = False,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Document:
+        """Write to a contracted table: one INSERT, UPDATE, DELETE or MERGE in `sql`, or `rows`.
+
+        Rows are inserted, or with `upsert` update the one with their key. Use `dry_run` to ask
+        first, and an `idempotency_key` if you may retry. If the outcome is blocked, mend the
+        findings. If it is escalated, use request_approval.
+        """
+        with self._writer() as writer:
+            result = writer.write(
+                asset,
+                sql=sql,
+                rows=rows,
+                upsert=upsert,
+                dry_run=dry_run,
+                idempotency_key=idempotency_key,
+            )
+        return _for_acting(result.decision) | {
+            "is_written": result.is_written,
+            "is_replay": result.is_replay,
+        }
+
+    def request_approval(self, trace_id: str, reason: str) -> Document:
+        """Ask the owners to approve an escalated trace. Once they have, build or write again."""
+        with self._in_force() as (run, warehouse):
+            desk = Desk(run, warehouse)
+            asked = desk.ask(trace_id, reason)
+            delivery = notices.deliver(run.ledger, warehouse, run.policy, os.environ)
+            needs = [
+                each.needs
+                for each in desk.pending()
+                if each.decision.trace_id == asked.request_digest
+            ]
+        return {
+            "trace_id": asked.trace_id,
+            "needs": next(iter(needs), None),
+            "notices_sent": delivery.sent,
+            "next_step": asked.next_step,
+        }
+
+    def read_traces(
+        self,
+        trace_id: str | None = None,
+        asset: str | None = None,
+        outcome: str | None = None,
+        limit: int = 20,
+    ) -> Document:
+        """List the newest decisions, or with `trace_id` read one with its evidence."""
+        with self._in_force() as (run, warehouse):
+            if trace_id is not None:
+                return _for_acting(run.ledger.decision(warehouse.read, trace_id))
+            rows = run.ledger.traces(
+                warehouse.read, min(max(limit, 1), 100), asset=asset, outcome=outcome
+            )
+        return {"traces": list(map(_in_brief, rows))}
+
+
+def _in_brief(row: Document) -> Document:
+    return {key: value for key, value in trace_from_row(row).items() if key in _IN_BRIEF.split()}
+
+
+def _for_acting(decision: Decision) -> Document:
+    """Without the rules that passed, or the keys that are null."""
+    document = documents.decision_document(decision)
+    failed = [finding for finding in document["findings"] if finding["status"] != Status.PASS]
+    failed.sort(key=lambda finding: finding["status"] != Status.FAIL)
+    impacts = sorted(document["impacts"], key=lambda impact: impact["consumer_type"] != "exposure")
+    lists = {"findings": list(map(_filled, failed)), "impacts": list(map(_filled, impacts))}
+    return _filled(document) | lists
+
+
+def _filled(document: Document) -> Document:
+    return {key: value for key, value in document.items() if value is not None}
+
+
+def _contract(contract: Contract) -> Document:
+    return {
+        "id": contract.id,
+        "version": contract.version,
+        "file": contract.location.file,
+        "rules": [
+            {
+                "rule": rule.id,
+                "column": rule.column,
+                "expects": promise_of(rule),
+                "on_violation": str(rule.on_violation),
+            }
+            for rule in contract.rules
+        ],
+        "fixes": [
+            {"column": label(own.path), "mapping": dict(own.mapping), "default": own.default}
+            for own in contract.fields
+            if own.has_fixes
+        ],
+    }
+
+
+def _authority(run: Run, asset_id: str, columns: list[str]) -> Document:
+    policy, contract = run.policy, run.contracts.get(asset_id)
+    own = contract.most_rows_per_write if contract else None
+    marks = {name: protections(run, asset_id, name) for name in columns if contract}
+    return {
+        "mode": run.mode(asset_id),
+        "alone": "New rows that keep the contract, descriptions, tighter rules, "
+        "and code changes that keep every contracted or exposed value.",
+        "needs_approval": "Looser contracts or tests, changed contracted or exposed values, "
+        "broken consumers, "
+        "and writes beyond these limits.",
+        "may_write_directly": contract is not None,
+        "immutable_columns": [name for name in marks if "immutable" in marks[name]],
+        "owner_only_columns": [name for name in marks if "owner_only" in marks[name]],
+        "update_or_delete_cap": policy.writes.model_dump(exclude={"columns"})
+        | ({} if own is None else {"most_rows": min(own, policy.writes.most_rows)}),
+        "code_change_limits": [
+            limits.model_dump(exclude_none=True) for limits in policy.limits_for(run.actor)
+        ],
+        "freezes_today": [
+            freeze.name for freeze in policy.freezes if freeze.holds(datetime.now(UTC))
+        ],
+        "approvers": [approver.name for approver in policy.approvers],
+    }

@@ -1,0 +1,250 @@
+"""A write's rows as they would be stored, in a temporary table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from contract_guard.contracts.model import Contract
+from contract_guard.contracts.types import ColumnType, Family, row_type
+from contract_guard.decisions import Finding, Sample, Status
+from contract_guard.engines import duckdb
+from contract_guard.engines.warehouse import Reader
+from contract_guard.errors import error, suggest
+from contract_guard.rules import findings as wording
+from contract_guard.rules.check import Rows, commonest
+from contract_guard.rules.conversion import conversion
+from contract_guard.sql import as_rows, render, sql, verbatim
+from contract_guard.text import counted, quoted
+from contract_guard.workflows.writes.clauses import Clause, Operation, Target
+
+_NAME = "contract_guard_write"
+STAGE = duckdb.temporary(_NAME)
+IS_WRITTEN = f"guard_operation <> '{Operation.DELETE}'"
+
+
+@dataclass
+class Stage:
+    """Beside the new values, each row has `guard_operation`, `guard_row` and `guard_old`."""
+
+    read: Reader
+    target: Target
+    contract: Contract
+    given: dict[Operation, set[str]] = field(default_factory=dict)
+    """The columns that the write sets, in lower case."""
+    clocked: set[str] = field(default_factory=set)
+    counts: Counter[Operation] = field(default_factory=Counter)
+    _converted: set[int] = field(default_factory=set)
+
+    @property
+    def _names(self) -> list[str]:
+        return [duckdb.name_of(name) for name, _ in self.target.shape]
+
+    def fill(self, clauses: Sequence[Clause]) -> list[Finding]:
+        """Returns what keeps the rows from being stored as they were written."""
+        queries, invented = [], []
+        for clause in clauses:
+            shape = duckdb.describe(self.read, as_rows(clause.query))
+            values = shape if clause.operation is Operation.INSERT else shape[2:]
+            names = self._columns(clause, [name for name, _ in values])
+            invented += [name for name in names if not row_type(self.target.shape).member(name)]
+            queries.append(self._query(clause, names, [kind for _, kind in values]))
+        if invented:
+            return [self._invented(name) for name in dict.fromkeys(invented)]
+        if not queries:
+            raise error("The MERGE has no action that writes.", "Add one.")
+        self.read(
+            f"create or replace temporary table {_NAME} as {' union all by name '.join(queries)}"
+        )
+        return list(self._unstorable())
+
+    def _columns(self, clause: Clause, own: list[str]) -> Sequence[str]:
+        names = own if clause.is_by_name else clause.columns
+        names = [name for name, _ in self.target.shape] if names is None else names
+        if len(names) != len(own):
+            cause = (
+                f"The write gives {counted(len(own), 'value')} for {counted(len(names), 'column')}."
+            )
+            raise error(cause, "Name the columns, and give a value for each.")
+        if repeated := [name for name, n in Counter(map(str.lower, names)).items() if n > 1]:
+            raise error(f"The write sets {quoted(repeated[0])} twice.", "Set it once.")
+        self.given.setdefault(clause.operation, set()).update(map(str.lower, names))
+        self.clocked |= clause.clocked
+        return names
+
+    def _query(self, clause: Clause, names: Sequence[str], kinds: Sequence[ColumnType]) -> str:
+        is_insert = clause.operation is Operation.INSERT
+        position = {name.lower(): n for n, name in enumerate(names)}
+        columns, lost = [], []
+        for number, (name, stored) in enumerate(self.target.shape):
+            own = duckdb.name_of(name)
+            if (n := position.get(name.lower())) is not None:
+                value, differs = conversion(f"v{n}", kinds[n], stored)
+                if differs:
+                    self._converted.add(number)
+                    lost.append(
+                        f"case when {differs} then cast(v{n} as varchar) end as guard_lost_{number}"
+                    )
+            elif is_insert:
+                value = f"cast({self.target.defaults.get(name.lower(), 'null')} as {stored.text})"
+            else:
+                value = f"guard_old.{own}"
+            columns.append(f"{value} as {own}")
+        old_type = ", ".join(
+            f"{duckdb.name_of(name)} {kind.text}" for name, kind in self.target.shape
+        )
+        old = (
+            f"null::bigint as guard_row, null::struct({old_type}) as guard_old"
+            if is_insert
+            else "guard_row, guard_old"
+        )
+        aliases = ["guard_row", "guard_old"] * (not is_insert) + [
+            f"v{n}" for n in range(len(names))
+        ]
+        return (
+            f"select '{clause.operation}' as guard_operation, {old}, "
+            f"{', '.join([*columns, *lost])} "
+            f"from {as_rows(clause.query)} as guard_given ({', '.join(aliases)})"
+        )
+
+    def _unstorable(self) -> Iterator[Finding]:
+        converted = sorted(self._converted)
+        repeats, *lost = self.count(
+            "count(guard_row) - count(distinct guard_row)",
+            *(f"count(guard_lost_{n})" for n in converted),
+        )
+        if repeats:
+            yield Finding(
+                asset=self.contract.asset,
+                rule="ambiguousMatch",
+                status=Status.FAIL,
+                expected="one change for each stored row",
+                observed=f"{counted(repeats, 'further change')} to rows that it already changes",
+                fix="Keep one row for each key in what it joins. The guard picks none for you.",
+                failing_rows=repeats,
+            )
+        for number, count in zip(converted, lost, strict=True):
+            if count:
+                yield self._lossy(number, count)
+
+    def count(self, *further: str) -> list[int]:
+        """Counts the rows of each operation, and returns these further aggregates."""
+        own = [f"count(*) filter (guard_operation = '{operation}')" for operation in Operation]
+        own[1] = f"count(*) filter ({self.is_changed()})"
+        (row,) = self.read(f"select {', '.join([*own, *further])} from {STAGE}")
+        self.counts = Counter(dict(zip(Operation, row, strict=False)))
+        return list(row[len(own) :])
+
+    def is_changed(self, *names: str) -> str:
+        """SQL for an update that alters one of these columns, or any."""
+        wanted = {name.lower() for name in names} or self.given.get(Operation.UPDATE, set())
+        tests = [
+            f"{own}{collated} is distinct from guard_old.{own}{collated}"
+            for (name, kind), own in zip(self.target.shape, self._names, strict=True)
+            if name.lower() in wanted
+            for collated in [' collate "binary"' * (kind.name == "TEXT")]
+        ]
+        return f"(guard_operation = '{Operation.UPDATE}' and ({' or '.join(tests) or 'false'}))"
+
+    def _invented(self, name: str) -> Finding:
+        return Finding(
+            asset=self.contract.asset,
+            rule="extraColumn",
+            column=name,
+            status=Status.FAIL,
+            expected="only the columns that the table has",
+            observed="a column that it lacks",
+            fix=suggest(name, (own for own, _ in self.target.shape)),
+            location=self.contract.location,
+        )
+
+    def _lossy(self, number: int, count: int) -> Finding:
+        name, kind = self.target.shape[number]
+        value = verbatim(f"guard_lost_{number}")
+        samples = self.read(render(commonest(value, STAGE, sql(":v is not null", v=value))))
+        own = next(
+            (f for f in self.contract.fields if str(f.path[0]).lower() == name.lower()), None
+        )
+        found = Finding(
+            asset=self.contract.asset,
+            rule="storedType",
+            column=name,
+            status=Status.FAIL,
+            expected=f"unchanged when stored as {kind.text}",
+            observed=f"{counted(count, 'value')} would be rounded, cut or lost",
+            fix="Write values of the column's type. The guard rounds none for you.",
+            failing_rows=count,
+            location=(own or self.contract).location,
+        )
+        masked = own is not None and self.contract.is_classified(own.path)
+        return wording.with_samples(found, [Sample(*row) for row in samples], masked=masked)
+
+    @property
+    def batch(self) -> Rows:
+        return Rows(
+            as_rows(f"select {', '.join(self._names)} from {STAGE} where {IS_WRITTEN}"),
+            self.target.shape,
+        )
+
+    @property
+    def table(self) -> Rows:
+        """What the target will hold."""
+        kept = f"select * from {self.target.asset.relation}"
+        if self.given.keys() != {Operation.INSERT}:
+            kept += (
+                f" as guard_kept where not exists (select 1 from {STAGE} as guard_new "
+                "where guard_new.guard_row = guard_kept.rowid)"
+            )
+        return Rows(
+            as_rows(f"{kept} union all select * from {self.batch.sql} as guard_batch"),
+            self.target.shape,
+        )
+
+    def digest(self) -> str:
+        """Of the rows before and after, less the time of writing, which no retry could match."""
+        temporal = (Family.DATE, Family.TIMESTAMP)
+        inserted = self.given.get(Operation.INSERT)
+        timeless = (
+            own
+            for (name, kind), own in zip(self.target.shape, self._names, strict=True)
+            if not (kind.family in temporal and name.lower() in self.clocked)
+            and not (
+                inserted
+                and name.lower() in self.target.defaults
+                and not any(name.lower() in g for g in self.given.values())
+            )
+        )
+        row = (
+            "sha256(cast(row(guard_operation, guard_old, "
+            f"{', '.join([*timeless, '0'])}) as varchar))"
+        )
+        ((digest,),) = self.read(
+            f"select sha256(coalesce(string_agg(h, '' order by h), '')) from (select {row} as h "
+            f"from {STAGE})"
+        )
+        return str(digest)
+
+    def statements(self) -> Iterator[str]:
+        """That make the change."""
+        relation = self.target.asset.relation
+        if self.counts[Operation.DELETE]:
+            yield (
+                f"delete from {relation} where rowid in (select guard_row from {STAGE} "
+                f"where not {IS_WRITTEN})"
+            )
+        if self.counts[Operation.UPDATE]:
+            names = self.given[Operation.UPDATE]
+            pairs = ", ".join(
+                f"{own} = guard_new.{own}" for own in map(duckdb.name_of, sorted(names))
+            )
+            changed = f"(select * from {STAGE} where {self.is_changed()})"
+            yield (
+                f"update {relation} as guard_stored set {pairs} from {changed} as guard_new "
+                "where guard_stored.rowid = guard_new.guard_row"
+            )
+        if self.counts[Operation.INSERT]:
+            yield (
+                f"insert into {relation} select {', '.join(self._names)} from {STAGE} "
+                f"where guard_operation = '{Operation.INSERT}'"
+            )

@@ -1,0 +1,121 @@
+"""The project as the ledger has it in force. A direct write needs no working tree."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from contract_guard.contracts.model import Contract
+from contract_guard.contracts.types import parse_type
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import GuardError, Problem, WarehouseError, error, suggest
+from contract_guard.graph.naming import Names
+from contract_guard.graph.project import Asset, Project
+from contract_guard.ledger.state import POLICY
+from contract_guard.ledger.store import Ledger
+from contract_guard.sql import TableName
+from contract_guard.text import quoted
+from contract_guard.workflows.audit import gist
+from contract_guard.workflows.authority.desk import ledger_run
+from contract_guard.workflows.baseline import Baseline
+from contract_guard.workflows.binding import Bound
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.writes.clauses import Target
+
+
+class NotInForceError(GuardError):
+    """No contract in force has that name."""
+
+
+class _Contracts(Mapping[str, Contract]):
+    """Each is decoded when it is first needed."""
+
+    def __init__(self, baseline: Baseline) -> None:
+        self._baseline = baseline
+        self._states = {
+            n: state for n, state in baseline.accepted.items() if state.definition.contract
+        }
+        self._decoded: dict[str, Contract] = {}
+
+    def __getitem__(self, asset_id: str) -> Contract:
+        if asset_id not in self._decoded:
+            contract = self._baseline.contract_of(self._states[asset_id])
+            assert contract is not None
+            self._decoded[asset_id] = contract
+        return self._decoded[asset_id]
+
+    def __contains__(self, asset_id: object) -> bool:
+        return asset_id in self._states
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._states)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+
+def standing_run(warehouse: Warehouse, ledger: Ledger, project_dir: Path) -> Run:
+    run = ledger_run(warehouse, ledger, project_dir)
+    baseline = run.baseline
+    baseline.stand_still(run.project)
+    assets = [baseline.as_in_force(name) for name in baseline.accepted if name != POLICY]
+    run.project = baseline.project = Project("", {}).with_assets(assets)
+    run.contracts = baseline.contracts = _Contracts(baseline)
+    run.bound = Bound(Names(assets, ""))
+    run.views_at_start = run.read_views(warehouse)
+    return run
+
+
+def _names(run: Run, asset: Asset) -> frozenset[TableName]:
+    database, schema, table = asset.table_name
+    known_as = run.baseline.accepted[asset.id].known_as.lower()
+    dotted = (asset.name, known_as, asset.id, asset.id.split(".", 2)[2])
+    return frozenset(
+        [
+            asset.table_name,
+            (schema, table),
+            (table,),
+            *(tuple(n.lower().split(".")) for n in dotted),
+            *[(database, table)] * (schema == "main"),
+        ]
+    )
+
+
+def find_asset(run: Run, name: str, *, contracted: bool = True) -> Asset:
+    assets = [
+        a
+        for a in run.project.assets.values()
+        if a.id in run.contracts or (not contracted and a.is_stored)
+    ]
+    wanted = tuple(name.lower().replace('"', "").split("."))
+    found = [asset for asset in assets if wanted in _names(run, asset)]
+    if len(found) > 1:
+        choices = ", ".join(sorted(".".join(asset.table_name[1:]) for asset in found))
+        raise error(f"{quoted(name)} is ambiguous.", f"Write one of: {choices}.")
+    if not found:
+        kind = "contract" if contracted else "asset"
+        cure = suggest(name, (asset.name for asset in assets), "Add one, and run `dbt build`.")
+        raise NotInForceError(Problem(f"No {kind} named {quoted(name)} is in force.", cure))
+    return found[0]
+
+
+def target_of(run: Run, warehouse: Warehouse, asset: Asset) -> Target:
+    is_view = run.views_at_start is not None and asset.table_name in run.views_at_start
+    if is_view or asset.kind == "snapshot" or run.baseline.accepted[asset.id].relation:
+        cause = f"{asset.name} is a view, a file or a snapshot, which takes no direct write."
+        raise error(cause, "Write to the table that it reads.")
+    try:
+        rows = warehouse.read(f"describe {asset.relation}")
+    except WarehouseError as cause:
+        raise error(
+            f"{asset.name} cannot be read: {gist(cause)}", "Create or build it first."
+        ) from cause
+    shape = tuple((row[0], parse_type(row[1])) for row in rows)
+    if taken := [
+        name for name, _ in shape if name.lower() == "rowid" or name.lower().startswith("guard_")
+    ]:
+        raise error(
+            f"{asset.name} has a column {taken[0]}, a name that the guard needs.", "Rename it."
+        )
+    defaults = {row[0].lower(): row[4] for row in rows if row[4] is not None}
+    return Target(asset, shape, defaults, _names(run, asset))

@@ -1,0 +1,253 @@
+"""Reads one INSERT, UPDATE, DELETE or MERGE as clauses. The statement itself is never run."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from contract_guard.engines import duckdb
+from contract_guard.errors import GuardError, error
+from contract_guard.sql import DIALECT, Expression, all_of, render
+from contract_guard.text import counted, quoted
+from contract_guard.workflows.writes.clauses import Clause, Operation, Target
+
+MAX_CHARACTERS = 2_000_000
+_ONE = "Send one INSERT, UPDATE, DELETE or MERGE."
+_CLOCKS = (
+    "now",
+    "current_timestamp",
+    "current_date",
+    "current_localtimestamp",
+    "get_current_timestamp",
+    "localtimestamp",
+    "today",
+)
+_Assignments = list[tuple[str, Expression]]
+
+
+def clauses_of(text: str, target: Target, columns_of: Callable[[str], list[str]]) -> list[Clause]:
+    """`columns_of` names the columns of a query."""
+    try:
+        return list(_Reader(_parse(text), target, columns_of).clauses())
+    except (SqlglotError, RecursionError) as cause:
+        why = "it is nested too deeply" if isinstance(cause, RecursionError) else str(cause)
+        raise error(
+            f"The statement cannot be read: {why.partition(chr(10))[0].rstrip('.')}.", _ONE
+        ) from cause
+
+
+def _parse(text: str) -> Expression:
+    if len(text) > MAX_CHARACTERS or "\0" in text:
+        cause = f"The statement has a NUL character, or more than {MAX_CHARACTERS:,}."
+        raise error(cause, "Send many rows as a file.")
+    # It would warn of each statement that it has no grammar for, and those are refused below.
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)
+    trees = [t for t in sqlglot.parse(text, read=DIALECT) if t and not isinstance(t, exp.Semicolon)]
+    if len(trees) != 1:
+        raise error(f"The write holds {counted(len(trees), 'statement')}.", _ONE)
+    if not isinstance(trees[0], exp.Insert | exp.Update | exp.Delete | exp.Merge):
+        raise error("The statement is not one that writes rows.", _ONE)
+    for node in trees[0].walk():
+        node.comments = None
+        if isinstance(node, exp.CTE) and not isinstance(node.this, exp.Query | exp.Values):
+            raise error("The write has another statement inside it.", _ONE)
+    if isinstance(trees[0], exp.Update) and not trees[0].expressions:
+        raise error("The UPDATE sets no column.", "Write SET column = value.")
+    return trees[0]
+
+
+def _unsupported(what: str, cure: str = "Leave it out.") -> GuardError:
+    return error(f"A checked write cannot have {what}.", cure)
+
+
+class _Reader:
+    def __init__(
+        self, tree: Expression, target: Target, columns_of: Callable[[str], list[str]]
+    ) -> None:
+        self.tree, self.target, self.columns_of = tree, target, columns_of
+        table = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
+        name = tuple(part.name.lower() for part in getattr(table, "parts", ()))
+        if name not in target.names:
+            cause = f"The statement writes to {quoted('.'.join(name))}, not to {target.asset.name}."
+            raise error(cause, f"Write to {target.asset.relation}, or name the other asset.")
+        self.table = table
+        self.alias = duckdb.name_of(table.alias or table.name)
+        self.stored = f"{target.asset.relation} as {self.alias}"
+        self.ctes = render(tree.args["with_"]) + " " if tree.args.get("with_") else ""
+        for column in tree.find_all(exp.Column):
+            if column.db and (column.db.lower(), column.table.lower()) == name[-2:]:
+                column.set("db", None)
+                column.set("catalog", None)
+
+    def clauses(self) -> Iterator[Clause]:
+        tree = self.tree
+        known = {
+            "this",
+            "with_",
+            "expression",
+            "expressions",
+            "by_name",
+            "where",
+            "from_",
+            "using",
+            "on",
+            "using_cond",
+            "whens",
+        }
+        if tree.args.get("conflict") or tree.args.get("alternative") or tree.args.get("ignore"):
+            raise _unsupported("ON CONFLICT, OR REPLACE or OR IGNORE", "Use MERGE.")
+        extra = [key for key, value in tree.args.items() if value and key not in known]
+        if extra or self.table.args.get("joins"):
+            raise _unsupported((extra or ["join"])[0].upper().rstrip("_"))
+        if isinstance(tree, exp.Merge):
+            yield from self.merge()
+        elif isinstance(tree, exp.Insert):
+            yield self.insert()
+        else:
+            given = tree.args.get("from_")
+            others = [given.this] if given else tree.args.get("using") or []
+            where = tree.args["where"].this if tree.args.get("where") else exp.true()
+            rest = f"from {', '.join([self.stored, *map(render, others)])} where {render(where)}"
+            is_update = isinstance(tree, exp.Update)
+            yield self.change(_assignments(tree.expressions) if is_update else None, rest)
+
+    def insert(self) -> Clause:
+        tree, source = self.tree, self.tree.expression
+        listed = tree.this.expressions if isinstance(tree.this, exp.Schema) else []
+        columns = [name.name for name in listed] or self.table.alias_column_names or None
+        names = [name.lower() for name in columns or (name for name, _ in self.target.shape)]
+        rows = (
+            [row.expressions for row in source.expressions]
+            if isinstance(source, exp.Values)
+            else []
+        )
+        for row in rows:
+            for name, value in zip(names, row, strict=False):
+                if _is_default(value):
+                    value.replace(self.default(name))
+        first = rows[0] if rows else source.expressions if isinstance(source, exp.Select) else []
+        query = f"{self.ctes}select * from ({render(source)}) as guard_given"
+        clocked = self.clocked(list(zip(names, first, strict=False)))
+        return Clause(Operation.INSERT, query, columns, bool(tree.args.get("by_name")), clocked)
+
+    def default(self, name: str) -> Expression:
+        return exp.Var(this=f"({self.target.defaults.get(name.lower(), 'null')})")
+
+    def values(self, assignments: _Assignments) -> list[str]:
+        return [
+            render(self.default(name) if _is_default(value) else value)
+            for name, value in assignments
+        ]
+
+    def clocked(self, assignments: _Assignments) -> frozenset[str]:
+        def reads_clock(value: Expression) -> bool:
+            calls = (render(node).partition("(")[0].lower() for node in value.find_all(exp.Func))
+            return any(name in _CLOCKS for name in calls) and not value.find(exp.Column, exp.Query)
+
+        return frozenset(name.lower() for name, value in assignments if reads_clock(value))
+
+    def change(self, assignments: _Assignments | None, rest: str) -> Clause:
+        """An update, or without assignments a delete."""
+        columns = [self.target.stored_row(self.alias), *self.values(assignments or [])]
+        return Clause(
+            Operation.DELETE if assignments is None else Operation.UPDATE,
+            f"{self.ctes}select {', '.join(columns)} {rest}",
+            [name for name, _ in assignments or []],
+            clocked=self.clocked(assignments or []),
+        )
+
+    def merge(self) -> Iterator[Clause]:
+        source = self.tree.args["using"]
+        if not source.alias_or_name:
+            source.set("alias", exp.TableAlias(this=exp.to_identifier("guard_source")))
+        other, given = render(source), duckdb.name_of(source.alias_or_name)
+        keys = [render(key) for key in self.tree.args.get("using_cond") or ()]
+        on = " and ".join(f"{self.alias}.{k} = {given}.{k}" for k in keys) or render(
+            self.tree.args["on"]
+        )
+        sides = {
+            (True, False): f"from {self.stored}, {other} where ({on})",
+            (
+                False,
+                False,
+            ): f"from {other} where not exists (select 1 from {self.stored} where {on})",
+            (
+                False,
+                True,
+            ): f"from {self.stored} where not exists (select 1 from {other} where {on})",
+        }
+        taken: dict[object, list[Expression]] = {side: [] for side in sides}
+        for when in self.tree.args["whens"].expressions:
+            side = bool(when.args.get("matched")), bool(when.args.get("source"))
+            condition, action = when.args.get("condition") or exp.true(), when.args["then"]
+            rest = f"{sides[side]} and ({render(all_of([*taken[side], condition]))})"
+            taken[side].append(exp.Paren(this=condition.copy()).is_(exp.true()).not_())
+            if action.args.get("where"):
+                raise _unsupported("WHERE in a MERGE action", "Write WHEN ... AND.")
+            if isinstance(action, exp.Update):
+                yield self.change(self.merged(action, action.args.get("expressions"), source), rest)
+            elif isinstance(action, exp.Insert):
+                pairs = self.merged(action, None, source)
+                query = f"{self.ctes}select {', '.join(self.values(pairs))} {rest}"
+                yield Clause(
+                    Operation.INSERT,
+                    query,
+                    [name for name, _ in pairs],
+                    clocked=self.clocked(pairs),
+                )
+            elif action.name.upper() == "DELETE":
+                yield self.change(None, rest)
+            elif action.name.upper() != "DO NOTHING":
+                raise _unsupported(f"the MERGE action {action.name.upper()}")
+
+    def merged(
+        self, action: Expression, written: Sequence[Expression] | None, source: Expression
+    ) -> _Assignments:
+        """Without values of its own, an action takes the source's: by position, or BY NAME."""
+        if written and not written[0].is_star:
+            return _assignments(written)
+        names = [name for name, _ in self.target.shape]
+        if isinstance(action.expression, exp.Tuple):
+            names = [name.name for name in action.this.expressions] if action.this else names
+            values = action.expression.expressions
+        else:
+            own = self.columns_of(f"{self.ctes}select * from {render(source)}")
+            names = own if "by as name" in render(action).lower() else names
+            values = [exp.column(name, source.alias_or_name, quoted=True) for name in own]
+        if len(names) != len(values):
+            cause = (
+                f"The MERGE gives {counted(len(values), 'value')} for "
+                f"{counted(len(names), 'column')}."
+            )
+            raise error(cause, "Name the columns, and give a value for each.")
+        return list(zip(names, values, strict=True))
+
+
+def _assignments(written: Sequence[Expression]) -> _Assignments:
+    pairs: _Assignments = []
+    for each in written:
+        if not isinstance(each, exp.EQ):
+            raise _unsupported(f"SET {render(each)[:80]}", "Write SET column = value.")
+        sides = [
+            s.expressions if isinstance(each.this, exp.Tuple) else [s]
+            for s in (each.this, each.expression)
+        ]
+        if len(sides[0]) != len(sides[1]) or not all(
+            isinstance(c, exp.Column) and not c.table for c in sides[0]
+        ):
+            raise _unsupported(
+                f"SET {render(each.this)[:80]}", "Set each whole column by its plain name."
+            )
+        pairs += [(column.name, value) for column, value in zip(*sides, strict=True)]
+    return pairs
+
+
+def _is_default(value: Expression) -> bool:
+    return isinstance(value, exp.Var | exp.Column) and render(value).upper() in (
+        "DEFAULT",
+        '"DEFAULT"',
+    )
