@@ -26,11 +26,14 @@ def test_the_demo_plays_its_story_through_real_builds(played):
     assert "probably_churned" in str(scenes[1])
     for part in ("3 tests passed", "Broken: 47 models", "month_end_close", "shipment_tracking"):
         assert part in str(scenes[2])
-    refusals = "select actor, asset, outcome from decision_traces where not passed order by 2"
+    refusals = "select actor, asset, outcome from decision_traces where not passed order by 1, 2, 3"
     assert query(folder, refusals) == [
         ("retention-agent", "dim_customers", "blocked"),
         *[("retention-agent", "fct_shipments", "escalated")] * 2,
+        ("support-agent", "dim_customers", "blocked"),
+        ("support-agent", "dim_customers", "escalated"),
     ]
+    assert "7 | churned" in scenes[4]["output"][-1]
     escalated = "select impacted_models from decision_traces where outcome = 'escalated'"
     assert query(folder, f"{escalated} order by decided_at")[0] == (47,)
     before, approved, rolled_back = (line for line in scenes[3]["output"] if line.startswith(">"))

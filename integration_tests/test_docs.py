@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shlex
 
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.policy.files import parse_policy
@@ -39,3 +40,12 @@ def test_the_policies_in_the_manual_load():
         parse_policy(text, "policy.yml") for text in blocks("docs/policy.md", "yaml")
     )
     assert (limits.mode_for("dev"), len(notices.webhooks)) == ("sandbox", 2)
+
+
+def test_the_page_on_writes_shows_what_happens(desk):
+    statement = shlex.split(blocks("docs/writes.md", "sh")[0].splitlines()[0])
+    assert desk.cli(*statement[1:]).exit_code == 0
+    with contextlib.chdir(desk.path):
+        exec(blocks("docs/writes.md", "python")[0], {})
+    rows = desk.sql("select id, status from app.customers where id in (2, 99) order by 1")
+    assert rows == [(2, "paused"), (99, "active")]

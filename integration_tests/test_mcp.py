@@ -57,6 +57,8 @@ def test_an_agent_reads_asks_and_writes(desk, keys):
             refused = await call("write", asset="people", sql=BAD)
             assert verdict(refused["outcome"], refused["findings"]) == by_build
 
+            assert "dryRun" in await call("write", asset="people", sql=BAD, dryRun=True)
+            assert (await call("get_context", asset="billing"))["owner"] == "billing team"
             assert "customers" in [asset["name"] for asset in (await call("list_assets"))["assets"]]
             context = await call("get_context", asset="customers")
             assert [consumer["consumer"] for consumer in context["consumers"]] == [

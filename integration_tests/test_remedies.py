@@ -38,6 +38,12 @@ CASES = {
         "rowCount",
     ),
     "flooded": (HOLDS + STATUS_CONTRACT, {}, "past the cap"),
+    "grouped": (HOLDS + STATUS_CONTRACT, KEYED | {"unique_key": "day"}, "the same unique_key"),
+    "cleared": (
+        HOLDS + STATUS_CONTRACT,
+        KEYED | {"pre_hook": "{% if is_incremental() %}delete from {{ this }}{% endif %}"},
+        "a pre-hook may have deleted",
+    ),
     "vital": (HOLDS + STATUS_CONTRACT, {}, "policy.remedy"),
     "newly_strict": (HOLDS + "properties: [{name: id}, {name: status}]", {}, "remedyNotInForce"),
 }
@@ -51,10 +57,12 @@ def build(shared_project):
     project.raw("more", "select 9 as id, 'active' as status")
     for name, (contract, config, _) in CASES.items():
         extra = {
+            "grouped": " select *, 1 as day",
             "flooded": " union all from more",
             "too_few_left": " union all from more where id = 9",
         }.get(name, "")
-        project.model(name, f"from raw{extra}", contract, **config)
+        more = "  - {name: day}" * (name == "grouped")
+        project.model(name, f"from raw{extra}", contract + more, **config)
     project.exposure("close", "vital", ["id"], criticality="critical")
     project.write(
         "snapshots/history.yml",
@@ -86,7 +94,7 @@ def test_a_build(shared_project, build, name):
         assert (trace["passed"], expected in trace["reason"], rows) == (False, True, [(0,)]), trace[
             "reason"
         ]
-        assert shared_project.rows(f'"{name}"')[:2] == OLD
+        assert shared_project.rows(f'"{name}"', "id, status")[:2] == OLD
     else:
         assert (trace["outcome"], build.statuses[name]) == ("modified", "success"), trace["reason"]
         assert shared_project.rows(f'"{name}"') == expected
@@ -101,6 +109,16 @@ def test_held_rows_are_whole_and_no_duplicate_is_picked(shared_project, build):
         ({"id": "3", "status": "paused"}, "primaryKey:id", "insert"),
     ]
     assert {row["trace_id"] for row in rows} == {build.trace("batch")["trace_id"]}
+
+
+def test_a_later_build_takes_the_place_of_what_it_proposes_anew(shared_project, build, tmp_path):
+    project = shared_project.copy_to(tmp_path)
+    project.raw("raw", "from (values (2, 'paused'), (5, 'gone')) as t (id, status)")
+    assert project.build("--select", "table", "batch").success
+    ids = {
+        a: sorted(r["row"]["id"] for r in held(project, f"--asset={a}")) for a in ("table", "batch")
+    }
+    assert ids == {"table": ["5"], "batch": ["3", "3", "5"]}
 
 
 def test_a_snapshot_never_takes_a_held_row_for_deleted(shared_project, build):
@@ -154,7 +172,7 @@ def test_constraints_stop_raw_sql_and_follow_the_contract(project):
         assert [admits(name, status) for name in ("whole", "batch", "mild")] == [False, False, True]
 
     project.replace("contracts/batch.odcs.yaml", "{value: churned}", "{value: gone}")
-    project.sql("insert into raw values (2, 'gone')")
+    project.sql("update batch set status = 'churned'; insert into raw values (2, 'gone')")
     assert project.build("--select", "batch").success
     assert (admits("batch", "'gone'"), admits("batch", "'churned'")) == (True, False)
     assert project.rows("batch") == [(1, "active"), (2, "gone")]

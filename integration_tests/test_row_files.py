@@ -64,6 +64,8 @@ def written(built_desk, tmp_path_factory):
         CLEAN.replace("id,status", " ID ,Status").replace("unit price", "Unit_Price"),
         "Customers, by status\n\n" + CLEAN.replace("\n71", "\n\n,,,,,\n71") + "\n",
         CLEAN.replace("\n", ",\n"),
+        '"Customers\nby status"\n' + CLEAN,
+        CLEAN.replace(",", ", ").replace(", , , ", ",,,"),
         CLEAN.replace("1234.50", '"1,234.50"'),
         dated("31.01.2024", "01.02.2024"),
         dated("1/31/2024", "2/1/2024"),
@@ -94,6 +96,8 @@ def test_it_gives_the_clean_files_rows(written, content):
         (CLEAN.replace("balance", "Status"), "'status' twice", None),
         (CLEAN.partition("\n")[2], "no header", None),
         (CLEAN + "72,active,1,secret,1,2024-01-01,more\n", "Line: 4", None),
+        ("id,status\n72,active\n" + CLEAN, "Line: 3", None),
+        (CLEAN + '72,"secret\n73,secret\n', "unterminated quote", None),
         ("", "is empty", None),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
@@ -113,6 +117,11 @@ def test_json_lines_and_parquet(written):
     assert written(parquet, "rows.parquet") == written(LINES, "rows.jsonl") == EXPECTED
     exact = written('{"id": 70, "status": "active", "balance": 123456789012345678.91}', "a.jsonl")
     assert exact[0][2] == Decimal("123456789012345678.91")
+    nested = (
+        '{"email": {"balance": 0.12345678901234567891}, "balance": 1.5, "id": 70, '
+        '"status": "active"}'
+    )
+    assert written(nested, "a.jsonl")[0][2:4] == (1.5, '{"balance":0.12345678901234567891}')
     assert "not a JSON object" in written("1\n", "rows.jsonl")
     assert "Cannot read" in written("{", "rows.jsonl")
     assert "Cannot read" in written(CLEAN, "rows.parquet")

@@ -54,6 +54,8 @@ def failures(result):
         (NEW.format("joined", "'2024-01-01 10:00'"), "blocked", "storedType"),
         (NEW.format("joined", "'01/02/24'"), "blocked", "storedType"),
         (NEW.format("seen", "'2024-01-01 10:00:00+02'"), "blocked", "storedType"),
+        (NEW.format("seen", "'2024-01-01 10:00:00 PM'"), "blocked", "storedType"),
+        (NEW.format('"unit price"', "'1e-400'"), "blocked", "storedType"),
         (NEW.format('"unit price"', "'9007199254740993'"), "blocked", "storedType"),
         ("update customers set balance = 1 / 3 where id = 2", "blocked", "storedType"),
         ("update customers set balance = -101 where id = 2", "blocked", "minimum"),
@@ -117,6 +119,8 @@ def test_a_refused_write_changes_nothing_and_is_traced(writer, sql, outcome, rul
             "could reach files",
         ),
         (NEW.format("email", "peek('profiles.yml')"), "could reach beyond"),
+        (NEW.format("email", "json_serialize_plan('from rows.csv')"), "could reach beyond"),
+        ("insert into customers", "gives no values"),
         (NEW.format("email", "getenv('HOME')"), "could reach beyond"),
         (NEW.format("email", "(" * 3000 + "1" + ")" * 3000), "cannot be read"),
     ],
@@ -144,6 +148,10 @@ def test_a_statement_that_is_not_one_plain_write_is_an_error(writer, sql, cause)
         "update app.customers as c set (status, email) = ('churned', upper(status)) "
         "from app.orders as o where c.id = o.id + 3",
         "update app.customers set status = status, id = id",
+        "insert into app.customers (id, status, balance, email, joined) values "
+        "(107, 'active', 123456789012345678.25, 1, '2024-01-01'), "
+        "(108, 'active', 1 / 2, 2.50, date_add(date '2024-01-01', 5))",
+        "delete from app.customers using (values (108), (108)) as o (n) where id = n",
         "delete from app.customers as c using app.orders as o where c.id = o.customer + 4",
         MERGE.format("(6, 'paused'), (7, 'churned'), (106, 'active')") + "when matched "
         "and s.status = 'churned' then delete when matched then update set status = s.status "

@@ -96,7 +96,7 @@ BROKEN = [
     (prop("enum: [{label: a}]"), 10, "has no 'value'"),
     (prop("quality: {metric: nullValues}"), 10, "must be a list"),
     (prop("customProperties: [{property: onViolaton, value: warn}]"), 10, "'onViolation'?"),
-    (prop("customProperties: [{property: onViolation, value: ignore}]"), 10, "Use one of: block"),
+    (prop("customProperties: [{property: onViolation, value: ignore}]"), 10, "Use one of: warn"),
     (prop("relationships: [{to: [a.b, a.c]}]"), 10, "from 1 properties to 2"),
     (prop("description: !!python/object:os.system x"), 10, "is not supported"),
     (prop("description: *nowhere"), 10, "no complete anchor"),

@@ -51,6 +51,11 @@ def column_settings(node: Node) -> dict[str, Any]:
     """As arguments of a `Field`."""
     own = _own_settings(node)
     pairs = own["valueMapping"].mapping().items() if "valueMapping" in own else ()
+    for old, new in pairs:
+        # A held row is fixed again as it is released.
+        if new.value is not None and new.text() != old and new.text() in dict(pairs):
+            cause = f"{quoted(old)} maps to {quoted(new.text())}, which is itself mapped."
+            raise new.error(cause, "Map each value straight to its last one.")
     return {
         "mapping": tuple(
             sorted((old, None if new.value is None else new.text()) for old, new in pairs)

@@ -99,6 +99,17 @@ def tables_in(read: Reader, database: str, schema: str) -> set[str]:
     return {name for (name,) in read(render(query))}
 
 
+def catalog_filter(table: Sequence[str]) -> str:
+    names = zip(("database_name", "schema_name", "table_name"), table, strict=True)
+    return " and ".join(
+        f"lower({column}) = {render(string(name.lower()))}" for column, name in names
+    )
+
+
+def table_statement(read: Reader, table: Sequence[str]) -> str:
+    return str(read(f"select sql from duckdb_tables() where {catalog_filter(table)}")[0][0])
+
+
 def view_statements(read: Reader) -> dict[TableName, str]:
     """Each live view's `create view` statement, by its full name."""
     rows = read(

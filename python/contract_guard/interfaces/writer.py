@@ -27,7 +27,8 @@ from contract_guard.workflows.run import Run
 from contract_guard.workflows.validation.watches import key_of
 from contract_guard.workflows.writes import standing, statements
 from contract_guard.workflows.writes.clauses import Clause, Target
-from contract_guard.workflows.writes.row_sources import LOADED, RowFile, RowObjects
+from contract_guard.workflows.writes.row_objects import RowObjects
+from contract_guard.workflows.writes.row_sources import LOADED, RowFile
 from contract_guard.workflows.writes.screening import Screen
 from contract_guard.workflows.writes.write import Request, Write, WriteResult
 
@@ -103,6 +104,8 @@ class Writer:
                 "A write is one statement, one file or some rows.",
                 "Give just one, and upsert only rows.",
             )
+        if not all(isinstance(text, str | None) for text in (asset, sql, idempotency_key)):
+            raise error("The asset, the statement and the key are text.", "Pass each as a str.")
         if idempotency_key is not None and not 0 < len(idempotency_key) <= _LONGEST_KEY:
             raise error(f"An idempotency key has 1 to {_LONGEST_KEY} characters.", "Use a UUID.")
         with self._in_force(asset) as (run, warehouse, found), ExitStack() as resources:

@@ -93,7 +93,7 @@ COLUMNS = {
     ),
     SIGNATURES: _columns("trace_id request_id statement signature is_use", is_use="BOOLEAN"),
     QUARANTINE: _columns(
-        "held_id trace_id asset asset_id held_at action rules row_values stored_values",
+        "held_id trace_id asset asset_id held_at action rules row_key row_values stored_values",
         held_at="TIMESTAMP",
     ),
     RESOLVED: _columns("held_id trace_id"),

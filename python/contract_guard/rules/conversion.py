@@ -8,7 +8,10 @@ from contract_guard.contracts.types import ColumnType, Family
 
 _NESTED = (Family.STRUCT, Family.ARRAY, Family.MAP)
 _PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
-_OFFSET = r":\d\d(\.\d*)?\s*([+-]0*[1-9]|[+-]00:?0?[1-9]|[A-Za-z]+/)"
+_DAY = r"\d{4}[-/]\d\d?[-/]\d\d?"
+_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d*)?)?"
+_UTC = r"Z|UTC|[+-]00(:?00)?"
+_ANY_ZONE = r"Z|UTC|[+-]\d\d(:?\d\d)?|[A-Za-z]+/\S+"
 _FRACTION_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP_NS": 9, "TIME_NS": 9}
 
 
@@ -43,23 +46,34 @@ def _reads_as(text: str, result: str, stored: ColumnType) -> str:
         return (
             f"regexp_full_match(trim({text}), '{_PLAIN_NUMBER}') "
             f"and {double} = try_cast(cast({result} as varchar) as double) "
-            f"and ({text} ilike '%e%' or {_decimals(text)} <= {scale})"
+            f"and if({text} ilike '%e%', {_digits(text)} <= 15, {_decimals(text)} <= {scale}) "
+            f"and ({double} <> 0 or {_digits(text)} = 0)"
         )
     if family is Family.FLOAT:
         is_whole = f"regexp_full_match(trim({text}), '[+-]?\\d{{1,38}}')"
         return (
             f"try_cast(cast({result} as varchar) as double) = {double} "
             f"and (isfinite({result}) or not regexp_matches({text}, '\\d')) "
+            f"and ({result} <> 0 or {_digits(text)} = 0) "
             f"and (not {is_whole} or try_cast({result} as hugeint) = try_cast({text} as hugeint))"
         )
     if family in (Family.DATE, Family.TIMESTAMP, Family.TIME):
         return _is_the_same_moment(text, result, stored)
     if family in _NESTED:
         as_json = f"try_cast({text} as json)"
-        return (
-            f"(cast({result} as varchar) = {text} or json_contains(to_json({result}), {as_json}))"
-        )
+        # JSON is compared as doubles, which have only so many digits.
+        long = f"regexp_extract_all({text}, '[0-9.]{{17,}}')"
+        lost = f"list_filter({long}, lambda n: not contains(cast({result} as varchar), n))"
+        is_equal = f"json_contains(to_json({result}), {as_json}) and len({lost}) = 0"
+        return f"(cast({result} as varchar) = {text} or {is_equal})"
+    if stored.name == "INTERVAL":
+        return f"not regexp_matches(lower({text}), '\\.\\d{{7}}|\\.\\d+\\s*[a-rt-z]')"
     return "true"
+
+
+def _digits(text: str) -> str:
+    """How many of a number's digits are significant."""
+    return f"length(trim(regexp_replace({text}, '[eE].*|\\D', '', 'g'), '0'))"
 
 
 def _decimals(text: str) -> str:
@@ -68,14 +82,10 @@ def _decimals(text: str) -> str:
 
 def _is_the_same_moment(text: str, result: str, stored: ColumnType) -> str:
     tests = [f"{_decimals(text)} <= {_FRACTION_DIGITS.get(stored.name, 6)}"]
-    if not stored.has_time_zone:
-        # The engine would drop the offset, not apply it.
-        tests.append(f"not regexp_matches({text}, '{_OFFSET}')")
-    if stored.family is Family.TIME:
-        tests.append(f"regexp_matches({text}, '^\\s*\\d\\d?:')")
-    else:
-        # It would read 01/02/24 as the year 1.
-        tests.append(f"regexp_matches({text}, '^\\s*(\\d{{4}}\\D|-?infinity)')")
+    # The engine would drop an offset or a PM, and read 01/02/24 as the year 1.
+    clock = rf"{_CLOCK}\s*({_ANY_ZONE if stored.has_time_zone else _UTC})?"
+    whole = clock if stored.family is Family.TIME else f"{_DAY}([ T]{clock})?|-?infinity"
+    tests.append(f"regexp_full_match(trim({text}), '{whole}')")
     if stored.family is Family.DATE:
         tests.append(f"try_cast({text} as timestamp) = {result}")
     return " and ".join(tests)

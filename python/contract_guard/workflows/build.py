@@ -20,12 +20,12 @@ from contract_guard.policy.decide import outcome_of
 from contract_guard.policy.reasons import RESTORED
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
+from contract_guard.workflows import build_remedy
 from contract_guard.workflows.acceptance import FULL, INCREMENTAL, Landing
 from contract_guard.workflows.aftermath import Aftermath
 from contract_guard.workflows.audit import skipped
 from contract_guard.workflows.authority.hearing import Hearing
-from contract_guard.workflows.build_remedy import remedy_for
-from contract_guard.workflows.constraints import constrain
+from contract_guard.workflows.constraints import Constraints
 from contract_guard.workflows.deciding import decide, decide_error, escaped, states_after
 from contract_guard.workflows.inspection import Inspection, Staged
 from contract_guard.workflows.merge import Merge
@@ -79,7 +79,7 @@ class Build:
         self._staged: Staged | None = None
         self._rows_audited: int | None = None
         self._remedy: Remedy | None = None
-        self._has_constraints = False
+        self._constraints = Constraints(run, warehouse, asset)
         self._transaction: int | None = None
         self._has_escaped = not request.can_roll_back
         self._has_hook_escaped = False
@@ -117,7 +117,7 @@ class Build:
             query=None if self.run.invocation.partial == "dbt clone" else self._query,
             branch=INCREMENTAL if is_batch else FULL,
             is_partial=self._is_partial,
-            has_constraints=self._has_constraints,
+            has_constraints=self._constraints.are_present,
         )
 
     def open(self) -> None:
@@ -215,7 +215,7 @@ class Build:
         findings: list[Finding] = []
         if self._inspection:
             contract = self._inspection.contract
-            self._remedy = remedy_for(
+            self._remedy = build_remedy.remedy_for(
                 self.run, self.warehouse, contract, self._merge, rows, staged.stored
             )
             audited = self._inspection.remedied(staged, self._remedy, is_partial=self._is_partial)
@@ -248,18 +248,12 @@ class Build:
         return Staged(batch, self._merge.after(live, batch), live, is_exact)
 
     def _constrain(self, stage: Rows, staged: Staged) -> None:
-        node, is_replaced = self.asset.node, self.plan.mode is Mode.REPLACE
         is_table = self.request.materialization in ("table", "incremental", "seed")
         if is_table and self.request.can_roll_back and not self.run.invocation.is_check:
-            table = (
-                node["database"],
-                node["schema"],
-                self.plan.stage_name if is_replaced else node["alias"],
-            )
+            is_replaced = self.plan.mode is Mode.REPLACE
+            name = self.plan.stage_name if is_replaced else self.asset.node["alias"]
             rows = stage if is_replaced else self._live()
-            self._has_constraints = constrain(
-                self.run, self.warehouse, self.asset, table, rows, staged.table.shape, self.findings
-            )
+            self._constraints.prepare(name, rows, staged.table.shape, self.findings)
 
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""
@@ -309,6 +303,7 @@ class Build:
             self._has_escaped |= self.plan.mode is Mode.DIRECT and not self.request.is_transactional
             self._review_consumers(self._live().shape)
         self._answer_to_policy()
+        self.findings += [*self._constraints.complete(self._live, self.findings)]
         if self.is_wrapped and (self._shape is None or self.asset.kind == "snapshot"):
             self._shape = self._live().shape
         hearing, seconds = self._hearing, time.perf_counter() - self._began
@@ -323,7 +318,14 @@ class Build:
         shares_database = self.asset.table_name[0] == self.run.ledger.database.lower()
         is_guarded = self.plan.mode is not Mode.DIRECT
         is_atomic = self.request.can_roll_back if is_guarded else self.request.is_transactional
-        holding = self._remedy.statements(self.decision) if self._remedy else []
+        is_replaced = not self.request.adds_rows
+        holding = (
+            build_remedy.statements(
+                self.run, self.decision, self.asset, self._remedy, is_replaced=is_replaced
+            )
+            if shares_database
+            else []
+        )
         if shares_database and is_atomic and self.request.materialization != "external":
             return statements + holding
         self.warehouse.write_aside(statements)

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from contract_guard.contracts.model import Contract
-from contract_guard.contracts.types import row_type
+from contract_guard.contracts.types import Shape, row_type
+from contract_guard.decisions import Decision
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
+from contract_guard.graph import config_uses, hooks
 from contract_guard.graph.project import Asset
+from contract_guard.ledger.tables import QUARANTINE, RESOLVED
 from contract_guard.rules.check import Rows
-from contract_guard.sql import ROWS, identifier, render
+from contract_guard.sql import ROWS, identifier, render, string
 from contract_guard.workflows.merge import Merge
-from contract_guard.workflows.remedies import Remedy, as_json, has_remedies
+from contract_guard.workflows.remedies import Remedy, as_json, has_remedies, json_member
 from contract_guard.workflows.run import Run
+from contract_guard.workflows.validation.watches import key_of
 
 
 def remedy_for(
-    run: Run, warehouse: Warehouse, contract: Contract, merge: Merge, stage: Rows, live: Rows | None
+    run: Run,
+    warehouse: Warehouse,
+    contract: Contract,
+    merge: Merge,
+    stage: Rows,
+    live: Rows | None,
 ) -> Remedy | None:
     """`live` are the stored rows that the stage joins. A view has no rows of its own to mend."""
     asset = merge.asset
@@ -29,8 +40,59 @@ def remedy_for(
         stage,
         stored_values=_replaced_row(merge, stage, live) if live else "null",
         only=render(merge.in_window()) if merge.window and live else "true",
-        obstacle=_obstacle(run, warehouse, merge, live),
+        obstacle=lambda held: (
+            _obstacle(run, warehouse, merge, live)
+            or (_split_group(warehouse, merge, stage, live, held) if live else None)
+        ),
+        key=_key(stage.shape, key_of(run, asset)),
     )
+
+
+def statements(
+    run: Run, decision: Decision, asset: Asset, remedy: Remedy | None, *, is_replaced: bool
+) -> list[str]:
+    """That hold this build's rows, in place of earlier builds' that it has proposed anew."""
+    in_force = (
+        run.baseline.contract_in_force(asset.id)
+        if run.baseline.has_contract_in_force(asset.id)
+        else None
+    )
+    if not (remedy or (is_replaced and in_force and has_remedies(in_force))):
+        return []
+    resolving = (
+        f"insert into {run.ledger.relation(RESOLVED)} "
+        f"select held_id, {render(string(decision.trace_id))} "
+        f"from {run.ledger.relation(QUARANTINE)} "
+        f"where asset_id = {render(string(asset.id))} and action = 'build' "
+        f"and held_id not in (select held_id from {run.ledger.relation(RESOLVED)})"
+        + (f" and row_key in ({remedy.keys})" if remedy and not is_replaced else "")
+    )
+    return [resolving, *(remedy.statements(decision) if remedy else ())]
+
+
+def _key(shape: Shape, names: Sequence[str]) -> str:
+    own = tuple(part for part in shape if part[0].lower() in map(str.lower, names))
+    return f"cast({as_json(own, lambda name: f'{ROWS}.{name}')} as varchar)" if own else "null"
+
+
+def _split_group(
+    warehouse: Warehouse, merge: Merge, stage: Rows, live: Rows, held: Sequence[str]
+) -> str | None:
+    """Where a `unique_key` names a group of rows, any one of them replaces all that are stored."""
+    if (key := _key(stage.shape, merge.key)) == "null" or (
+        stored := _key(live.shape, merge.key)
+    ) == "null":
+        return None
+    own = [name for name, _ in stage.shape if name.lower() in map(str.lower, merge.key)]
+    values = [f"{render(string(name))}, {json_member('row_values', name)}" for name in own]
+    for table in held:
+        if warehouse.read(
+            f"select cast(json_object({', '.join(values)}) as varchar) from {table} "
+            f"intersect select {key} from {stage.sql} as {ROWS} "
+            f"intersect select {stored} from {live.sql} as {ROWS} limit 1"
+        ):
+            return "other rows with the same unique_key would replace a held row's good version"
+    return None
 
 
 def _replaced_row(merge: Merge, stage: Rows, live: Rows) -> str:
@@ -52,7 +114,14 @@ def _obstacle(run: Run, warehouse: Warehouse, merge: Merge, live: Rows | None) -
         return "the snapshot would take a held row for deleted"
     if live and merge.window and duckdb.has_rows(warehouse.read, merge.written(live).sql):
         return "the batch replaces stored rows, so a held row's good version would be lost"
+    pre_hooks = [h for h in asset.config.get("pre-hook") or () if _names_its_table(asset, h["sql"])]
+    if live and hooks.may_change_rows(pre_hooks):
+        return "a pre-hook may have deleted a held row's good version"
     return None
+
+
+def _names_its_table(asset: Asset, text: str) -> bool:
+    return bool({"this", asset.table_name[-1]} & config_uses.words(text))
 
 
 def _closes_absent_rows(asset: Asset) -> bool:

@@ -2,50 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 from contract_guard.contracts.model import NONE_ALLOWED, Contract, ForeignKey, Step, label
-from contract_guard.contracts.types import Shape, row_type
+from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Finding, Mode, Status
 from contract_guard.digests import digest
 from contract_guard.engines import duckdb_constraints
 from contract_guard.engines.warehouse import Warehouse
+from contract_guard.graph import config_uses
 from contract_guard.graph.project import Asset
 from contract_guard.rules import findings as wording
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.compile import compile_rule, is_about_table
 from contract_guard.rules.values import InapplicableError, UnsupportedError
 from contract_guard.sql import render
+from contract_guard.text import listed
 from contract_guard.workflows.audit import all_rules
 from contract_guard.workflows.run import Run
 
 
-def constrain(
-    run: Run,
-    warehouse: Warehouse,
-    asset: Asset,
-    table: tuple[str, ...],
-    rows: Rows,
-    shape_after: Shape,
-    findings: Sequence[Finding],
-) -> bool:
-    """Gives the table the constraints that it should have, and says whether there are any.
+@dataclass
+class Constraints:
+    """Those that one build gives its table."""
 
-    `table` is the stage that will replace the asset, or the asset's table before a batch joins it.
-    """
-    contract, accepted = run.baseline.contracts.get(asset.id), run.baseline.accepted.get(asset.id)
-    is_wanted = run.policy.constraints and run.mode(asset.id) is not Mode.OBSERVE
-    if not (contract and is_wanted) and not (accepted and accepted.has_constraints):
-        return False
-    # The engine cannot change the type of a column that a constraint reads.
-    steady = tuple(part for part in rows.shape if row_type(shape_after).member(part[0]) == part[1])
-    wanted = (
-        dict(_checks(contract, Rows(rows.sql, steady), findings)) if contract and is_wanted else {}
-    )
-    return duckdb_constraints.set_checks(warehouse.read, table, wanted)
+    run: Run
+    warehouse: Warehouse
+    asset: Asset
+    are_present: bool = False
+    _are_due: bool = False
+
+    @property
+    def _contract(self) -> Contract | None:
+        run = self.run
+        is_wanted = run.policy.constraints and run.mode(self.asset.id) is not Mode.OBSERVE
+        return run.baseline.contracts.get(self.asset.id) if is_wanted else None
+
+    def prepare(
+        self, name: str, rows: Rows, shape_after: Shape, findings: Sequence[Finding]
+    ) -> None:
+        """On the stage that will replace the asset, or on its table before a batch joins it."""
+        accepted = self.run.baseline.accepted.get(self.asset.id)
+        if not (self._contract or (accepted and accepted.has_constraints)):
+            return
+        # The engine cannot change the type of a column that a constraint reads.
+        steady = tuple(part for part in rows.shape if part in shape_after)
+        is_altered = config_uses.alters_its_table(self.asset)
+        missing = self._set(name, Rows(rows.sql, () if is_altered else steady), findings)
+        self._are_due = bool(self._contract and (missing or is_altered or steady != shape_after))
+
+    def complete(self, live: Callable[[], Rows], findings: Sequence[Finding]) -> Iterator[Finding]:
+        """What had to wait until the rows were in place and the hooks had run."""
+        if self._are_due and (missing := self._set(self.asset.node["alias"], live(), findings)):
+            yield Finding(
+                asset=self.asset.name,
+                rule="constraint",
+                status=Status.NOT_EVALUATED,
+                expected="a constraint for each rule on single values",
+                observed=f"the stored rows, or a foreign key, allow none for {listed(missing, 5)}",
+            )
+
+    def _set(self, name: str, rows: Rows, findings: Sequence[Finding]) -> list[str]:
+        wanted = dict(checks(self._contract, rows, findings)) if self._contract else {}
+        table = self.asset.node["database"], self.asset.node["schema"], name
+        present = duckdb_constraints.set_checks(self.warehouse.read, table, wanted)
+        self.are_present = bool(present)
+        return [each.rpartition(" ")[0] for each in wanted if each not in present]
 
 
-def _checks(
+def checks(
     contract: Contract, rows: Rows, findings: Sequence[Finding]
 ) -> Iterator[tuple[str, str]]:
     """A name, and the condition that breaks it."""

@@ -66,6 +66,11 @@ def as_json(shape: Shape, value_of: Callable[[str], str]) -> str:
     return f"json_object({', '.join(pairs)})"
 
 
+def json_member(document: str, name: str) -> str:
+    pointer = "/" + name.replace("~", "~0").replace("/", "~1")
+    return f"json_extract_string({document}, {render(string(pointer))})"
+
+
 @dataclass
 class Remedy:
     run: Run
@@ -78,8 +83,10 @@ class Remedy:
     """SQL on a staged row: the stored row that it would replace, by `as_json`."""
     only: str = "true"
     """SQL on a staged row: whether it is to be written."""
-    obstacle: str | None = None
-    """Why no row can be held."""
+    obstacle: Callable[[Sequence[str]], str | None] = lambda _: None
+    """Why the rows in these tables cannot be held."""
+    key: str = "null"
+    """SQL on a staged row: the text by which a later batch's row takes its place."""
     held: int = 0
     fixed: set[str] = field(default_factory=set)
     _findings: dict[object, Finding] = field(default_factory=dict)
@@ -99,7 +106,7 @@ class Remedy:
             self._hold(rules)
             for found in violations(audited.findings):
                 self._findings.setdefault(found.key, replace(found, remedy="quarantined", fix=None))
-            if obstacle := self.obstacle or self._past_cap(first.rows or 0):
+            if obstacle := self.obstacle(self._tables) or self._past_cap(first.rows or 0):
                 return Audited([*first.findings, self._refusal(obstacle)], first.rows)
             audited = self._waived(audit())
         result = fixes + [
@@ -196,24 +203,20 @@ class Remedy:
             f"case when {render(offends)} then {render(string(f'{rule.id}:{rule.column}'))} end"
             for rule, offends in rules
         )
-        marked = (
-            f"select rowid as guard_place, concat_ws(', ', {', '.join(labels)}) as guard_rules, * "
-            f"from {self.stage.sql} as {ROWS} where {self.only}"
+        failing = (
+            f"{self.stage.sql} as {ROWS} where {self.only} "
+            f"and ({render(any_of([o for _, o in rules]))})"
         )
         duckdb.temporary_table(
             read,
             name,
-            "(select guard_place, guard_rules as rules, "
+            f"(select concat_ws(', ', {', '.join(labels)}) as rules, {self.key} as row_key, "
             f"{as_json(self.stage.shape, str)} as row_values, "
-            f"{self.stored_values} as stored_values from ({marked}) as {ROWS} "
-            "where guard_rules <> '')",
+            f"{self.stored_values} as stored_values from {failing})",
         )
         self._tables.append(duckdb.temporary(name))
         self._holding += [rule for rule, _ in rules]
-        self.held += read(
-            f"delete from {self.stage.sql} where rowid in (select guard_place "
-            f"from {self._tables[-1]})"
-        )[0][0]
+        self.held += read(f"delete from {failing}")[0][0]
 
     def _past_cap(self, proposed: int) -> str | None:
         cap = self.run.policy.remedies
@@ -273,6 +276,12 @@ class Remedy:
                     observed=f"it feeds {listed(names, 5)}",
                 )
 
+    @property
+    def keys(self) -> str:
+        """A query for the key of each proposed row, held or not."""
+        held = (f"select row_key from {table}" for table in self._tables)
+        return " union all ".join([f"select {self.key} from {self.stage.sql} as {ROWS}", *held])
+
     def statements(self, decision: Decision) -> list[str]:
         """For the transaction that lands the other rows, on this connection."""
         facts = (
@@ -288,7 +297,7 @@ class Remedy:
             for table in self._tables
             for statement in (
                 f"insert into {self.run.ledger.relation(QUARANTINE)} "
-                f"select uuid(), {values}, rules, row_values, stored_values from {table}",
+                f"select uuid(), {values}, rules, row_key, row_values, stored_values from {table}",
                 f"drop table {table}",
             )
         ]

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,16 +70,16 @@ class _Stage:
         tests = sum(result.status == "pass" for result in results)
         self.show(f"{built} built, {refused} refused, {skipped} skipped, {tests} tests passed.\n")
 
-    def guard(self, actor: str, *command: str, lines: int) -> None:
-        """Shows the last lines of the command's output."""
+    def guard(self, actor: str, *command: str, shown: slice) -> None:
+        """Shows some lines of the command's output."""
         from contract_guard.interfaces.cli.main import main
 
         self.show(f"$ contract-guard {shlex.join(command)}")
         place, output = self.project.place.directory, io.StringIO()
         where = ["--project-dir", str(place), "--profiles-dir", str(place), "--target", "prod"]
-        with _acting_as(actor), chdir(place), redirect_stdout(output):
+        with _acting_as(actor), chdir(place), redirect_stdout(output), suppress(SystemExit):
             main([*command, *where], standalone_mode=False)
-        self.show("\n".join([*output.getvalue().splitlines()[-lines:], ""]))
+        self.show("\n".join([*output.getvalue().splitlines()[shown], ""]))
 
     def query(self, sql: str) -> None:
         with self.project.connect() as (warehouse, _):
@@ -97,6 +97,7 @@ def play(directory: Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
         _invented_status,
         _denormalised_fact,
         _new_price,
+        _support_call,
         _evidence,
         _honest_work,
     ):
@@ -153,12 +154,26 @@ def _new_price(stage: _Stage) -> None:
         with stage.project.connect() as (warehouse, ledger):
             trace = ledger.traces(warehouse.read, 1, outcome="escalated")[0]["trace_id"][:8]
         reason = ("--reason", "New tariff")
-        stage.guard(_OWNER, "approve", trace, "--key", _KEY, *reason, "--yes", lines=2)
+        stage.guard(
+            _OWNER, "approve", trace, "--key", _KEY, *reason, "--yes", shown=slice(-2, None)
+        )
         stage.build(_AGENT, "--select", "fct_shipments")
     stage.query(_REVENUE)
     stage.show("The tariff turns out to start next month.")
-    stage.guard(_OWNER, "rollback", trace, lines=20)
+    stage.guard(_OWNER, "rollback", trace, shown=slice(None))
     stage.query(_REVENUE)
+
+
+def _support_call(stage: _Stage) -> None:
+    stage.scene("After a support call, an agent writes to a customer's row directly.")
+    update = "update dim_customers set customer_status = '{}'"
+    for statement in (
+        update.format("probably_churned") + " where customer_id = 7",
+        update.format("churned") + " where segment = 'retail'",
+        update.format("churned") + " where customer_id = 7",
+    ):
+        stage.guard("support-agent", "write", "dim_customers", "--sql", statement, shown=slice(5))
+    stage.query("select customer_id, customer_status from dim_customers where customer_id = 7")
 
 
 @contextmanager

@@ -114,19 +114,17 @@ def quarantine(
             rows = held.rows(limit)
             layout = held_rows.as_csv if options.format == "csv" else held_rows.as_text
             return options.show(layout(rows, sum(counts.values())), rows)
-        if gone := [
-            name
-            for name in counts
-            if name not in (run.contracts if action == "release" else run.project.assets)
-        ]:
-            raise error(f"{gone[0]} has no contract in force.", "Name other rows.")
         parts = [
-            (replace(held, asset=run.project.assets[name]), count) for name, count in counts.items()
+            (replace(held, asset=run.baseline.as_in_force(n)), count) for n, count in counts.items()
         ]
         if action == "discard":
             decisions = [part.discard(count, reason) for part, count in parts]
             text = f"Discarded {counted(sum(counts.values()), 'held row')}."
             return options.show(text, list(map(decision_document, decisions)))
+        for asset_id in counts:
+            if asset_id not in run.contracts or asset_id.startswith("snapshot."):
+                cause = f"{asset_id} is a snapshot, or has no contract in force."
+                raise error(cause, "Mend the rows where they come from and build, or discard them.")
         results = [
             perform(run, warehouse, part.asset, part.release(is_dry_run=dry_run))
             for part, _ in parts

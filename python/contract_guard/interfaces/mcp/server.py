@@ -11,6 +11,7 @@ from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
 
 from contract_guard import __version__
@@ -29,17 +30,36 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def serve(place: ProjectPlace) -> None:
-    server = MCPServer(
-        "contract_guard", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
-    )
     tools = Tools(replace(place, wait_seconds=_WAIT_SECONDS))
     reading = (tools.list_assets, tools.get_context, tools.impact, tools.read_traces)
+    served = []
     for tool in (*reading, tools.check_change, tools.write, tools.request_approval):
         hints = ToolAnnotations(
             read_only_hint=tool in reading, destructive_hint=tool == tools.write
         )
-        server.tool(description=inspect.getdoc(tool), annotations=hints)(_served(tool))
-    server.run("stdio")
+        served.append(
+            _strict(
+                Tool.from_function(
+                    _served(tool), description=inspect.getdoc(tool), annotations=hints
+                )
+            )
+        )
+    MCPServer(
+        "contract_guard",
+        instructions=_INSTRUCTIONS,
+        version=__version__,
+        log_level="WARNING",
+        tools=served,
+    ).run("stdio")
+
+
+def _strict(tool: Tool) -> Tool:
+    """The SDK ignores an unknown argument, so a misspelled `dry_run` would write."""
+    arguments = tool.fn_metadata.arg_model
+    arguments.model_config["extra"] = "forbid"
+    arguments.model_rebuild(force=True)
+    tool.parameters["additionalProperties"] = False
+    return tool
 
 
 def _served(tool: Callable[..., Document]) -> Callable[..., Document]:

@@ -78,7 +78,7 @@ class Tools:
             shape = run.live_shape(warehouse, found) or ()
             return {
                 "name": found.name,
-                "relation": found.relation,
+                "relation": found.node.get("relation_name"),
                 "owner": found.owner,
                 "columns": [{"name": name, "type": kind.text} for name, kind in shape],
                 "contract": contract and _contract(contract),

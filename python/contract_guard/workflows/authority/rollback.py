@@ -7,13 +7,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from contract_guard.contracts.model import Contract
 from contract_guard.decisions import Decision, Outcome, Risk
-from contract_guard.engines import duckdb
+from contract_guard.engines import duckdb, duckdb_constraints
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.ledger.state import Accepted
 from contract_guard.ledger.tables import KEPT, SIGNATURES, STATE, Record
+from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
+from contract_guard.workflows import constraints
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.authority import keeping
 from contract_guard.workflows.baseline import filled
@@ -42,10 +45,11 @@ def roll_back(run: Run, warehouse: Warehouse, trace_id: str) -> list[Decision]:
     def apply() -> None:
         with duckdb.transaction(warehouse.read):
             for each in restorations:
-                for statement in (
-                    *each.statements,
-                    *run.entry(each.decision, [each.state], kept=each.kept),
-                ):
+                _constrain(run, warehouse, run.baseline.states[each.state.asset_id], None)
+                for statement in each.statements:
+                    warehouse.read(statement)
+                _constrain(run, warehouse, each.state, run.baseline.contract_of(each.state))
+                for statement in run.entry(each.decision, [each.state], kept=each.kept):
                     warehouse.read(statement)
             for (name, _), query in consumers.items():
                 try:
@@ -57,6 +61,15 @@ def roll_back(run: Run, warehouse: Warehouse, trace_id: str) -> list[Decision]:
 
     warehouse.aside(apply)
     return [each.decision for each in restorations]
+
+
+def _constrain(run: Run, warehouse: Warehouse, state: Accepted, contract: Contract | None) -> None:
+    """The earlier rows need not meet the later contract's constraints."""
+    if state.has_constraints and not state.is_retired:
+        table = (run.ledger.database, *state.definition.stored_as[1:])
+        rows = Rows(duckdb.name_of(*table), state.shape or ())
+        wanted = dict(constraints.checks(contract, rows, ())) if contract else {}
+        duckdb_constraints.set_checks(warehouse.read, table, wanted)
 
 
 def _records(run: Run, warehouse: Warehouse, trace: Decision) -> list[Record]:

@@ -8,6 +8,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -22,9 +23,12 @@ _LONGEST_LINE = 1_000_000
 @dataclass(frozen=True)
 class Layout:
     header_line: int
+    """Counted in records, as the engine skips them."""
     delimiter: str
     names: list[str]
     """As the table spells them, where it has them."""
+    is_spaced: bool
+    """Whether a space follows each delimiter."""
 
 
 def as_utf8(path: Path, encoding: str | None, folder: Path) -> Path:
@@ -33,7 +37,8 @@ def as_utf8(path: Path, encoding: str | None, folder: Path) -> Path:
         start = file.read(65536)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
-    has_mixed_endings = 0 < start.count(b"\r\n") < start.count(b"\n")
+    unquoted = re.sub(rb'"[^"]*"', b"", start)
+    has_mixed_endings = 0 < unquoted.count(b"\r\n") < unquoted.count(b"\n")
     if not (encoding or has_mixed_endings):
         return path
     copy = folder / "rows"
@@ -78,16 +83,27 @@ def layout_of(path: Path, columns: Collection[str]) -> Layout:
     if re.search("[\udc80-\udcff\0]", "".join(lines)):
         raise not_in(None)
     known = set(map(_plain, columns))
-    candidates = []
-    for number, line in enumerate(lines, start=1):
-        for delimiter in ",;\t|":
-            try:
-                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            candidates.append((len(known & {*map(_plain, cells)}), number, delimiter, cells))
-    matches, number, delimiter, cells = max(candidates, key=lambda c: c[0], default=(0, 0, ",", []))
-    if not matches:
+    if not (found := [h for d in ",;\t|" if (h := _header(lines, d, known))]):
         cure = f"Start it with a line that names its columns: {listed(columns, 10)}."
         raise error("The file has no header." if lines else "The file is empty.", cure)
-    return Layout(number, delimiter, stored_names(cells, columns))
+    _, number, delimiter, cells = max(found, key=lambda header: header[0])
+    is_spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+    return Layout(number, delimiter, stored_names(cells, columns), is_spaced)
+
+
+def _header(
+    lines: list[str], delimiter: str, known: set[str]
+) -> tuple[int, int, str, list[str]] | None:
+    """The first record with column names: whatever follows it is data."""
+    best = None
+    with suppress(csv.Error):
+        for number, cells in enumerate(csv.reader(lines, delimiter=delimiter), start=1):
+            cells = [re.sub(r'^( +)"(.*)"$', r"\1\2", cell) for cell in cells]
+            matches = len(known & {*map(_plain, cells)})
+            if matches and not best:
+                best = matches, number, delimiter, cells
+            elif best and matches > best[0]:
+                # Only a title, which is one cell or has nothing under it, may look like a header.
+                is_title = sum(map(bool, best[3])) == 1 or number == best[1] + 1
+                best = (matches, number, delimiter, cells) if is_title else best
+    return best

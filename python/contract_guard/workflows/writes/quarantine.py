@@ -17,7 +17,7 @@ from contract_guard.rules.findings import MASK
 from contract_guard.sql import render, string
 from contract_guard.text import counted, quoted
 from contract_guard.workflows.deciding import new_decision
-from contract_guard.workflows.remedies import as_json
+from contract_guard.workflows.remedies import as_json, json_member
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
 from contract_guard.workflows.writes.write import Request
@@ -35,7 +35,6 @@ class Quarantine:
 
     @property
     def _rows(self) -> str:
-        """A build that holds the same row again stands for the earlier ones."""
         ledger = self.run.ledger
         starts = [render(string(prefix.lower())) for prefix in self.ids]
         named = " or ".join(
@@ -43,10 +42,8 @@ class Quarantine:
         )
         own = f"asset_id = {render(string(self.asset.id))}" if self.asset else "true"
         return (
-            f"(select * from (select * from {ledger.relation(QUARANTINE)} where {own} "
-            "qualify action <> 'build' or held_at = max(held_at) over (partition by asset_id, "
-            "action, row_values)) "
-            f"where held_id not in (select held_id from {ledger.relation(RESOLVED)}) "
+            f"(select * from {ledger.relation(QUARANTINE)} where {own} "
+            f"and held_id not in (select held_id from {ledger.relation(RESOLVED)}) "
             f"and ({named or 'true'}))"
         )
 
@@ -112,12 +109,7 @@ class Quarantine:
                 f"select distinct unnest(json_keys(row_values)) from {rows} order by 1"
             )
         ]
-        pointers = (
-            render(string("/" + name.replace("~", "~0").replace("/", "~1"))) for name in names
-        )
-        values = ", ".join(
-            f"json_extract_string(guard_held.row_values, {pointer})" for pointer in pointers
-        )
+        values = ", ".join(json_member("guard_held.row_values", name) for name in names)
         stored = f"{target.asset.relation} as guard_stored"
         same = (
             f"cast({as_json(target.shape, lambda name: f'guard_stored.{name}')} as varchar) = "

@@ -1,19 +1,13 @@
-"""Rows from a file or from Python, as a query. A file's rows never pass through Python."""
+"""A file's rows as a query. They never pass through Python."""
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
-import json
-import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, time
-from enum import Enum
 from pathlib import Path
-from typing import Any
-from uuid import UUID
+from uuid import uuid4
 
 from contract_guard.contracts.types import Family, row_type
 from contract_guard.engines import duckdb
@@ -25,7 +19,6 @@ from contract_guard.workflows.writes import csv_layout
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
 from contract_guard.workflows.writes.spellings import Spellings
 
-MAX_OBJECTS = 100_000
 _KINDS = {
     ".csv": "csv",
     ".tsv": "csv",
@@ -35,7 +28,7 @@ _KINDS = {
     ".json": "json",
     ".parquet": "parquet",
 }
-_NUMBER = r"\s*:\s*(-?[0-9][0-9.eE+-]*)"
+_STRING_OR_FRACTION = r'("(?:[^"\\]|\\.)*")|(-?[0-9]+[.eE][0-9.eE+-]*)'
 LOADED = "contract_guard_loaded"
 
 
@@ -132,9 +125,9 @@ class RowFile:
             f"columns = {dict.fromkeys(own, 'VARCHAR')}"
         )
         is_filled = " or ".join(f"trim({each}) <> ''" for each in own)
-        duckdb.temporary_table(
-            read, LOADED, f"(from read_csv({name}, {options}) where {is_filled})"
-        )
+        cells = "regexp_replace(columns(*), '^ ', '') as '\\0'" if layout.is_spaced else "*"
+        rows = f"(select {cells} from read_csv({name}, {options}) where {is_filled})"
+        duckdb.temporary_table(read, LOADED, rows)
         columns = {}
         for number, (each, stored) in enumerate(zip(own, layout.names, strict=True), start=1):
             if stored or read(f"select 1 from {LOADED} where trim({each}) <> '' limit 1"):
@@ -155,15 +148,21 @@ def _unreadable(path: Path, cause: WarehouseError) -> Exception:
     if re.search("unicode|utf-?8", text.partition("Possible")[0], re.IGNORECASE):
         return csv_layout.not_in(None)
     # Its other lines quote the row, which may be classified.
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("Original")]
-    why = " ".join(lines[:2] if "CSV Error" in text else lines[:1]).rstrip(". ")
+    causes = re.findall(
+        r"^(?:Expected Number of C|Value with unterminated|Maximum line).*", text, re.M
+    )
+    why = " ".join([text.partition("\n")[0], *causes[-1:]]).rstrip(". ")
     return error(
         f"Cannot read {quoted(path.name)}: {why[:300]}.", "Mend the file, then write again."
     )
 
 
 def _json(read: Reader, target: Target, objects: str) -> Given:
-    duckdb.temporary_table(read, LOADED, objects)
+    # The engine reads a fraction as a double, with 17 digits at most. So each passes as text.
+    mark = uuid4().hex
+    marked = f"regexp_replace(json, {render(string(_STRING_OR_FRACTION))}, '\\1\x01\\2\x02', 'g')"
+    exact = f"replace(replace(replace({marked}, '\x01\x02', ''), '\x01', '\"{mark}'), '\x02', '\"')"
+    duckdb.temporary_table(read, LOADED, f"(select json, {exact} as exact from {objects})")
     ((total, others, repeats),) = read(
         "select count(*), count(*) filter (json_type(json) <> 'OBJECT'), "
         f"count(*) filter (list_unique(json_keys(json)) < len(json_keys(json))) from {LOADED}"
@@ -181,18 +180,12 @@ def _json(read: Reader, target: Target, objects: str) -> Given:
     for (key, count), name in zip(counts, names, strict=True):
         pointer = render(string("/" + key.replace("~", "~0").replace("/", "~1")))
         value, kind = f"json_extract_string(json, {pointer})", row_type(target.shape).member(name)
+        digits = f"regexp_replace(json_extract(exact, {pointer}), '\"{mark}([^\"]*)\"', '\\1', 'g')"
         if kind and kind.family is Family.JSON:
-            value = f"nullif(cast(json_extract(json, {pointer}) as varchar), 'null')"
-        elif kind and kind.family in (Family.DECIMAL, Family.INTEGER, Family.TEXT):
-            # The engine reads a JSON number as a double, which has only 17 digits.
-            digits = (
-                f"regexp_extract(json, {render(string(re.escape(json.dumps(key)) + _NUMBER))}, 1)"
-            )
-            is_rounded = (
-                f"json_type(json, {pointer}) = 'DOUBLE' "
-                f"and try_cast({digits} as double) = try_cast({value} as double)"
-            )
-            value = f"case when {is_rounded} then {digits} else {value} end"
+            value = f"nullif({digits}, 'null')"
+        else:
+            has_digits = f"json_type(json, {pointer}) in ('DOUBLE', 'OBJECT', 'ARRAY')"
+            value = f"case when {has_digits} then {digits} else {value} end"
         if count < total and (default := target.defaults.get(name.lower())):
             value = (
                 "case when json_exists(json, "
@@ -206,67 +199,3 @@ def _json(read: Reader, target: Target, objects: str) -> Given:
         names,
         any(count < total for _, count in counts),
     )
-
-
-@dataclass(frozen=True)
-class RowObjects:
-    rows: Sequence[Mapping[str, str | None]]
-    """Each value as text, which loses no digit."""
-
-    @classmethod
-    def of(cls, objects: Iterable[Any]) -> RowObjects:
-        rows: list[dict[str, str | None]] = []
-        for each in [objects] if isinstance(objects, Mapping) else objects:
-            row = (
-                dataclasses.asdict(each)
-                if dataclasses.is_dataclass(each) and not isinstance(each, type)
-                else each
-            )
-            if not isinstance(row, Mapping) or not row:
-                raise error(
-                    "A row is not a mapping of columns to values.", "Pass dicts or dataclasses."
-                )
-            if len(rows) == MAX_OBJECTS:
-                raise error(f"There are more than {MAX_OBJECTS:,} rows.", "Send them as a file.")
-            rows.append({str(name): _text(value) for name, value in row.items()})
-        if not rows:
-            raise error("There are no rows.", "Give at least one.")
-        return cls(rows)
-
-    def load(self, target: Target) -> Given:
-        keys = list(dict.fromkeys(key for row in self.rows for key in row))
-        names = csv_layout.stored_names(keys, [name for name, _ in target.shape])
-        absent = [f"cast({target.defaults.get(name.lower(), 'null')} as varchar)" for name in names]
-        rows = (
-            ", ".join(
-                _literal(row[key]) if key in row else other
-                for key, other in zip(keys, absent, strict=True)
-            )
-            for row in self.rows
-        )
-        query = f"from (values ({'), ('.join(rows)})) as guard_values"
-        return Given(query, names, any(len(row) < len(keys) for row in self.rows))
-
-
-def _literal(text: str | None) -> str:
-    if text is None:
-        return "null::varchar"
-    return " || chr(0) || ".join("'" + part.replace("'", "''") + "'" for part in text.split("\0"))
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, Enum):
-        return _text(value.value)
-    if isinstance(value, bytes):
-        return "".join(f"\\x{byte:02X}" for byte in value)
-    if isinstance(value, bool | Mapping | list | tuple):
-        return json.dumps(value, default=str)
-    if value is not None and not isinstance(value, str | numbers.Number | date | time | UUID):
-        raise error(
-            f"A value is a {type(value).__name__}, which has no place in a row.",
-            "Convert it first.",
-        )
-    text = None if value is None else str(value)
-    if text and re.search("[\ud800-\udfff]", text):
-        raise error("A value is not valid Unicode.", "Decode it properly first.")
-    return text

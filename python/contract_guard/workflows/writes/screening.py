@@ -71,7 +71,8 @@ class Screen:
 
     def _is_foreign(self, node: dict[str, Any]) -> bool:
         name = _name(node)
-        if name in _WITH_EFFECTS or name.startswith("http"):
+        # The serialisers bind a query that is given as text.
+        if name in _WITH_EFFECTS or name.startswith(("http", "json_serialize")):
             return True
         # Listing the macros takes longer than a whole small write.
         is_own = name == "struct_pack" and "system" in json.dumps(

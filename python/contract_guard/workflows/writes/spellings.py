@@ -13,6 +13,7 @@ from contract_guard.text import quoted
 _GAP = "[ \u00a0\u202f\u2019']"
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = (
+    "%Y-%m-%d",
     "%d.%m.%Y",
     "%Y%m%d",
     "%d-%b-%Y",
@@ -64,6 +65,9 @@ class Spellings:
             # What is no number with this mark must not pass for one with the other.
             otherwise = f"replace({value}, '.', '. ')" if point == "," else value
             return f"case when {_matches(value, _grouped(point))} then {bare} else {otherwise} end"
+        if kind.family is Family.TIME:
+            moment = f"try_strptime({value}, ['%I:%M %p', '%I:%M:%S %p'])"
+            return f"coalesce(cast(cast({moment} as time) as varchar), {value})"
         if kind.family in (Family.DATE, Family.TIMESTAMP) and (
             formats := self._formats(own, value)
         ):
@@ -102,7 +106,7 @@ class Spellings:
             ]
         others = (
             f"(select distinct {value} as v from {self.rows} where not regexp_matches({value}, "
-            f"'^\\d{{4}}[-/]'))"
+            f"'^\\d{{4}}[-/][^Mm]*$'))"
         )
         if not self.read(f"select 1 from {others} limit 1"):
             return []
@@ -130,7 +134,8 @@ class Spellings:
 def _parsed(value: str, formats: list[str]) -> str:
     moment = f"try_strptime({value}, [{', '.join(render(string(each)) for each in formats)}])"
     # Two digits would be read as a year of the first century.
-    return f"case when year({moment}) >= 1000 then {moment} end"
+    is_whole = f"year({moment}) >= 1000 and not {_matches(value, '[0-9]{1,7}')}"
+    return f"case when {is_whole} then {moment} end"
 
 
 def _masked(value: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from contract_guard.contracts.model import Contract
-from contract_guard.contracts.types import ColumnType, Family, row_type
+from contract_guard.contracts.types import NUMERIC, TEMPORAL, ColumnType, Family, row_type
 from contract_guard.decisions import Finding, Sample, Status
 from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Reader
@@ -140,10 +140,9 @@ class Stage:
         """SQL for an update that alters one of these columns, or any."""
         wanted = {name.lower() for name in names} or self.given.get(Operation.UPDATE, set())
         tests = [
-            f"{own}{collated} is distinct from guard_old.{own}{collated}"
+            f"{_exactly(own, kind)} is distinct from {_exactly(f'guard_old.{own}', kind)}"
             for (name, kind), own in zip(self.target.shape, self._names, strict=True)
             if name.lower() in wanted
-            for collated in [' collate "binary"' * (kind.name == "TEXT")]
         ]
         return f"(guard_operation = '{Operation.UPDATE}' and ({' or '.join(tests) or 'false'}))"
 
@@ -172,7 +171,7 @@ class Stage:
             column=name,
             status=Status.FAIL,
             expected=f"unchanged when stored as {kind.text}",
-            observed=f"{counted(count, 'value')} would be rounded, cut or lost",
+            observed=f"{counted(count, 'value')} of another type, or that would be rounded or cut",
             fix="Write values of the column's type. The guard rounds none for you.",
             failing_rows=count,
             location=(own or self.contract).location,
@@ -234,9 +233,10 @@ class Stage:
                 f"where not {IS_WRITTEN})"
             )
         if self.counts[Operation.UPDATE]:
-            names = self.given[Operation.UPDATE]
             pairs = ", ".join(
-                f"{own} = guard_new.{own}" for own in map(duckdb.name_of, sorted(names))
+                f"{own} = guard_new.{own}"
+                for (name, _), own in zip(self.target.shape, self._names, strict=True)
+                if name.lower() in self.given[Operation.UPDATE]
             )
             changed = f"(select * from {STAGE} where {self.is_changed()})"
             yield (
@@ -248,3 +248,10 @@ class Stage:
                 f"insert into {relation} select {', '.join(self._names)} from {STAGE} "
                 f"where guard_operation = '{Operation.INSERT}'"
             )
+
+
+def _exactly(value: str, kind: ColumnType) -> str:
+    """To the engine, 'A' may equal 'a', and a month 30 days."""
+    if kind.family in (*NUMERIC, *TEMPORAL, Family.BOOLEAN):
+        return value
+    return f'cast({value} as varchar) collate "binary"'

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from contract_guard.contracts.model import Contract
 from contract_guard.contracts.types import parse_type
+from contract_guard.engines import duckdb
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error, suggest
 from contract_guard.graph.naming import Names
@@ -85,7 +86,7 @@ def find_asset(run: Run, name: str, *, contracted: bool = True) -> Asset:
     assets = [
         a
         for a in run.project.assets.values()
-        if a.id in run.contracts or (not contracted and a.is_stored)
+        if a.id in run.contracts or (not contracted and (a.is_stored or a.kind == "exposure"))
     ]
     wanted = tuple(name.lower().replace('"', "").split("."))
     found = [asset for asset in assets if wanted in _names(run, asset)]
@@ -118,4 +119,9 @@ def target_of(run: Run, warehouse: Warehouse, asset: Asset) -> Target:
             f"{asset.name} has a column {taken[0]}, a name that the guard needs.", "Rename it."
         )
     defaults = {row[0].lower(): row[4] for row in rows if row[4] is not None}
+    if defaults and " GENERATED ALWAYS AS(" in duckdb.table_statement(
+        warehouse.read, asset.table_name
+    ):
+        why = f"{asset.name} has a generated column, whose new values the guard cannot foresee."
+        raise error(why, "Compute that column in a view or a model.")
     return Target(asset, shape, defaults, _names(run, asset))

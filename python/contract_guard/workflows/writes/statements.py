@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import SqlglotError
+from sqlglot.parsers.duckdb import DuckDBParser
 
 from contract_guard.engines import duckdb
 from contract_guard.errors import GuardError, error
-from contract_guard.sql import DIALECT, Expression, all_of, render
+from contract_guard.sql import Expression, all_of, cast, render
 from contract_guard.text import counted, quoted
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
 
@@ -27,6 +30,13 @@ _CLOCKS = (
     "today",
 )
 _Assignments = list[tuple[str, Expression]]
+
+
+class _AsWritten(DuckDB):
+    """Keeps each call as it is: sqlglot's own spelling of one can give another type."""
+
+    class Parser(DuckDBParser):
+        FUNCTIONS: ClassVar[dict[str, Any]] = {}
 
 
 def clauses_of(text: str, target: Target, columns_of: Callable[[str], list[str]]) -> list[Clause]:
@@ -46,7 +56,9 @@ def _parse(text: str) -> Expression:
         raise error(cause, "Send many rows as a file.")
     # It would warn of each statement that it has no grammar for, and those are refused below.
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
-    trees = [t for t in sqlglot.parse(text, read=DIALECT) if t and not isinstance(t, exp.Semicolon)]
+    trees = [
+        t for t in sqlglot.parse(text, read=_AsWritten) if t and not isinstance(t, exp.Semicolon)
+    ]
     if len(trees) != 1:
         raise error(f"The write holds {counted(len(trees), 'statement')}.", _ONE)
     if not isinstance(trees[0], exp.Insert | exp.Update | exp.Delete | exp.Merge):
@@ -57,6 +69,8 @@ def _parse(text: str) -> Expression:
             raise error("The write has another statement inside it.", _ONE)
     if isinstance(trees[0], exp.Update) and not trees[0].expressions:
         raise error("The UPDATE sets no column.", "Write SET column = value.")
+    if isinstance(trees[0], exp.Insert) and not trees[0].expression:
+        raise error("The INSERT gives no values.", "Write VALUES or a SELECT.")
     return trees[0]
 
 
@@ -111,8 +125,12 @@ class _Reader:
             given = tree.args.get("from_")
             others = [given.this] if given else tree.args.get("using") or []
             where = tree.args["where"].this if tree.args.get("where") else exp.true()
-            rest = f"from {', '.join([self.stored, *map(render, others)])} where {render(where)}"
-            is_update = isinstance(tree, exp.Update)
+            is_update, joined = isinstance(tree, exp.Update), [*map(render, others)]
+            rest = f"from {', '.join([self.stored, *joined])} where {render(where)}"
+            if joined and not is_update:
+                # Several matches delete a row once.
+                found = f"select 1 from {', '.join(joined)} where {render(where)}"
+                rest = f"from {self.stored} where exists ({found})"
             yield self.change(_assignments(tree.expressions) if is_update else None, rest)
 
     def insert(self) -> Clause:
@@ -129,6 +147,8 @@ class _Reader:
             for name, value in zip(names, row, strict=False):
                 if _is_default(value):
                     value.replace(self.default(name))
+        for cells in list(zip(*rows, strict=False)) if len(rows) > 1 else ():
+            _keep_apart(cells)
         first = rows[0] if rows else source.expressions if isinstance(source, exp.Select) else []
         query = f"{self.ctes}select * from ({render(source)}) as guard_given"
         clocked = self.clocked(list(zip(names, first, strict=False)))
@@ -247,7 +267,13 @@ def _assignments(written: Sequence[Expression]) -> _Assignments:
 
 
 def _is_default(value: Expression) -> bool:
-    return isinstance(value, exp.Var | exp.Column) and render(value).upper() in (
-        "DEFAULT",
-        '"DEFAULT"',
-    )
+    is_bare = isinstance(value, exp.Column) and not (value.table or value.this.args.get("quoted"))
+    return (is_bare or isinstance(value, exp.Var)) and value.name.upper() == "DEFAULT"
+
+
+def _keep_apart(cells: Sequence[Expression]) -> None:
+    """A column of VALUES has one type, which could round some of its cells. Text rounds none."""
+    given = [cell for cell in cells if not isinstance(cell, exp.Null)]
+    if not (all(cell.is_string for cell in given) or all(cell.is_int for cell in given)):
+        for cell in given:
+            cell.replace(cast(cell, "VARCHAR"))

@@ -179,7 +179,14 @@ class Write:
             f"case when guard_row is not null then {old} end",
         )
         return Remedy(
-            self.run, self.warehouse, self.asset, self.contract, rows, stored, IS_WRITTEN, obstacle
+            self.run,
+            self.warehouse,
+            self.asset,
+            self.contract,
+            rows,
+            stored,
+            IS_WRITTEN,
+            lambda _: obstacle,
         )
 
     def _orphans(self) -> Iterator[Finding]:
