@@ -35,8 +35,8 @@ approvals:
 writes: {rows: 10, percent: 10, most_rows: 1000, window_minutes: 60}
 # A build or write that would quarantine more than this is blocked.
 remedies: {rows: 100, percent: 10}
-# Whether contracted tables get CHECK constraints, which costs a copy of each.
-constraints: false
+# Whether contracted tables get constraints: on for Postgres, off for DuckDB, where it costs a copy.
+# constraints: true
 
 # Vars and environment variables whose new value is not a change. Dates never are.
 # run_parameters: [batch_id]

@@ -6,13 +6,15 @@ from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.tests import enable_test_caching
 
 import support_desk
+import warehouses
 from contract_guard.policy.signatures import new_key
 from harness import PROFILE, PROJECT, Project
 
 os.environ["DO_NOT_TRACK"] = "1"
 os.environ["CONTRACT_GUARD_ACTOR"] = "agent"
 os.environ.pop("CONTRACT_GUARD_REQUIRED", None)
-collect_ignore = ["logistics"]
+ENGINE = os.environ.get("TEST_ENGINE", "duckdb")
+collect_ignore = ["logistics", *(name for name in ("postgres", "spark") if name != ENGINE)]
 # These change nothing that dbt does, and save a third of a small build's time.
 enable_test_caching()
 BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
@@ -62,3 +64,27 @@ def project(template, tmp_path):
 def shared_project(template, tmp_path_factory):
     """For a module whose tests all look at the same few builds."""
     return template.copy_to(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(scope="session")
+def new_project(template, tmp_path_factory):
+    """Makes projects on the engine that TEST_ENGINE names."""
+
+    def on(new_warehouse):
+        def make():
+            project = template.copy_to(tmp_path_factory.mktemp(ENGINE))
+            return project.move_to(new_warehouse()) if new_warehouse else project
+
+        return make
+
+    if ENGINE == "postgres":
+        cluster = warehouses.PostgresCluster()
+        yield on(cluster.database)
+        cluster.stop()
+    elif ENGINE == "spark":
+        master = os.environ.get("TEST_SPARK_MASTER", "local[2]")
+        session = warehouses.spark_session(tmp_path_factory.mktemp("spark"), master)
+        yield on(lambda: warehouses.SparkSchema(session))
+        session.stop()
+    else:
+        yield on(None)

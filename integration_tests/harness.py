@@ -7,7 +7,6 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
 from click.testing import CliRunner
 from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
@@ -15,6 +14,7 @@ from dbt.cli.main import dbtRunner
 from contract_guard.interfaces.cli.main import main
 from contract_guard.ledger.tables import COLUMNS
 from contract_text import document
+from warehouses import DuckDBFile
 
 PROJECT = """\
 name: shop
@@ -99,10 +99,19 @@ class Project:
         self.path = Path(path)
         # Writing the manifest takes a third of a small build's time.
         self.writes_artifacts = writes_artifacts
+        self.warehouse = DuckDBFile(self.path)
 
     def copy_to(self, path):
         shutil.copytree(self.path, path, dirs_exist_ok=True)
         return Project(path, self.writes_artifacts)
+
+    def move_to(self, warehouse):
+        """Before the first build."""
+        self.warehouse = warehouse
+        self.write(
+            "profiles.yml", json.dumps({"shop": {"target": "prod", "outputs": warehouse.outputs}})
+        )
+        return self
 
     def write(self, name, text):
         path = self.path / name
@@ -156,19 +165,16 @@ class Project:
         self.policy(mode="sandbox")
 
     def raw(self, name, query):
-        self.sql(f"create or replace table {name} as {query}")
+        self.warehouse.replace(name, query)
 
     def sql(self, statement):
-        with contextlib.chdir(self.path), duckdb.connect("warehouse.duckdb") as connection:
-            return connection.execute(statement).fetchall()
+        return self.warehouse.query(statement)[1]
 
     def rows(self, table, columns="*"):
-        return self.sql(f"select {columns} from {table} order by all")
+        return self.warehouse.sorted_rows(table, columns)
 
     def relations(self, schema="main"):
-        query = f"select table_name from information_schema.tables where table_schema = '{schema}'"
-        names = {name for (name,) in self.sql(query)}
-        return names - {*COLUMNS}
+        return self.warehouse.relations(schema) - {*COLUMNS}
 
     def cli(self, *arguments):
         with contextlib.chdir(self.path):
@@ -203,19 +209,6 @@ class Project:
             "\n".join([*shown, str(result.exception or "")]),
             [event.data.sql for event in events if event.info.name == "SQLQuery"],
             {node.node.name: str(node.status) for node in nodes if hasattr(node, "node")},
-            *self._ledger(schema, events[-1].info.invocation_id),
+            *self.warehouse.evidence(schema, events[-1].info.invocation_id),
             json.loads(report.read_text()) if report.exists() else None,
         )
-
-    def _ledger(self, schema, invocation_id):
-        with duckdb.connect(self.path / "warehouse.duckdb") as connection:
-            ids = f"select trace_id from {schema}.decision_traces where invocation_id = ?"
-            for table in ("traces", "findings", "impacts"):
-                query = f"from {schema}.decision_{table} where trace_id in ({ids}) order by rowid"
-                try:
-                    cursor = connection.execute(query, [invocation_id])
-                except (duckdb.CatalogException, duckdb.BinderException):
-                    yield []
-                    continue
-                names = [column[0] for column in cursor.description]
-                yield [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]

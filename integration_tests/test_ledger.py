@@ -94,7 +94,11 @@ def test_the_cost_in_statements_follows_the_selection(project):
     ("statement", "cure"),
     [
         ("create table decision_traces (mine int)", "is not the guard's table"),
-        ("create table contract_guard_ledger as select 99 as format_version", "Upgrade"),
+        (
+            "create table contract_guard_ledger as select 'id' as ledger_id, "
+            "99 as format_version, now()::timestamp as created_at, 'prod' as target_name",
+            "Upgrade",
+        ),
     ],
 )
 def test_a_table_that_is_not_ours_to_write_is_left_alone(project, statement, cure):

@@ -35,6 +35,7 @@ models:
       - {name: rows_deleted, description: The same.}
       - {name: rows_held, description: Rows that went into quarantine.}
       - {name: idempotency_key, description: The key that the writer gave a direct write.}
+      - {name: seal, description: "A hash of this trace and every row that goes with it, which `contract-guard verify` checks."}
       - {name: request_digest, description: Identifies that write's statement or rows.}
 
   - name: decision_findings

@@ -8,7 +8,7 @@
     {% if config.get('sql_header') %}
       {# The query may need its header to bind, and a header need not be safe to run twice. #}
       {% do adapter.execute(config.get('sql_header')) %}
-      {% do context.update(config=contract_guard._python('without_sql_header', config)) %}
+      {% do context.update(config=contract_guard._python('config_without', 'sql_header', config)) %}
     {% endif %}
     {% do contract_guard._python('review', sql) %}
   {% endif %}

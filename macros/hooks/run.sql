@@ -16,9 +16,6 @@
   {% if not contract_guard._is_writing() %}
     {{ return('') }}
   {% endif %}
-  {% set ending = contract_guard._python('end_run', results) %}
-  {% for path in ending.leftovers %}
-    {% do adapter.drop_relation(api.Relation.create(type='table', **path)) %}
-  {% endfor %}
-  {{ return(contract_guard._failing_sql(ending.failure) if ending.failure else '') }}
+  {% set failure = contract_guard._python('end_run', results) %}
+  {{ return(contract_guard._failing_sql(failure) if failure else '') }}
 {% endmacro %}

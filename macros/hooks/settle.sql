@@ -2,6 +2,9 @@
    committed, so this is the last moment at which a refusal can undo them. #}
 {% macro _settle() %}
   {% set plan = context.contract_guard_plan %}
+  {% if plan.has_dependent_views %}
+    {% do contract_guard._python('restore_views') %}
+  {% endif %}
   {% if plan.mode != 'direct' %}
     {% do context.update(plan.own_context) %}
     {% do contract_guard._python('audit_published') %}
@@ -30,13 +33,8 @@
 {% endmacro %}
 
 
-{# No rollback undoes these hooks, so a copy of the audited rows is kept while they run. #}
 {% macro _run_late_hooks(plan, published) %}
-  {% if contract_guard._python('before_hooks', late=true) and published.is_table %}
-    {% set kept = make_temp_relation(published.incorporate(path={'identifier': plan.stage_name})) %}
-    {% do contract_guard._keep_copy(published, kept) %}
-    {% do plan.update(kept=kept) %}
-  {% endif %}
+  {% do contract_guard._python('before_hooks', late=true, is_table=published.is_table) %}
   {% for hook in plan.late_hooks %}
     {% if hook.transaction %}
       {% do contract_guard._python('begin') %}

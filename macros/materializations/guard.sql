@@ -12,16 +12,26 @@
 
 {% macro _build(materialization) %}
   {% set plan = contract_guard._open(materialization) %}
-  {% set prefix = 'materialization_' ~ materialization ~ '_' %}
-  {% set own = dbt.get(prefix ~ adapter.type()) or dbt[prefix ~ 'default'] %}
+  {% set own = dbt[contract_guard._python('own_materialization', materialization) | select('in', dbt) | first] %}
   {% do context.update(submit_python_job=contract_guard._submit_python_job) %}
   {% if plan.run_has_indexes %}
     {% do contract_guard._skip_needless_index_lookups(plan) %}
   {% endif %}
+  {% if plan.has_dependent_views %}
+    {% do contract_guard._keep_dependent_views(plan) %}
+  {% endif %}
+  {% if plan.is_overtaken %}
+    {% do context.update(should_full_refresh=contract_guard._always) %}
+  {% endif %}
   {% if plan.mode == 'direct' %}
+    {% if plan.needs_begin %}
+      {% do contract_guard._prepare(plan) %}
+    {% endif %}
+    {% do contract_guard._before_publishing(plan) %}
     {% set enforce_hook = {'sql': '{{ contract_guard.enforce() }}', 'transaction': true} %}
     {% do context.update(
-      pre_hooks=plan.pre_hooks + [enforce_hook], post_hooks=plan.post_hooks + [contract_guard._settle_hook()]
+      pre_hooks=([] if plan.needs_begin else plan.pre_hooks) + [enforce_hook],
+      post_hooks=plan.post_hooks + [contract_guard._settle_hook()]
     ) %}
     {% set result = own() %}
   {% else %}

@@ -6,8 +6,8 @@
 
 
 {% macro _expose_ledger_table() %}
-  {% set place = [this.database, this.schema, this.identifier] | map('lower') | list %}
-  {% set is_moved = place != [target.database, target.schema, model.name] | map('lower') | list %}
+  {% set place = [this.database or '', this.schema, this.identifier] | map('lower') | list %}
+  {% set is_moved = place != [target.get('database') or '', target.schema, model.name] | map('lower') | list %}
   {% set relation = this.incorporate(type='view' if is_moved else 'table') %}
   {% if is_moved %}
     {# The project's naming rules put the model elsewhere, so ref() gets a view. #}
@@ -26,6 +26,6 @@
 
 
 {% macro _ledger_query() %}
-  {% set relation = api.Relation.create(target.database, target.schema, model.name) %}
+  {% set relation = api.Relation.create(target.get('database'), target.schema, model.name) %}
   {{ return('select * from ' ~ relation) }}
 {% endmacro %}

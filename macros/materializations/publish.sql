@@ -14,13 +14,14 @@
     {# No transaction covers a file, so its trace comes first. #}
     {% do contract_guard._write_trace() %}
   {% endif %}
+  {% do contract_guard._before_publishing(plan) %}
   {% set result = own() %}
   {% do context.update(plan.own_context) %}
   {% if is_file %}
     {% do contract_guard._python('audit_published') %}
   {% endif %}
   {% if plan.mode != 'view' and not plan.renames %}
-    {% do contract_guard._drop_stage(plan.stage) %}
+    {% do contract_guard._python('drop_stage', plan.stage | string) %}
   {% endif %}
   {% if plan.code %}
     {% do write(plan.code) %}
@@ -68,9 +69,9 @@
 {# Stands in for create_table_as, so that the rows are not written a second time. #}
 {% macro _create_from_stage(temporary, relation, query) %}
   {% set plan = context.contract_guard_plan %}
-  {% if query == plan.query and temporary %}
+  {% if query == plan.query and temporary and plan.has_temporary_tables %}
     {{ return(contract_guard._temporary_view_sql(relation, query)) }}
-  {% elif query == plan.query and plan.renames %}
+  {% elif query == plan.query and plan.renames and not temporary %}
     {{ return(contract_guard._rename_sql(plan.stage, relation)) }}
   {% endif %}
   {{ return(plan.own_context.create_table_as(temporary, relation, query, *varargs, **kwargs)) }}

@@ -4,12 +4,16 @@
     {{ return('(\n' ~ sql ~ '\n)') }}
   {% endif %}
   {% do plan.update(renames=plan.mode == 'replace' and contract_guard._can_rename(this)) %}
+  {% if config.get('location_root') %}
+    {# The stage would share the live table's folder. #}
+    {% do context.update(config=contract_guard._python('config_without', 'location_root', config)) %}
+  {% endif %}
   {% if plan.materialization == 'seed' %}
     {% do contract_guard._stage_seed(plan) %}
   {% elif plan.accumulates %}
     {% do contract_guard._gather_batch(own, plan) %}
   {% else %}
-    {% set is_temporary = model.language == 'sql' and not plan.renames %}
+    {% set is_temporary = model.language == 'sql' and not plan.renames and plan.has_temporary_tables %}
     {% if is_temporary %}
       {% do plan.update(stage=make_temp_relation(plan.stage)) %}
     {% endif %}
@@ -18,6 +22,7 @@
       {{- plan.code }}
     {%- endcall %}
   {% endif %}
+  {% do context.update(config=config) %}
   {{ return(plan.stage | string) }}
 {% endmacro %}
 

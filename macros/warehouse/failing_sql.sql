@@ -11,3 +11,8 @@
 {% macro duckdb__guard_failing_sql(message) %}
   {{ return("set variable refused = error('" ~ dbt.escape_single_quotes(message) ~ "')") }}
 {% endmacro %}
+
+{% macro postgres__guard_failing_sql(message) %}
+  {% set body = "begin raise exception '%', '" ~ dbt.escape_single_quotes(message) ~ "'; end" %}
+  {{ return("do '" ~ dbt.escape_single_quotes(body) ~ "'") }}
+{% endmacro %}

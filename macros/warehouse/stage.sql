@@ -7,6 +7,16 @@
   {{ return(false) }}
 {% endmacro %}
 
+{% macro postgres__guard_can_rename(relation) %}
+  {{ return(adapter.type() == 'postgres') }}
+{% endmacro %}
+
+{# Delta and Iceberg replace a table whole, and keep its history. #}
+{% macro spark__guard_can_rename(relation) %}
+  {% set is_plain = config.get('file_format') not in ['delta', 'iceberg', 'hudi'] %}
+  {{ return(adapter.type() == 'spark' and is_plain and not config.get('location_root')) }}
+{% endmacro %}
+
 {% macro duckdb__guard_can_rename(relation) %}
   {% if adapter.catalog_supports_rename is defined and not adapter.catalog_supports_rename(relation) %}
     {{ return(false) }}
@@ -21,16 +31,12 @@
 
 
 {% macro _rename_sql(stage, relation) %}
-  {{ return('alter table ' ~ stage ~ ' rename to ' ~ relation.include(database=false, schema=false)) }}
+  {% set name = relation if adapter.type() == 'spark' else relation.include(database=false, schema=false) %}
+  {{ return('alter table ' ~ stage ~ ' rename to ' ~ name) }}
 {% endmacro %}
 
 
 {% macro _temporary_view_sql(relation, query) %}
   {% set name = relation.include(database=false, schema=false) %}
   {{ return('create temporary view ' ~ name ~ ' as ' ~ query) }}
-{% endmacro %}
-
-
-{% macro _drop_stage(stage) %}
-  {% do adapter.execute('drop table if exists ' ~ stage) %}
 {% endmacro %}

@@ -39,6 +39,10 @@ class WarehouseError(Exception):
     """The warehouse, or dbt on its way there, rejected a statement."""
 
 
+class UnsupportedError(Exception):
+    """The guard has no way to check the rule."""
+
+
 def error(cause: str, cure: str, location: Location | None = None) -> GuardError:
     return GuardError(Problem(cause, cure, location))
 

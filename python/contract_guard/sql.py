@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache, lru_cache
@@ -10,9 +11,13 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, SqlglotError
 
-DIALECT = "duckdb"
+from contract_guard.dialects import CURRENT, DUCKDB, SPARK
+from contract_guard.errors import UnsupportedError
+
 ROWS = "guard_rows"
 """The alias of the rows that a `select` reads."""
+
+_PLAIN = {"exact": "{0}", "try_cast": "try_cast({0} as {1})"}
 
 Expression = exp.Expr
 TableName = tuple[str, ...]
@@ -24,26 +29,58 @@ class UnreadableSqlError(Exception):
 
 
 def sql(template: str, **parts: Expression) -> Expression:
-    """The template, with each `:name` replaced by the part of that name."""
+    """The template, in DuckDB's dialect, with each `:name` replaced by the part of that name."""
     tree = _template(template).copy()
     for placeholder in list(tree.find_all(exp.Placeholder)):
-        part = parts[placeholder.name].copy()
-        needs_parentheses = isinstance(part, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
-        placeholder.replace(exp.Paren(this=part) if needs_parentheses else part)
+        placeholder.replace(_enclosed(parts[placeholder.name].copy()))
     return tree
+
+
+def _enclosed(part: Expression) -> Expression:
+    needs_parentheses = isinstance(part, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
+    return exp.Paren(this=part) if needs_parentheses else part
+
+
+def dialect() -> str:
+    return CURRENT.get().name
 
 
 @cache
 def _template(template: str) -> Expression:
-    return sqlglot.parse_one(template, read=DIALECT)
+    return sqlglot.parse_one(template, read=DUCKDB.name)
 
 
 def render(tree: Expression) -> str:
-    return tree.sql(DIALECT, unsupported_level=ErrorLevel.RAISE)
+    return tree.sql(dialect(), unsupported_level=ErrorLevel.RAISE)
 
 
 def call(function: str, *arguments: Expression) -> Expression:
-    return exp.Anonymous(this=function, expressions=[argument.copy() for argument in arguments])
+    return verbatim(spelled(function, *(render(_enclosed(each.copy())) for each in arguments)))
+
+
+def spelled(function: str, *arguments: str) -> str:
+    """A call of one of `dialects`' functions, or of one that every engine has."""
+    if function not in DUCKDB.functions:
+        return f"{function}({', '.join(arguments)})"
+    own = CURRENT.get().functions
+    if (template := own[function] if function in own else _translated(function, dialect())) is None:
+        raise UnsupportedError("this engine lacks a function that the rule needs")
+    return template.format(*arguments, all=", ".join(arguments))
+
+
+@cache
+def _translated(function: str, into: str) -> str | None:
+    if function in _PLAIN:
+        return _PLAIN[function]
+    marks = [f"guard_{n}" for n in range(3)]
+    written = (DUCKDB.functions[function] or "").format(*marks, all="guard_all")
+    try:
+        tree = sqlglot.parse_one(written, read=DUCKDB.name)
+        text = tree.sql(into, unsupported_level=ErrorLevel.RAISE)
+    except SqlglotError:
+        return None
+    text = re.sub(r"guard_(\d|all)", r"{\1}", text.replace("{", "{{").replace("}", "}}"))
+    return None if tree.find(exp.Anonymous) else f"({text})"
 
 
 def any_of(conditions: Sequence[Expression]) -> Expression:
@@ -58,6 +95,11 @@ def identifier(name: str) -> exp.Identifier:
     return exp.Identifier(this=name, quoted=True)
 
 
+def name_of(*parts: str | None) -> str:
+    """A quoted name. Spark's have no database."""
+    return ".".join(render(identifier(part)) for part in parts if part)
+
+
 def column(name: str, table: str | None = None) -> Expression:
     return exp.Column(this=identifier(name), table=identifier(table) if table else None)
 
@@ -67,7 +109,15 @@ def aliased(value: Expression, name: str) -> Expression:
 
 
 def string(value: str) -> Expression:
-    return exp.Literal.string(value)
+    plain = exp.Literal.string(value)
+    if "${" in value and CURRENT.get() is SPARK:
+        # Spark puts a variable's value in place of ${name}, even inside a string.
+        return verbatim(render(plain).replace("${", "$\\u007B"))
+    return plain
+
+
+def literal(value: str) -> str:
+    return render(string(value))
 
 
 def number(value: int | Decimal) -> Expression:
@@ -80,9 +130,19 @@ def verbatim(text: str) -> Expression:
 
 
 def cast(value: Expression, type_text: str, *, lenient: bool = False) -> Expression:
-    kind = exp.TryCast if lenient else exp.Cast
-    to = exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=verbatim(type_text))
-    return kind(this=value.copy(), to=to)
+    given = render(_enclosed(value.copy()))
+    if lenient and value.is_string:
+        given = cast_text(given, "VARCHAR")
+    return verbatim(cast_text(given, type_text, lenient=lenient))
+
+
+def cast_text(value: str, type_text: str, *, lenient: bool = False) -> str:
+    """`type_text` is the engine's own, or DuckDB's in capitals. If lenient, a failure is null."""
+    if (kind := CURRENT.get().types.get(type_text, type_text)) is None:
+        raise UnsupportedError(f"this engine has no {type_text} type")
+    return (
+        spelled("try_cast", value, kind, literal(kind)) if lenient else f"cast({value} as {kind})"
+    )
 
 
 def select(columns: Sequence[Expression], rows: str, where: Expression | None = None) -> exp.Select:
@@ -101,10 +161,14 @@ def scalar(query: Expression) -> Expression:
     return exp.Subquery(this=query)
 
 
-@lru_cache(maxsize=512)
 def parse_query(text: str) -> Expression:
+    return _parsed(text, dialect())
+
+
+@lru_cache(maxsize=512)
+def _parsed(text: str, language: str) -> Expression:
     try:
-        statements = [tree for tree in sqlglot.parse(text, read=DIALECT) if tree is not None]
+        statements = [tree for tree in sqlglot.parse(text, read=language) if tree is not None]
     except (SqlglotError, RecursionError) as cause:
         raise UnreadableSqlError(str(cause).partition("\n")[0]) from cause
     if len(statements) != 1:

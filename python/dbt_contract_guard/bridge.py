@@ -8,20 +8,21 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from dbt.adapters.factory import get_adapter_type_names
 from dbt.artifacts.schemas.results import RunStatus
 from dbt_common.events.functions import fire_event
 from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine, use
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.interfaces.dbt.session import Session, StoppedError
 from contract_guard.workflows.build import Build, RefusedError
 from contract_guard.workflows.plan import Request
 from contract_guard.workflows.run import Run
 from dbt_contract_guard import invocation
-from dbt_contract_guard.connection import AdapterWarehouse
+from dbt_contract_guard.connection import engine_of, warehouse_of
 
 _sessions: dict[str, Session] = {}
 _starting = threading.Lock()
@@ -40,7 +41,8 @@ def call(step: str, resolver: Any, *args: Any, **kwargs: Any) -> Any:
             "lacks. Run `contract-guard init`, then `dbt deps`."
         )
     try:
-        return getattr(bridge, step)(*args, **kwargs)
+        with use(engine_of(resolver.config)):
+            return getattr(bridge, step)(*args, **kwargs)
     except StoppedError as stop:
         raise _ReportedError(str(stop)) from None
 
@@ -50,7 +52,7 @@ class _Bridge:
         self._node = node
         self._config = config
         self._manifest = manifest
-        self._warehouse = AdapterWarehouse(config, manifest)
+        self._warehouse = warehouse_of(config, manifest)
 
     @property
     def _session(self) -> Session:
@@ -85,9 +87,9 @@ class _Bridge:
                 session.start(self._warehouse, invocation.read_wiring(config, manifest))
         self._session.check_started()
 
-    def end_run(self, results: Iterable[Any]) -> dict[str, Any]:
+    def end_run(self, results: Iterable[Any]) -> str | None:
         if get_invocation_id() not in _sessions:
-            return {"leftovers": [], "failure": None}
+            return None
         session = _sessions.pop(get_invocation_id())
         failures: dict[str, str | None] = {}
         for result in results:
@@ -104,6 +106,7 @@ class _Bridge:
         adapter, batch = self._warehouse.adapter, getattr(self._node, "batch", None)
         relation = adapter.Relation.create_from(self._config, self._node)
         supports = getattr(adapter, "catalog_supports_transactions", lambda _: True)(relation)
+        supports = supports and engine().has_transactions
         turned_off = getattr(self._config.credentials, "disable_transactions", False)
         number, count = invocation.batch_position() if batch else (0, 1)
         request = Request(
@@ -116,9 +119,41 @@ class _Bridge:
             **facts,
         )
         build = self._session.open(self._build_key, self._warehouse, request)
+        is_overtaken = bool(build.request.live_type and not (request.live_type or batch))
+        if is_overtaken:
+            adapter.cache_added(relation.incorporate(type=build.request.live_type))
         return (
-            asdict(build.request) | asdict(build.plan) | {"run_has_indexes": build.run.has_indexes}
+            asdict(build.request)
+            | asdict(build.plan)
+            | {
+                "run_has_indexes": build.run.has_indexes,
+                "is_overtaken": is_overtaken,
+                "has_dependent_views": build.dependents is not None,
+                "has_temporary_tables": engine().has_temporary_tables,
+                "needs_begin": engine().has_concurrent_sessions,
+            }
         )
+
+    def own_materialization(self, name: str) -> list[str]:
+        """The names that dbt's own may have, the adapter's first."""
+        kinds = get_adapter_type_names(self._config.credentials.type)
+        return [f"materialization_{name}_{kind}" for kind in (*kinds, "default")]
+
+    def before_replacing(self) -> None:
+        if self._build.dependents:
+            self._build.dependents.before_replacing()
+
+    def restore_views(self) -> None:
+        if self._build.dependents:
+            self._build.dependents.restore()
+
+    def begin_publishing(self) -> bool:
+        """True if the live table has been moved out of the way."""
+        self._build.begin_publishing()
+        return bool(self._build.publication and self._build.publication.is_renamed)
+
+    def drop_stage(self, stage: str) -> None:
+        self._warehouse.read(engine().dropping("table", stage))
 
     def review(self, query: str) -> None:
         self._build.review(query)
@@ -129,26 +164,33 @@ class _Bridge:
     def audit_published(self) -> None:
         self._build.audit_published()
 
-    def before_hooks(self, *, late: bool) -> bool:
-        return self._build.aftermath.before_hooks(late=late)
+    def before_hooks(self, *, late: bool, is_table: bool = False) -> None:
+        self._build.aftermath.before_hooks(late=late, is_table=is_table)
 
     def after_hooks(self) -> None:
         self._build.after_hooks()
-
-    def has_shape_of(self, relation: str) -> bool:
-        return self._build.has_shape_of(relation)
 
     def accept(self) -> list[str]:
         return self._build.accept()
 
     def close(self) -> None:
+        build, adapter = self._build, self._warehouse.adapter
+        if build.is_wrapped:
+            self._warehouse.commit()
+        # dbt believes that they went with the old table.
+        for view in build.dependents.views if build.dependents else ():
+            relation = adapter.Relation.create(
+                self._node.database, view.schema, view.name, type="view"
+            )
+            is_there = view.exists(self._warehouse.read)
+            (adapter.cache_added if is_there else adapter.cache_dropped)(relation)
         self._session.close(self._build_key)
 
-    def fail(self, cause: Exception, *, is_restored: bool) -> None:
+    def fail(self, cause: Exception) -> None:
         """Records the failure and raises it."""
         if isinstance(cause, _ReportedError) and self._build_key not in self._open_builds():
             raise cause
-        self._session.fail(self._build_key, cause, is_restored=is_restored)
+        self._session.fail(self._build_key, cause)
         raise DbtRuntimeError(str(cause)) if isinstance(cause, GuardError) else cause
 
     def _open_builds(self) -> Iterable[object]:
@@ -163,11 +205,7 @@ class _Bridge:
             return {"failed": True, "cause": _unwrapped(cause)}
 
     def begin(self, *, after_hooks: bool = False) -> None:
-        self._warehouse.begin()
-        read = self._warehouse.read
-        # A hook's own `commit` ends the transaction without dbt knowing.
-        if after_hooks and duckdb.transaction_id(read) != duckdb.transaction_id(read):
-            read("begin")
+        self._warehouse.begin(after_hooks=after_hooks)
 
     def roll_back(self) -> None:
         self._warehouse.roll_back()
@@ -176,16 +214,17 @@ class _Bridge:
         """dbt's own `submit_python_job` refuses to be called from a nested materialization."""
         return self._warehouse.adapter.submit_python_job(model, code)
 
-    def without_sql_header(self, config: Any) -> Any:
-        return _ConfigWithoutHeader(config)
+    def config_without(self, name: str, config: Any) -> Any:
+        return _ConfigWithout(name, config)
 
 
-class _ConfigWithoutHeader:
-    def __init__(self, config: Any) -> None:
+class _ConfigWithout:
+    def __init__(self, name: str, config: Any) -> None:
+        self._hidden = name
         self._config = config
 
     def get(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        return None if name == "sql_header" else self._config.get(name, *args, **kwargs)
+        return None if name == self._hidden else self._config.get(name, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._config, name)

@@ -11,7 +11,7 @@ from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 
 
 def compile_node(
@@ -32,7 +32,7 @@ def compile_node(
         waiting += [parent.unique_id for parent in parents if parent and parent.is_ephemeral_model]
     for parent_id, name in stand_ins.items():
         parent = own[parent_id] = copy.copy(manifest.nodes[parent_id])
-        parent.database, parent.schema = duckdb.TEMPORARY_SCHEMA
+        parent.database, parent.schema = engine().temporary_schema
         parent.alias, parent.defer_relation = name, None
     # Not copy.copy(): a manifest pickles itself, and would lose its look-up tables.
     overlaid = object.__new__(type(manifest))
@@ -64,4 +64,7 @@ def _seed_query(config: Any, manifest: Any, seed: Any) -> str:
         name: seed.config.column_types.get(name) or adapter.convert_type(table, index)
         for index, name in enumerate(table.column_names)
     }
-    return f"select * from {duckdb.csv_rows(table.original_abspath, seed.config.delimiter, types)}"
+    return (
+        "select * "
+        f"from {engine().csv_rows(table.original_abspath, seed.config.delimiter, types)} as seed"
+    )

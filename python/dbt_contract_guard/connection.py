@@ -3,21 +3,56 @@
 from __future__ import annotations
 
 import contextvars
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar, cast
 
+from dbt.adapters.events.types import SQLQuery
 from dbt.adapters.factory import get_adapter
+from dbt_common.events.functions import fire_event
 from dbt_common.exceptions import DbtRuntimeError
 
+from contract_guard.engines import engine
+from contract_guard.engines.base import Engine
+from contract_guard.engines.duckdb import DuckDB
+from contract_guard.engines.postgres import Postgres
+from contract_guard.engines.spark import Spark
+from contract_guard.engines.untested import Untested
 from contract_guard.engines.warehouse import Row
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.recipe import Recipe
 from dbt_contract_guard.compiling import compile_node
+from dbt_contract_guard.invocation import read_ledger
 from dbt_contract_guard.rendering import Rendering
 
 _T = TypeVar("_T")
+_ENGINE = "_contract_guard_engine"
+_APPENDING = threading.Lock()
+_LONGEST_LOCK_WAIT = "60s"
+
+
+def engine_of(config: Any) -> Engine:
+    """The same for a whole invocation."""
+    if (known := vars(config).get(_ENGINE)) is None:
+        kind, ledger = config.credentials.type, read_ledger(config)
+        tested: dict[str, Callable[[], Engine]] = {
+            "duckdb": DuckDB,
+            "postgres": Postgres,
+            "spark": partial(Spark, ledger.schema),
+        }
+        untested = partial(Untested, kind, ledger.database, ledger.schema, _Catalog(config))
+        known = vars(config)[_ENGINE] = tested.get(kind, untested)()
+    return cast(Engine, known)
+
+
+def warehouse_of(config: Any, manifest: Any = None) -> AdapterWarehouse:
+    kinds = {"duckdb": AdapterWarehouse, "postgres": PostgresWarehouse}
+    return kinds.get(config.credentials.type, WarehouseWithoutTransactions)(config, manifest)
 
 
 class AdapterWarehouse:
@@ -69,8 +104,7 @@ class AdapterWarehouse:
 
     def _read_only(self, compiled: Callable[[], str]) -> str:
         # A macro may run statements as it compiles, and nobody asked for this model to be built.
-        self.read("begin transaction read only")
-        self.adapter.connections.get_thread_connection().transaction_open = True
+        self._begin_read_only()
         try:
             return compiled()
         except DbtRuntimeError as cause:
@@ -78,10 +112,20 @@ class AdapterWarehouse:
         finally:
             self.roll_back()
 
-    def begin(self) -> None:
+    def _begin_read_only(self) -> None:
+        self.read("begin transaction read only")
+        self.adapter.connections.get_thread_connection().transaction_open = True
+
+    def begin(self, *, after_hooks: bool = False) -> None:
         """Opens a transaction even if the profile turns them off."""
         if not self.adapter.connections.get_thread_connection().transaction_open:
             self.adapter.connections.begin()
+        # A hook's own `commit` ends the transaction without dbt knowing.
+        if after_hooks and engine().transaction_id(self.read) != engine().transaction_id(self.read):
+            self.read("begin")
+
+    def commit(self) -> None:
+        """Whatever dbt's own commit has left open."""
 
     def roll_back(self) -> None:
         self.adapter.connections.rollback_if_open()
@@ -103,3 +147,111 @@ class AdapterWarehouse:
         # dbt keeps one connection for each thread.
         with ThreadPoolExecutor(1, "contract_guard") as pool:
             return pool.submit(contextvars.copy_context().run, connected).result()
+
+
+class PostgresWarehouse(AdapterWarehouse):
+    @property
+    def _handle(self) -> Any:
+        return self.adapter.connections.get_thread_connection().handle
+
+    def read(self, sql: str) -> list[Row]:
+        from dbt_contract_guard import postgres
+
+        # Not through dbt, which answers any failure with a rollback.
+        fire_event(SQLQuery(conn_name="contract_guard", sql=sql[:100_000]))
+        try:
+            return postgres.run(self._handle, sql)
+        except DbtRuntimeError as cause:
+            raise WarehouseError(cause.msg) from cause
+
+    def read_aside(self, sql: str) -> list[Row]:
+        """Another connection could wait for ever for a lock that this one holds."""
+        return self.read(sql)
+
+    def write_aside(self, statements: Sequence[str]) -> None:
+        self.aside(lambda: self.read(";\n".join(statements)))
+
+    def aside(self, work: Callable[[], _T]) -> _T:
+        def bounded() -> _T:
+            self.read(f"set lock_timeout = '{_LONGEST_LOCK_WAIT}'")
+            return work()
+
+        return super().aside(bounded)
+
+    @property
+    def _is_idle(self) -> bool:
+        from dbt_contract_guard import postgres
+
+        return postgres.is_idle(self._handle)
+
+    def begin(self, *, after_hooks: bool = False) -> None:
+        super().begin()
+        if self._is_idle:
+            self.read("begin")
+
+    def commit(self) -> None:
+        self.read("commit")
+
+    def roll_back(self) -> None:
+        connection = self.adapter.connections.get_thread_connection()
+        connection.transaction_open = False
+        if self._handle.closed:
+            # The server has rolled back, and a trace is still to be written.
+            self.adapter.connections.close(connection)
+            self.adapter.connections.open(connection)
+        self.read("rollback")
+
+
+class WarehouseWithoutTransactions(AdapterWarehouse):
+    def read(self, sql: str) -> list[Row]:
+        connections = self.adapter.connections
+        try:
+            _, cursor = connections.add_query(sql, auto_begin=False, abridge_sql_log=True)
+            with connections.exception_handler(sql):
+                rows = cursor.fetchall() if cursor.description else None
+            if not (engine().is_tested or sql.lstrip().lower().startswith("select")):
+                # It may have them all the same, and would then lose the statement.
+                with suppress(Exception):
+                    connections.get_thread_connection().handle.commit()
+        except DbtRuntimeError as cause:
+            raise WarehouseError(cause.msg) from cause
+        return [tuple(row) for row in rows or ()]
+
+    def read_aside(self, sql: str) -> list[Row]:
+        return self.read(sql)
+
+    def write_aside(self, statements: Sequence[str]) -> None:
+        # Spark loses rows when two jobs append to one table.
+        with _APPENDING:
+            for statement in statements:
+                self.read(statement)
+
+    def _begin_read_only(self) -> None:
+        pass
+
+    def begin(self, *, after_hooks: bool = False) -> None:
+        if not engine().is_tested:
+            super().begin()
+
+    def roll_back(self) -> None:
+        self.adapter.connections.rollback_if_open()
+
+
+@dataclass(frozen=True)
+class _Catalog:
+    config: Any
+
+    def columns(self, query: str) -> list[tuple[str, str]]:
+        adapter: Any = get_adapter(self.config)
+        try:
+            return [(c.name, c.dtype) for c in adapter.get_column_schema_from_query(query)]
+        except DbtRuntimeError as cause:
+            raise WarehouseError(cause.msg) from cause
+
+    def tables(self, database: str, schema: str) -> list[str]:
+        adapter: Any = get_adapter(self.config)
+        place = adapter.Relation.create(database or None, schema, quote_policy=self.config.quoting)
+        try:
+            return [each.identifier for each in adapter.list_relations_without_caching(place)]
+        except DbtRuntimeError as cause:
+            raise WarehouseError(cause.msg) from cause

@@ -31,13 +31,14 @@ def read_project(config: Any, manifest: Any) -> Project:
         if macro.package_name not in built_in
     }
     disabled = {name: [n.to_dict() for n in nodes] for name, nodes in manifest.disabled.items()}
-    sections = {**manifest.flat_graph, "macros": macros, "disabled": disabled}
+    metadata = {"adapter_type": config.credentials.type}
+    sections = {**manifest.flat_graph, "macros": macros, "disabled": disabled, "metadata": metadata}
     return Project(config.project_name, sections)
 
 
 def read_ledger(config: Any) -> Ledger:
     """From the profile alone, so that no project setting can move it."""
-    return Ledger(config.credentials.database, config.credentials.schema)
+    return Ledger(config.credentials.database or "", config.credentials.schema)
 
 
 def read_invocation(config: Any, manifest: Any) -> Invocation:

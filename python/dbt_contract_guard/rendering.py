@@ -15,7 +15,7 @@ from dbt.context.providers import BaseResolver, generate_runtime_model_context
 from dbt.contracts.graph.nodes import BatchContext
 from dbt_common.exceptions import DbtRuntimeError
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.graph.code import config_with_effect
 from contract_guard.graph.project import PACKAGE, Asset
 from contract_guard.graph.recipe import Recipe
@@ -129,7 +129,7 @@ class Rendering:
     def _relation(self, asset: Asset) -> Any:
         relations = get_adapter(self.config).Relation
         if view := self.stand_ins.get(asset.id):
-            return relations.create(*duckdb.TEMPORARY_SCHEMA, view)
+            return relations.create(*engine().temporary_schema, view)
         if asset.kind == "source":
             # A source is quoted by its own settings alone.
             unquoted = SimpleNamespace(quoting={})

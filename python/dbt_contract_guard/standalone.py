@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dbt.adapters.factory import adapter_management, register_adapter
 from dbt.cli.flags import Flags
@@ -26,19 +26,18 @@ from dbt_common.context import set_invocation_context
 from dbt_common.events.event_manager_client import cleanup_event_logger
 from dbt_common.exceptions import DbtBaseException
 
-from contract_guard.engines.duckdb import ADAPTER
+from contract_guard.engines import engine, use
+from contract_guard.engines.base import Engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.project import Project
 from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.ledger import chain
 from contract_guard.ledger.store import Ledger
 from contract_guard.workflows.invocation import Invocation
-from dbt_contract_guard import invocation
-from dbt_contract_guard.connection import AdapterWarehouse
-
-if TYPE_CHECKING:
-    from dbt_contract_guard.direct import DirectWarehouse
+from dbt_contract_guard import direct, invocation
+from dbt_contract_guard.connection import AdapterWarehouse, engine_of, warehouse_of
 
 _ONE_AT_A_TIME = threading.Lock()
 """dbt keeps its flags in globals, and reads relative paths."""
@@ -59,7 +58,7 @@ class OpenProject:
     def project(self) -> Project:
         return invocation.read_project(self._config, self._manifest)
 
-    @property
+    @cached_property
     def ledger(self) -> Ledger:
         return invocation.read_ledger(self._config)
 
@@ -180,42 +179,44 @@ class DbtProject:
                 options = config.credentials.config_options or {}
                 config.credentials.config_options = options | {"access_mode": "READ_ONLY"}
             register_adapter(config, get_mp_context())
-            warehouse = AdapterWarehouse(config, manifest)
+            warehouse = warehouse_of(config, manifest)
             if manifest:
                 warehouse.adapter.set_macro_context_generator(generate_runtime_macro_context)
                 warehouse.adapter.set_macro_resolver(manifest)
             try:
-                with warehouse.adapter.connection_named("contract_guard"):
+                with use(engine_of(config)), warehouse.adapter.connection_named("contract_guard"):
                     yield config, warehouse
             except WarehouseError as cause:
                 raise error(
                     f"Cannot use the warehouse: {_one_line(cause)}",
-                    "If dbt or another program has the database open, wait until it ends.",
+                    "If dbt or another program has the database open, wait until it ends."
+                    if "lock" in str(cause).lower()
+                    else "Check the profile, and the rights of its user.",
                 ) from cause
 
     def _wait_for(self, config: Any, read_only: bool) -> None:
         if self.place.wait_seconds and (file := _database_file(config)) and file.exists():
             import duckdb
 
-            from dbt_contract_guard.direct import when_free
-
-            when_free(
+            direct.when_free(
                 lambda: duckdb.connect(file, read_only=read_only).close(), self.place.wait_seconds
             )
 
-    def direct(self) -> tuple[DirectWarehouse, Ledger]:
-        """A connection that may be kept, and that the caller closes."""
+    @contextlib.contextmanager
+    def direct(self) -> Iterator[tuple[Warehouse, Ledger, Engine]]:
+        """A connection that may be kept, and shared by threads, on an engine that takes writes."""
         with _ONE_AT_A_TIME, contextlib.chdir(self.place.directory):
             config = self._config()
-            if config.credentials.type != ADAPTER:
-                cause = f"contract_guard does not support the {config.credentials.type} adapter."
-                raise error(cause, "Use a DuckDB target.")
-            from dbt_contract_guard.direct import DirectWarehouse
-
-            ledger = invocation.read_ledger(config)
+            ledger, own = invocation.read_ledger(config), engine_of(config)
             if _is_missing(config):
                 raise ledger.absent()
-            return DirectWarehouse(config.credentials, self.place.wait_seconds), ledger
+            warehouse = direct.opened(config.credentials, self.place.wait_seconds)
+        if warehouse is None:
+            with self.connect(read_only=False) as (through_dbt, ledger):
+                yield through_dbt, ledger, engine()
+        else:
+            with contextlib.closing(warehouse):
+                yield warehouse, ledger, own
 
     @contextlib.contextmanager
     def connect(self, *, read_only: bool = True) -> Iterator[tuple[Warehouse, Ledger]]:
@@ -224,7 +225,11 @@ class DbtProject:
             ledger = invocation.read_ledger(config)
             if _is_missing(config):
                 raise ledger.absent()
-            yield warehouse, ledger
+            try:
+                yield warehouse, ledger
+            finally:
+                if ledger.sealed:
+                    chain.link(ledger, warehouse)
 
     @contextlib.contextmanager
     def open(

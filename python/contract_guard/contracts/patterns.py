@@ -1,6 +1,7 @@
 """Tells whether the warehouse can run a regular expression.
 
-ODCS prescribes ECMA-262. DuckDB runs RE2, which has no look-around or back-references.
+ODCS prescribes ECMA-262. DuckDB runs RE2, which has no look-around or back-references. Other
+engines are held to the same, so that a contract means one thing.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import re2
 from contract_guard.contracts.yaml_tree import Node
 from contract_guard.text import quoted
 
-UNSUPPORTED = "DuckDB's RE2 cannot run look-around, back-references or over 1,000 repeats"
+UNSUPPORTED = "RE2 cannot run look-around, back-references or over 1,000 repeats"
 _ECMA_SPELLINGS = re.compile(r"\\u([0-9a-fA-F]{4})|\\.|(\(\?<)(?=[A-Za-z_])", re.DOTALL)
 
 

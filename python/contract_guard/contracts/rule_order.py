@@ -12,7 +12,7 @@ from contract_guard.contracts import model
 from contract_guard.contracts.model import FieldPath, Limit, Rule
 from contract_guard.contracts.odcs_options import to_moment
 from contract_guard.contracts.yaml_tree import to_number
-from contract_guard.sql import DIALECT, parse_query
+from contract_guard.sql import dialect, parse_query
 
 
 def folded(path: FieldPath) -> FieldPath:
@@ -36,7 +36,7 @@ def implies(new: Rule, old: Rule) -> bool:
 
 
 def _layout(query: str) -> str:
-    return parse_query(query).sql(DIALECT, comments=False)
+    return parse_query(query).sql(dialect(), comments=False)
 
 
 def _counts_no_less(new: Any, old: Any) -> bool:

@@ -10,7 +10,10 @@ from functools import lru_cache
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from contract_guard.sql import DIALECT
+from contract_guard.dialects import DUCKDB
+
+ENUM_MARK = " /* enum */"
+"""Follows the name of a type that is an enum."""
 
 
 class Family(Enum):
@@ -77,6 +80,11 @@ Shape = tuple[tuple[str, ColumnType], ...]
 """A relation's columns, in order."""
 
 
+def spelling_in(shape: Shape, name: str) -> str:
+    """To Postgres, the case of a quoted name matters."""
+    return next((own for own, _ in shape if own.lower() == name.lower()), name)
+
+
 def row_type(shape: Shape) -> ColumnType:
     return ColumnType("row", Family.STRUCT, "STRUCT", members=shape)
 
@@ -113,7 +121,9 @@ _FAMILIES = {
     for name in names.split()
 }
 # sqlglot's DuckDB dialect drops the length of these, but keeps that of nvarchar.
-_SIZED_TEXT = re.compile(r"\b(varchar|char|character|bpchar|string|text)\s*(?=\(\s*\d)", re.I)
+_SIZED_TEXT = re.compile(
+    r"\b(varchar|char|character(\s+varying)?|bpchar|string|text)\s*(?=\(\s*\d)", re.I
+)
 
 
 @lru_cache(maxsize=4096)
@@ -121,15 +131,19 @@ def parse_type(text: str) -> ColumnType:
     spelling = text.strip().lower()
     if spelling in ("decimal", "numeric", "number"):
         return ColumnType(text, Family.DECIMAL, "DECIMAL")
-    dialect = "spark" if re.match(r"(struct|array|map)\s*<", spelling) else DIALECT
+    if text.endswith(ENUM_MARK):
+        return ColumnType(text, Family.TEXT, "ENUM")
+    dialect = (
+        "spark" if re.match(r"(struct|array|map)\s*<|(byte|short)$", spelling) else DUCKDB.name
+    )
     try:
         tree = exp.DataType.build(_SIZED_TEXT.sub("nvarchar", text), dialect=dialect)
-        return _from_tree(tree, text)
+        return _from_tree(dialect, tree, text)
     except (SqlglotError, RecursionError, ValueError):
         return ColumnType(text, Family.UNKNOWN, spelling)
 
 
-def _from_tree(tree: exp.Expr | None, text: str | None = None) -> ColumnType:
+def _from_tree(dialect: str, tree: exp.Expr | None, text: str | None = None) -> ColumnType:
     if not isinstance(tree, exp.DataType):
         raise ValueError("not a type")
     name = _SYNONYMS.get(tree.this.name, tree.this.name)
@@ -137,17 +151,25 @@ def _from_tree(tree: exp.Expr | None, text: str | None = None) -> ColumnType:
     parameters: tuple[str, ...] = ()
     members: Shape = ()
     if family is Family.STRUCT:
-        members = tuple((part.name, _from_tree(part.args.get("kind"))) for part in tree.expressions)
+        members = tuple(
+            (part.name, _from_tree(dialect, part.args.get("kind"))) for part in tree.expressions
+        )
     elif family is Family.MAP:
-        members = tuple(zip(("key", "value"), map(_from_tree, tree.expressions), strict=False))
+        members = tuple(
+            zip(
+                ("key", "value"),
+                (_from_tree(dialect, part) for part in tree.expressions),
+                strict=False,
+            )
+        )
     elif family is Family.ARRAY:
-        members = tuple(("item", _from_tree(part)) for part in tree.expressions)
+        members = tuple(("item", _from_tree(dialect, part)) for part in tree.expressions)
         parameters = tuple(size.name for size in tree.args.get("values") or ())
     elif name == "ENUM":
         parameters = tuple(part.name for part in tree.expressions)
     else:
         name, parameters = _sized(name, [p.name for p in tree.expressions if p.name.isdecimal()])
-    return ColumnType(text or tree.sql(DIALECT), family, name, parameters, members)
+    return ColumnType(text or tree.sql(dialect), family, name, parameters, members)
 
 
 def _sized(name: str, sizes: list[str]) -> tuple[str, tuple[str, ...]]:

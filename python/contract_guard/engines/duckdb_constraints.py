@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sqlglot import TokenType
 from sqlglot.dialects.duckdb import DuckDB
 
-from contract_guard.engines.duckdb import catalog_filter, name_of, table_statement
 from contract_guard.engines.warehouse import Reader
-from contract_guard.sql import render, string
+from contract_guard.sql import literal, name_of
 
 _MARK = "contract_guard: "
 
 
-def set_checks(read: Reader, table: tuple[str, ...], wanted: Mapping[str, str]) -> set[str]:
+def set_checks(read: Reader, table: Sequence[str], wanted: Mapping[str, str]) -> set[str]:
     """`wanted` has the condition that breaks each, by name. Returns those that the table then has.
 
     One that stored rows already break is left out. Call it inside a transaction.
     """
-    relation, own = name_of(*table), catalog_filter(table)
+    relation, own = name_of(*table), _catalog_filter(table)
     constraints = read(
         f"select constraint_type, constraint_text from duckdb_constraints() where {own}"
     )
     ours = [text for _, text in constraints if f"'{_MARK}" in text]
-    marks = {name: render(string(_MARK + name)) for name in wanted}
+    marks = {name: literal(_MARK + name) for name in wanted}
     present = {name for name, mark in marks.items() if any(mark in text for text in ours)}
     kept = [
         name
@@ -55,3 +54,12 @@ def set_checks(read: Reader, table: tuple[str, ...], wanted: Mapping[str, str]) 
     ):
         read(statement)
     return {*kept}
+
+
+def table_statement(read: Reader, table: Sequence[str]) -> str:
+    return str(read(f"select sql from duckdb_tables() where {_catalog_filter(table)}")[0][0])
+
+
+def _catalog_filter(table: Sequence[str]) -> str:
+    names = zip(("database_name", "schema_name", "table_name"), table, strict=True)
+    return " and ".join(f"lower({column}) = {literal(name.lower())}" for column, name in names)

@@ -16,10 +16,10 @@ class Warehouse(Protocol):
     """Every method raises `WarehouseError`."""
 
     def read(self, sql: str) -> list[Row]:
-        """Reads inside the caller's transaction. A failure ends that transaction."""
+        """Reads inside the caller's transaction. A failure may end that transaction."""
 
     def read_aside(self, sql: str) -> list[Row]:
-        """Reads committed data on another connection, where a failure does no harm."""
+        """Reads where a failure does no harm, and perhaps sees only what is committed."""
 
     def write_aside(self, statements: Sequence[str]) -> None:
         """Commits the statements together on another connection, safe from any rollback."""

@@ -17,7 +17,7 @@ from contract_guard import __version__
 from contract_guard.digests import digest
 from contract_guard.graph.lineage import Lineage, Tables, analyse
 from contract_guard.graph.scopes import Value
-from contract_guard.sql import UnreadableSqlError
+from contract_guard.sql import UnreadableSqlError, dialect
 
 _T = TypeVar("_T")
 _SQLGLOT = metadata.version("sqlglot")
@@ -69,7 +69,7 @@ class ContentCache:
     def analyse(
         self, query: str, columns: Mapping[str, Sequence[str] | None], tables: Tables
     ) -> Lineage:
-        stored = self.get(["lineage", query, columns], lambda: _encoded(query, tables))
+        stored = self.get(["lineage", dialect(), query, columns], lambda: _encoded(query, tables))
         if isinstance(stored, str):
             raise UnreadableSqlError(stored)
         outputs, rows, named, unexpanded, is_complete = stored

@@ -15,7 +15,7 @@ from sqlglot.errors import SqlglotError
 from contract_guard.contracts.times import Deadline
 from contract_guard.errors import Location, error, suggest
 from contract_guard.graph.project import Asset
-from contract_guard.sql import DIALECT
+from contract_guard.sql import dialect
 from contract_guard.text import quoted
 
 _SETTINGS = ("criticality", "sla", "expected_types")
@@ -125,7 +125,9 @@ def _semantic_needs(node: Mapping[str, Any]) -> list[Need] | None:
     for section in ("entities", "dimensions", "measures"):
         for element in node.get(section) or ():
             try:
-                tree = sqlglot.parse_one(str(element.get("expr") or element["name"]), read=DIALECT)
+                tree = sqlglot.parse_one(
+                    str(element.get("expr") or element["name"]), read=dialect()
+                )
             except SqlglotError:
                 return None
             measure = element["name"] if section == "measures" else None

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import jinja2
+import sqlglot
 from sqlglot import TokenType
-from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import TokenError
+
+from contract_guard.sql import dialect
 
 _Tokens = list[tuple[str, str]]
 _LEXER = jinja2.Environment()
@@ -84,7 +86,7 @@ def _with_tags(sql: str, tags: list[str]) -> str:
 
 def _of_sql(sql: str, may_be_text: bool) -> str:
     try:
-        tokens = DuckDB().tokenize(sql)
+        tokens = sqlglot.tokenize(sql, dialect())
     except TokenError:
         return sql
     words = []

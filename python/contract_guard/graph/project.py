@@ -103,6 +103,7 @@ class Project:
         """`manifest` has the sections of `manifest.json`, without dbt's own macros."""
         self.name = name
         self.manifest = manifest
+        self.adapter = (manifest.get("metadata") or {}).get("adapter_type") or "duckdb"
         groups = {group["name"]: group for group in (manifest.get("groups") or {}).values()}
         self.assets = {
             node["unique_id"]: asset_of(node, groups)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from contract_guard import dialects
 from contract_guard.errors import GuardError, error
 from contract_guard.graph import manifest_file
 from contract_guard.graph.cache import ContentCache, cache_file
@@ -60,6 +61,7 @@ def impact(
             tree = resources.enter_context(working_tree(place))
             graph = context_graph(tree.project, cache, directory, tree.columns, tree.compile)
             history = tree.history
+        resources.enter_context(dialects.speaking(dialects.of_adapter(graph.project.adapter)))
         if name is None and before:
             report = impact_of_changes(graph, before)
         else:

@@ -20,6 +20,8 @@ def refusal(decision: Decision) -> str:
     endings = (RESTORED, ESCAPED, let_through(decision.mode))
     aftermath = next((text for text in endings if decision.reason.endswith(text)), None)
     state = f" {aftermath or 'Nothing was written.'}" if broken else ""
+    if decision.action == "audit":
+        verb, state = "found a breach in" if broken else "could not audit", ""
     lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}", *_violations(decision), ""]
     # What the reason says of signatures on record comes after its findings.
     notes = decision.reason.removeprefix(reason_for(decision.findings)).removesuffix(

@@ -7,18 +7,20 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from contract_guard.digests import digest
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
+from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph import cache
 from contract_guard.graph.project import Asset, Project
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.tables import trace_from_row
+from contract_guard.sql import TableName
 from contract_guard.workflows.impact import EarlierDecision
 
 if TYPE_CHECKING:
@@ -54,9 +56,9 @@ class WorkingTree:
     def _read(self) -> dict[str, Any]:
         opened = self._open()
         project, warehouse = opened.project, opened.warehouse
-        tables = duckdb.every_column(warehouse.read) if warehouse else {}
+        tables = _stored_columns(opened, warehouse) if warehouse else {}
         history = defaultdict(list)
-        if warehouse and opened.ledger.exists(warehouse.read):
+        if warehouse and opened.ledger.is_current(warehouse.read):
             for trace in map(
                 trace_from_row, opened.ledger.recent(warehouse.read, _EARLIER_DECISIONS)
             ):
@@ -92,6 +94,16 @@ class WorkingTree:
                 yield from [warehouse.compile(asset.id, is_incremental=branch)] if warehouse else ()
             except WarehouseError:
                 continue  # The graph reports a model without SQL as possibly affected.
+
+
+def _stored_columns(opened: OpenProject, warehouse: Warehouse) -> Mapping[TableName, list[str]]:
+    if (tables := engine().every_column(warehouse.read)) is not None:
+        return tables
+    tables = {}
+    for name, asset in opened.project.by_table_name.items():
+        with suppress(WarehouseError):  # It is not built yet.
+            tables[name] = [own for own, _ in engine().describe(warehouse.read, asset.relation)]
+    return tables
 
 
 @contextmanager

@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from contract_guard.digests import digest
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine, use
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.project import Asset
 from contract_guard.interfaces.project import PathLike, ProjectPlace
+from contract_guard.ledger import chain
 from contract_guard.ledger.tables import STATE
 from contract_guard.sql import as_rows
 from contract_guard.workflows import notices
@@ -29,10 +30,13 @@ from contract_guard.workflows.writes import standing, statements
 from contract_guard.workflows.writes.clauses import Clause, Target
 from contract_guard.workflows.writes.row_objects import RowObjects
 from contract_guard.workflows.writes.row_sources import LOADED, RowFile
+from contract_guard.workflows.writes.row_transfer import transferred
 from contract_guard.workflows.writes.screening import Screen
+from contract_guard.workflows.writes.screening_postgres import PostgresScreen
 from contract_guard.workflows.writes.write import Request, Write, WriteResult
 
 _LONGEST_KEY = 200
+_MOST_UNLINKED = 100
 _WRITING = threading.RLock()
 """Between processes, DuckDB's file lock does the same."""
 
@@ -53,16 +57,19 @@ class Writer:
         actor: str | None = None,
         wait_seconds: float = 30,
     ) -> None:
+        place = ProjectPlace.find(project_dir, profiles_dir, target)
+        self._place = replace(place, wait_seconds=wait_seconds)
+        self._actor = actor
+        self._resources = ExitStack()
         with _WRITING:
-            self._place = replace(
-                ProjectPlace.find(project_dir, profiles_dir, target), wait_seconds=wait_seconds
-            )
-            self._actor = actor
             self._connect()
+        self._lock = threading.RLock() if self._engine.has_concurrent_sessions else _WRITING
 
     def _connect(self) -> None:
-        self._warehouse, self._ledger = self._place.dbt().direct()
-        self._screen = Screen(self._warehouse.read)
+        opened = self._resources.enter_context(self._place.dbt().direct())
+        self._warehouse, self._ledger, self._engine = opened
+        screen = PostgresScreen if self._engine.name == "postgres" else Screen
+        self._screen = screen(self._warehouse.read)
         self._run: Run | None = None
         self._revisions = 0
 
@@ -78,8 +85,13 @@ class Writer:
         self.close()
 
     def close(self) -> None:
-        with _WRITING:
-            self._warehouse.close()
+        with self._lock, self._resources, use(self._engine):
+            if self._ledger.sealed:
+                self._link()
+
+    def _link(self) -> None:
+        with suppress(WarehouseError):  # The traces are safe, and the next run links them.
+            chain.link(self._ledger, self._warehouse)
 
     def write(
         self,
@@ -121,11 +133,16 @@ class Writer:
                     Path(resources.enter_context(TemporaryDirectory())),
                 )
                 resources.callback(
-                    warehouse.read, f"drop table if exists {duckdb.temporary(LOADED)}"
+                    warehouse.read, f"drop table if exists {engine().temporary(LOADED)}"
                 )
 
                 def clauses(target: Target) -> Sequence[Clause]:
-                    return source.load(warehouse.read, target, folder).clauses(target, key)
+                    if engine().name == "duckdb":
+                        return source.load(warehouse.read, target, folder).clauses(target, key)
+                    load = cast(Any, warehouse).load
+                    return transferred(source, warehouse.read, load, target, folder).clauses(
+                        target, key
+                    )
 
             else:
                 objects = RowObjects.of(rows if rows is not None else ())
@@ -145,7 +162,7 @@ class Writer:
     def _screened(self, text: str, target: Target) -> Sequence[Clause]:
         def columns_of(query: str) -> list[str]:
             self._screen.check(query)
-            return [name for name, _ in duckdb.describe(self._warehouse.read, as_rows(query))]
+            return [name for name, _ in engine().describe(self._warehouse.read, as_rows(query))]
 
         clauses = statements.clauses_of(text, target, columns_of)
         for clause in clauses:
@@ -154,19 +171,26 @@ class Writer:
 
     @contextmanager
     def _in_force(self, name: str | None = None) -> Iterator[tuple[Run, Warehouse, Asset | None]]:
-        with _WRITING:
+        with self._lock, use(self._engine), ExitStack() as locks:
             try:
                 if name is not None and not self._knows(name):
                     self._adopt()
                 run = self._standing()
+                if name is not None and engine().has_concurrent_sessions:
+                    locks.enter_context(
+                        standing.turn(run, self._warehouse, standing.find_asset(run, name))
+                    )
+                    run = self._standing()  # A build may have landed meanwhile.
                 yield run, self._warehouse, None if name is None else standing.find_asset(run, name)
+                if len(self._ledger.sealed) >= _MOST_UNLINKED:
+                    self._link()
             except WarehouseError as cause:
                 raise error(
                     f"Cannot use the warehouse: {gist(cause)}", "Nothing was written."
                 ) from cause
 
     def _knows(self, name: str) -> bool:
-        if self._run is None and not self._ledger.exists(self._warehouse.read):
+        if self._run is None and not self._ledger.is_current(self._warehouse.read):
             return False
         try:
             return bool(standing.find_asset(self._run or self._standing(), name))
@@ -191,17 +215,19 @@ class Writer:
         """A source's first contract takes force as a run starts, and this may be the first."""
         from contract_guard.workflows import project_review
 
-        self._warehouse.close()
+        self._resources.close()
         try:
-            with self._place.dbt().open(read_only=False) as opened:
+            with _WRITING, self._place.dbt().open(read_only=False) as opened:
                 assert opened.warehouse is not None
                 run = Run(
                     replace(opened.invocation(), selected=frozenset()),
                     opened.project,
                     opened.ledger,
                 )
-                run.open_ledger(opened.warehouse)
-                project_review.review(run, opened.warehouse, ())
+                with run.starting(opened.warehouse):
+                    run.open_ledger(opened.warehouse)
+                    project_review.review(run, opened.warehouse, ())
+                project_review.finish(run, opened.warehouse)
         finally:
             self._connect()
 

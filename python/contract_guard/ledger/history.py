@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from statistics import median
 
 from contract_guard.engines.warehouse import Reader
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHANGES, TRACES
-from contract_guard.sql import render, string
+from contract_guard.sql import literal
 
 _RECENT = 7
 _WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
@@ -16,14 +18,17 @@ _LANDED = "action = 'build' and (passed or not enforced) and build_seconds is no
 
 def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
     """The median of each asset's recent builds, the batches of one run taken together."""
-    rows = read(
-        "select asset_id, median(seconds) from ("
-        f"select asset_id, sum(build_seconds) as seconds from {ledger.relation(TRACES)} "
-        f"where {_LANDED} group by asset_id, invocation_id qualify row_number() over "
-        f"(partition by asset_id order by max(decided_at) desc) <= {_RECENT}"
-        ") as recent group by asset_id"
+    runs = (
+        "select asset_id, sum(build_seconds) as seconds, row_number() over "
+        "(partition by asset_id order by max(decided_at) desc) as place "
+        f"from {ledger.relation(TRACES)} where {_LANDED} group by asset_id, invocation_id"
     )
-    return {asset_id: float(seconds) for asset_id, seconds in rows}
+    recent = defaultdict(list)
+    for asset_id, seconds in read(
+        f"select asset_id, seconds from ({runs}) as runs where place <= {_RECENT}"
+    ):
+        recent[asset_id].append(float(seconds))
+    return {asset_id: median(times) for asset_id, times in recent.items()}
 
 
 def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
@@ -36,19 +41,26 @@ def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
 
 def run_starts(ledger: Ledger, read: Reader, asset_id: str) -> list[datetime]:
     """Of the recent runs that built the asset."""
-    rows = read(
-        f"select min(epoch(decided_at) - build_seconds) as began from {ledger.relation(TRACES)} "
-        f"where {_LANDED} group by invocation_id "
-        f"having bool_or(asset_id = {render(string(asset_id))}) order by began desc limit {_RECENT}"
+    own = (
+        f"select invocation_id from {ledger.relation(TRACES)} where {_LANDED} "
+        f"and asset_id = {literal(asset_id)}"
     )
-    return [datetime.fromtimestamp(began, UTC) for (began,) in rows]
+    starts: dict[str, datetime] = {}
+    for run, moment, seconds in read(
+        f"select invocation_id, decided_at, build_seconds from {ledger.relation(TRACES)} "
+        f"where {_LANDED} and invocation_id in (select invocation_id from "
+        f"({own} group by 1 order by max(decided_at) desc limit {_RECENT}) as recent)"
+    ):
+        began = moment.replace(tzinfo=UTC) - timedelta(seconds=seconds)
+        starts[run] = min(began, starts.get(run, began))
+    return sorted(starts.values(), reverse=True)
 
 
 def rows_rewritten(
     ledger: Ledger, read: Reader, asset_id: str, actor: str, since: datetime
 ) -> tuple[int, int]:
     """The rows that a writer has updated and deleted on its own authority."""
-    asset, writer, start = (render(string(text)) for text in (asset_id, actor, since.isoformat()))
+    asset, writer, start = (literal(text) for text in (asset_id, actor, since.isoformat()))
     ((updated, deleted),) = read(
         f"select sum(rows_updated), sum(rows_deleted) from {ledger.relation(TRACES)} "
         f"where decided_at > cast({start} as timestamp) and asset_id = {asset} "
@@ -60,7 +72,7 @@ def rows_rewritten(
 
 def earlier_write(ledger: Ledger, read: Reader, asset_id: str, key: str) -> str | None:
     """The trace of the write that landed under this idempotency key."""
-    asset, given = (render(string(text)) for text in (asset_id, key))
+    asset, given = (literal(text) for text in (asset_id, key))
     rows = read(
         f"select trace_id from {ledger.relation(TRACES)} "
         f"where idempotency_key = {given} and asset_id = {asset} and {_WRITTEN} limit 1"
@@ -76,13 +88,13 @@ def escalations(ledger: Ledger, read: Reader) -> list[tuple[str, str, str]]:
     """
     traces = ledger.relation(TRACES)
     return read(
-        f"select t.trace_id, c.asset_id, c.starts_from from {traces} as t "
+        "select trace_id, asset_id, starts_from from (select t.trace_id, t.decided_at, c.asset_id, "
+        "c.starts_from, row_number() over "
+        "(partition by c.asset_id, c.proposed order by t.decided_at desc) as place "
+        f"from {traces} as t "
         f"join {ledger.relation(CHANGES)} as c on c.trace_id = t.trace_id and c.position = 0 "
         "where t.outcome = 'escalated' and t.mode = 'enforce' and (t.action <> 'build' or "
         f"not exists (select 1 from {traces} as later where later.asset_id = t.asset_id "
         "and later.action = 'build' and later.actor = t.actor and later.outcome <> 'error' "
-        "and later.decided_at > t.decided_at)) "
-        "qualify row_number() over "
-        "(partition by c.asset_id, c.proposed order by t.decided_at desc) = 1 "
-        "order by t.decided_at"
+        "and later.decided_at > t.decided_at))) as held where place = 1 order by decided_at"
     )

@@ -74,6 +74,7 @@ class Accepted:
     edited_at: str | None = None
     """When a change to its code last landed."""
     has_constraints: bool = False
+    is_view: bool = False
     was_ever_whole: bool = True
     shape: Shape | None = None
     inputs: tuple[str, ...] = ()
@@ -100,6 +101,7 @@ class Accepted:
 
     @classmethod
     def from_row(cls, row: Record) -> Accepted:
+        row = dict(row)
         state = json.loads(row.pop("state"))
         definition, shape = state["definition"], state["shape"]
         parts = {

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -12,10 +13,10 @@ from sqlglot import exp
 
 from contract_guard.decisions import Decision
 from contract_guard.digests import digest
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import GuardError, error
-from contract_guard.ledger import tables
+from contract_guard.ledger import seals, tables
 from contract_guard.ledger.state import Accepted
 from contract_guard.ledger.tables import (
     CHANGES,
@@ -23,6 +24,8 @@ from contract_guard.ledger.tables import (
     FINDINGS,
     IDENTITY,
     IMPACTS,
+    JOURNAL,
+    RECORD,
     STATE,
     TEXTS,
     TRACES,
@@ -33,7 +36,8 @@ from contract_guard.sql import (
     all_of,
     call,
     column,
-    identifier,
+    literal,
+    name_of,
     render,
     select,
     sql,
@@ -46,18 +50,25 @@ from contract_guard.text import listed, quoted
 class Ledger:
     database: str
     schema: str
+    sealed: dict[object, list[Record]] = field(default_factory=dict, compare=False)
+    """The seals that this process has made and not yet linked, with their rows of state."""
+
+    @property
+    def place(self) -> str:
+        return ".".join(filter(None, (self.database, self.schema)))
 
     @cached_property
     def _qualifier(self) -> str:
-        return ".".join(render(identifier(part)) for part in (self.database, self.schema))
+        return name_of(self.database, self.schema)
 
     def relation(self, table: str) -> str:
         return f"{self._qualifier}.{table}"
 
     def set_up(self, read: Reader, target_name: str) -> list[str]:
         """The statements that create it. Raises if one of its names is taken."""
-        if taken := sorted({*COLUMNS} & duckdb.tables_in(read, self.database, self.schema)):
-            shape = duckdb.describe(read, self.relation(taken[0]))
+        present = engine().tables_in(read, self.database, self.schema)
+        if taken := sorted({*COLUMNS} & present):
+            shape = engine().describe(read, self.relation(taken[0]))
             if {name for name, _ in shape} >= {*COLUMNS[taken[0]]}:
                 self.check_whole(read)
             raise error(
@@ -71,33 +82,38 @@ class Ledger:
             "target_name": target_name,
         }
         return [
-            f"create schema if not exists {self._qualifier}",
-            *map(self._create, COLUMNS),
+            *engine().creating_schema(read, self.database, self.schema),
+            *(statement for table in COLUMNS for statement in self._create(table)),
             self.insert(IDENTITY, [identity]),
         ]
 
     def check_whole(self, read: Reader) -> None:
         """Creating a lost table anew would quietly put nothing in force."""
-        if missing := sorted({*COLUMNS} - duckdb.tables_in(read, self.database, self.schema)):
-            cause = f"The ledger in {self.database}.{self.schema} has lost {listed(missing)}."
+        if missing := sorted({*COLUMNS} - engine().tables_in(read, self.database, self.schema)):
+            cause = f"The ledger in {self.place} has lost {listed(missing)}."
             raise error(cause, "Have the warehouse's owner restore it from a backup.")
 
-    def _check_format(self, read: Reader) -> None:
-        ((version,),) = read(f"select max(format_version) from {self.relation(IDENTITY)}")
-        if (version or 0) > tables.FORMAT_VERSION:
-            raise error(
-                f"The ledger has format {version}; this plugin reads {tables.FORMAT_VERSION}.",
-                "Upgrade dbt-contract-guard.",
-            )
-
-    def _create(self, table: str) -> str:
-        columns = (f"{render(identifier(name))} {kind}" for name, kind in COLUMNS[table].items())
-        return f"create table {self.relation(table)} ({', '.join(columns)})"
+    def _create(self, table: str) -> list[str]:
+        return engine().ledger_table(
+            self.relation(table), COLUMNS[table], tables.KEYS.get(table, ())
+        )
 
     def insert(self, table: str, rows: Sequence[Record]) -> str:
-        statement = duckdb.insert(self.relation(table), COLUMNS[table], rows)
-        # Many models share a macro's text.
-        return statement + f" except from {self.relation(table)}" * (table == TEXTS)
+        return self._inserting(table, [seals.plain(table, row) for row in rows])
+
+    def _inserting(self, table: str, rows: Sequence[Record]) -> str:
+        query = engine().records(COLUMNS[table], rows)
+        if table == TEXTS and engine().has_transactions:
+            # Many models share a macro's text.
+            stored = (
+                f"select 1 from {self.relation(TEXTS)} as t where t.digest = given.digest "
+                "and t.text = given.text"
+            )
+            query = f"select * from ({query}) as given where not exists ({stored})"
+        return self.inserting(table, query)
+
+    def inserting(self, table: str, query: str) -> str:
+        return engine().appending(self.relation(table), COLUMNS[table], query)
 
     def append(
         self,
@@ -106,23 +122,54 @@ class Ledger:
         further: Mapping[str, Sequence[Record]] | None = None,
     ) -> list[str]:
         texts = {key: text for state in states for key, text in state.texts.items()}
-        rows = {
+        given = {
             **tables.to_rows(decision),
             STATE: [state.to_row() for state in states],
             TEXTS: [{"digest": key, "text": text} for key, text in texts.items()],
             **(further or {}),
         }
-        return [self.insert(table, records) for table, records in rows.items() if records]
+        rows = {t: [seals.plain(t, row) for row in own] for t, own in given.items() if own}
+        seal = rows[TRACES][0]["seal"] = seals.seal_of(rows)
+        self.sealed[seal] = rows.get(STATE, [])
+        statements = [self._inserting(table, own) for table, own in rows.items()]
+        if engine().has_transactions:
+            return statements
+        return [self.journal(RECORD, decision.trace_id, decision.asset_id, rows), *statements]
+
+    def journal(self, kind: str, entry_id: str, asset_id: str | None, body: object) -> str:
+        row = {"entry_id": entry_id, "kind": kind, "asset_id": asset_id, "body": json.dumps(body)}
+        return self.insert(JOURNAL, [row | {"written_at": datetime.now(UTC)}])
 
     def identity(self, read: Reader) -> Record:
-        if len(rows := self.rows(read, IDENTITY)) != 1:
+        """Each format adds a row. An older plugin can read these columns in any later ledger."""
+        rows = self.rows(read, IDENTITY)
+        if len({(row["ledger_id"], row["target_name"]) for row in rows}) != 1:
             raise error(f"{self.relation(IDENTITY)} is damaged.", "Restore it from a backup.")
-        return rows[0]
+        newest = max(rows, key=lambda row: row["format_version"] or 0)
+        if not 0 < (version := newest["format_version"] or 0) <= tables.FORMAT_VERSION:
+            raise error(
+                f"The ledger has format {version}; this plugin reads {tables.FORMAT_VERSION}.",
+                "Upgrade dbt-contract-guard.",
+            )
+        return newest
 
-    def accepted(self, read: Reader) -> dict[str, Accepted]:
-        latest = sql("row_number() over (partition by asset_id order by revision desc) = 1")
-        rows = self._read(read, STATE, self._select(STATE).qualify(latest))
-        return {row["asset_id"]: Accepted.from_row(row) for row in rows}
+    def latest_states(self, read: Reader, asset_id: str | None = None) -> list[Record]:
+        own = f"asset_id = {literal(asset_id)}" if asset_id else "true"
+        newest = (
+            f"select max(revision) from {self.relation(STATE)} as n where n.asset_id = t.asset_id"
+        )
+        return self.plain_rows(read, STATE, f"{own} and revision = ({newest})")
+
+    def plain_rows(
+        self, read: Reader, table: str, where: str, names: Sequence[str] = ()
+    ) -> list[Record]:
+        """`where` knows the table as `t`, and may go on to an order and a limit."""
+        names = names or list(COLUMNS[table])
+        query = (
+            f"select {', '.join(map(name_of, names))} from {self.relation(table)} as t "
+            f"where {where}"
+        )
+        return [seals.plain(table, dict(zip(names, row, strict=True))) for row in read(query)]
 
     def texts(self, read: Reader, keys: Collection[str]) -> dict[str, str]:
         rows = self.rows(read, TEXTS, column("digest").isin(*map(string, keys)))
@@ -139,7 +186,9 @@ class Ledger:
         return self._read(read, table, self._select(table, all_of([*wanted, where or exp.true()])))
 
     def holds(self, read: Reader, trace_id: str) -> bool:
-        return bool(self._read(read, TRACES, self._select(TRACES, _equals("trace_id", trace_id))))
+        if engine().has_transactions:
+            return bool(self.rows(read, TRACES, trace_id=trace_id))
+        return bool(self.rows(read, JOURNAL, entry_id=trace_id))
 
     def traces(self, read: Reader, limit: int, **equal_to: str | bool | None) -> list[Record]:
         """The newest traces first."""
@@ -169,7 +218,7 @@ class Ledger:
                 f"{amount} an id that starts with {quoted(id_prefix)}.",
                 "Take the id from `contract-guard traces`.",
             )
-        own = _equals("trace_id", traces[0]["trace_id"])
+        own = sql("trace_id = :id", id=string(traces[0]["trace_id"]))
         findings = self._select(FINDINGS, own).order_by("finding_number")
         impacts = self._select(IMPACTS, own).order_by("distance", "consumer_id")
         changes = self._select(CHANGES, own).order_by("position")
@@ -181,17 +230,24 @@ class Ledger:
         )
 
     def exists(self, read: Reader) -> bool:
-        if exists := IDENTITY in duckdb.tables_in(read, self.database, self.schema):
-            self._check_format(read)
-        return exists
+        return IDENTITY in engine().tables_in(read, self.database, self.schema)
+
+    def is_current(self, read: Reader) -> bool:
+        """Whether it exists, in the format that this plugin reads."""
+        return self.exists(read) and self.identity(read)["format_version"] == tables.FORMAT_VERSION
 
     def check_exists(self, read: Reader) -> None:
-        if not self.exists(read):
-            raise self.absent()
+        if not self.is_current(read):
+            raise self.outdated() if self.exists(read) else self.absent()
+
+    def outdated(self) -> GuardError:
+        return error(
+            "The ledger has an earlier format.", "Run `dbt build` once, which upgrades it."
+        )
 
     def absent(self) -> GuardError:
         return error(
-            f"There is no ledger in {self.database}.{self.schema} yet.",
+            f"There is no ledger in {self.place} yet.",
             "Run `dbt build` on this target first.",
         )
 

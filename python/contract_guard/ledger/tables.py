@@ -21,6 +21,7 @@ from contract_guard.decisions import (
     Sample,
     Status,
 )
+from contract_guard.engines.base import Key
 from contract_guard.errors import Location
 
 FORMAT_VERSION = 1
@@ -37,6 +38,10 @@ QUARANTINE = "contract_guard_quarantine"
 RESOLVED = "contract_guard_resolved"
 OUTBOX = "contract_guard_outbox"
 DELIVERIES = "contract_guard_deliveries"
+CHAIN = "contract_guard_chain"
+JOURNAL = "contract_guard_journal"
+RECORD, INTENT = "record", "intent"
+"""The kinds of the journal's rows."""
 PATH_SEPARATOR = " -> "
 
 Record = dict[str, Any]
@@ -51,7 +56,8 @@ COLUMNS = {
         "trace_id decided_at invocation_id actor action asset asset_id contract_id "
         "contract_version owner proposed_change reason next_step outcome passed enforced risk "
         "rows_audited impacted_models impacted_exposures approved_by mode build_seconds undo "
-        "rows_inserted rows_updated rows_deleted rows_held idempotency_key request_digest",
+        "rows_inserted rows_updated rows_deleted rows_held idempotency_key request_digest "
+        "seal",
         decided_at="TIMESTAMP",
         passed="BOOLEAN",
         enforced="BOOLEAN",
@@ -107,9 +113,23 @@ COLUMNS = {
     DELIVERIES: _columns(
         "notice_id attempted_at delivered detail", attempted_at="TIMESTAMP", delivered="BOOLEAN"
     ),
+    CHAIN: _columns(
+        "position trace_id decided_at asset seal in_force previous hash",
+        position="BIGINT",
+        decided_at="TIMESTAMP",
+    ),
+    JOURNAL: _columns("entry_id kind asset_id written_at body", written_at="TIMESTAMP"),
+}
+_BY_TRACE = Key("trace_id")
+KEYS = {
+    TRACES: [Key("trace_id", is_unique=True), Key("decided_at"), Key("idempotency_key")],
+    STATE: [Key("asset_id, revision", is_unique=True), _BY_TRACE],
+    CHAIN: [Key("position", is_unique=True), Key("decided_at")],
+    TEXTS: [Key("digest")],
+    **{table: [_BY_TRACE] for table in (FINDINGS, IMPACTS, CHANGES)},
 }
 _AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by", "remedy")
-_DERIVED = ("passed", "impacted_models", "impacted_exposures")
+_DERIVED = ("passed", "impacted_models", "impacted_exposures", "seal")
 
 
 def trace_record(decision: Decision) -> Record:
@@ -122,6 +142,7 @@ def trace_record(decision: Decision) -> Record:
     return {
         name: derived[name] if name in derived else getattr(decision, name)
         for name in COLUMNS[TRACES]
+        if name != "seal"
     }
 
 

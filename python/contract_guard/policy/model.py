@@ -245,8 +245,8 @@ class Policy(_Section):
     validation: Validation = Validation()
     writes: Writes = Writes()
     remedies: Remedies = Remedies()
-    constraints: bool = False
-    """Whether contracted tables get CHECK constraints, which stop raw SQL too."""
+    constraints: bool | None = None
+    """Whether contracted tables get constraints, which stop raw SQL. By default on Postgres."""
     webhooks: tuple[Webhook, ...] = ()
 
     @model_validator(mode="after")

@@ -30,7 +30,7 @@ def is_out_of_bounds(rule: Bound, value: Value) -> Expression:
     outside = sql(breaks, v=value.sql, bound=number(bound))
     # The engine sorts NaN above every number, so it would meet any minimum.
     is_float = value.type.family is Family.FLOAT
-    return any_of([outside, call("isnan", value.sql)]) if is_float else outside
+    return any_of([outside, call("is_nan", value.sql)]) if is_float else outside
 
 
 def _size(of: str, value: Value) -> Expression:
@@ -44,7 +44,7 @@ def _size(of: str, value: Value) -> Expression:
             member = value.member(name).sql
             total = sql(":total + cast(:v is not null as int)", total=total, v=member)
         return sql("case when :v is not null then :total end", v=value.sql, total=total)
-    return call("len", value.items(Step.ITEM if of == "items" else Step.KEY)[0])
+    return call("size", value.items(Step.ITEM if of == "items" else Step.KEY)[0])
 
 
 def _moments(value: Value, written: str) -> tuple[Expression, Expression]:
@@ -73,6 +73,6 @@ def is_not_multiple(rule: MultipleOf, value: Value) -> Expression:
     tolerance = _FLOAT_TOLERANCE[value.type.name]
     return sql(
         f"not :finite or abs(:q - round(:q)) > {tolerance} * abs(:q)",
-        finite=call("isfinite", value.sql),
+        finite=call("is_finite", value.sql),
         q=quotient,
     )

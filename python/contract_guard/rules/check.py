@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from contract_guard.contracts.types import Shape
-from contract_guard.sql import Expression, TableName, aliased, column, scalar, select, sql
+from contract_guard.sql import Expression, TableName, aliased, as_rows, column, scalar, select, sql
 
 MOST_SAMPLES = 5
 SAMPLE_LENGTH = 120
@@ -56,6 +56,7 @@ def count_where(condition: Expression) -> Expression:
 
 
 def commonest(text: Expression, rows: str, where: Expression | None = None) -> exp.Select:
-    shortened = sql(f"left(:text, {SAMPLE_LENGTH})", text=text)
-    query = select([aliased(shortened, "guard_value"), sql("count(*)")], rows, where)
-    return query.group_by(text).order_by("2 desc", column("guard_value")).limit(MOST_SAMPLES)
+    values = as_rows(select([aliased(text, "guard_text")], rows, where))
+    shortened = aliased(sql(f"left(guard_text, {SAMPLE_LENGTH})"), "guard_value")
+    query = select([shortened, sql("count(*)")], values).group_by("guard_text")
+    return query.order_by("2 desc", column("guard_value")).limit(MOST_SAMPLES)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 
 from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family, is_logically, parse_type
-from contract_guard.rules.values import UnsupportedError, Value
+from contract_guard.engines import engine
+from contract_guard.errors import UnsupportedError
+from contract_guard.rules.values import Value
 from contract_guard.sql import Expression, call, cast, sql, string
 
 _STORAGE = {
@@ -72,7 +74,7 @@ def typed(value: Value) -> Value:
         if "%z" in pattern:
             storage = "TIMESTAMPTZ"
             text = call("regexp_replace", text, string("Z$"), string("+00"))
-        text = call("try_strptime", text, string(pattern))
+        text = call("parse_moment", text, string(pattern), string(value.field.format))
     elif storage == "TIMESTAMP" and value.field.with_time_zone:
         storage = "TIMESTAMPTZ"
     return Value(cast(text, storage, lenient=True), parse_type(storage), value.field)
@@ -102,13 +104,13 @@ def is_unparsable(value: Value) -> Expression:
     if logical in _JSON_KINDS and (family is Family.JSON or logical not in _STORAGE):
         if family not in (Family.JSON, Family.TEXT):
             raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
-        kind = sql("coalesce(:kind, '')", kind=call("json_type", value.as_json()))
+        kind = sql("coalesce(:kind, '')", kind=call("json_kind", value.as_json()))
         fits: Expression = kind.isin(*map(string, _JSON_KINDS[logical]))
     elif family in NUMERIC and logical in ("integer", "boolean"):
         fits = sql(":v = floor(:v)" if logical == "integer" else ":v in (0, 1)", v=value.sql)
     elif family in (Family.TEXT, Family.JSON) and logical == "integer":
         # A cast would round 1.5.
-        fits = call("regexp_full_match", value.as_text(), string("[+-]?[0-9]+"))
+        fits = call("matches", value.as_text(), string(engine().pattern("^[+-]?[0-9]+$")))
     elif family in (Family.TEXT, Family.JSON) and logical in _STORAGE:
         fits = sql(":v is not null", v=typed(value).sql)
     else:

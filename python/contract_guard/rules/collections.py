@@ -9,15 +9,10 @@ _UNIT_TOLERANCE = "1e-3"
 
 
 def repeats_an_item(value: Value) -> Expression:
-    items, _ = value.items()
-    return sql(
-        ":every <> :distinct_items",
-        every=call("list_count", items),
-        distinct_items=call("list_unique", items),
-    )
+    return call("repeats_an_item", value.items()[0])
 
 
 def is_not_unit_length(value: Value) -> Expression:
     vector = cast(value.items()[0], "DOUBLE[]")
-    squared = call("list_dot_product", vector, vector)
+    squared = call("sum_of_squares", vector)
     return sql(f"not abs(sqrt(:squared) - 1) <= {_UNIT_TOLERANCE}", squared=squared)

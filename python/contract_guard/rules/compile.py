@@ -8,11 +8,11 @@ from dataclasses import replace
 from contract_guard.contracts import model
 from contract_guard.contracts.model import Contract, Field, FieldPath, Rule, Step
 from contract_guard.contracts.types import ColumnType, Family, Shape
+from contract_guard.errors import UnsupportedError
 from contract_guard.rules import bounds, coercion, collections, formats, freshness, keys, membership
 from contract_guard.rules.check import Check, Subject, commonest, count_where
 from contract_guard.rules.values import (
     InapplicableError,
-    UnsupportedError,
     Value,
     search,
     single_value,

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
-from contract_guard.contracts.types import ColumnType, Family
+from contract_guard.contracts.types import NUMERIC, TEMPORAL, ColumnType, Family
+from contract_guard.sql import cast_text, dialect, literal, spelled
 
 _NESTED = (Family.STRUCT, Family.ARRAY, Family.MAP)
 _PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -15,77 +14,118 @@ _ANY_ZONE = r"Z|UTC|[+-]\d\d(:?\d\d)?|[A-Za-z]+/\S+"
 _FRACTION_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP_NS": 9, "TIME_NS": 9}
 
 
-@lru_cache(maxsize=4096)
-def conversion(value: str, given: ColumnType, stored: ColumnType) -> tuple[str, str | None]:
-    """SQL for the stored value, and for whether it differs. `value` is a column that we named."""
+def conversion(
+    value: str, given: ColumnType, stored: ColumnType, *, lenient: bool = True
+) -> tuple[str, str | None]:
+    """SQL for the stored value, and for whether it differs. Unless lenient, a bad one may raise."""
     if given.text == stored.text:
         return value, None
-    if given.family is Family.JSON:
-        value = f"json_extract_string({value}, '$')"
-    is_text = given.name == "TEXT" or given.family is Family.JSON
-    result = f"try_cast({value} as {stored.text})"
-    if is_text and stored.family in _NESTED:
-        as_json = f"try_cast({value} as json)"
-        result = f"coalesce(try_cast({as_json} as {stored.text}), {result})"
-    is_same = (
-        _reads_as(value, result, stored) if is_text else _casts_back(value, result, given, stored)
-    )
+    if given.family is Family.JSON and stored.family is not Family.JSON:
+        value = spelled("json_text", value)
+    result = cast_text(value, stored.text, lenient=lenient)
+    if given.family is stored.family is Family.JSON:
+        is_same = "true"
+    elif given.name != "TEXT" and given.family is not Family.JSON:
+        is_same = _casts_back(value, result, given, stored, lenient)
+    elif stored.family in _NESTED:
+        result, is_same = (_postgres_array if dialect() == "postgres" else _nested)(value, stored)
+    else:
+        is_same = _reads_as(value, result, stored, lenient)
     return result, f"({value} is not null and ({result} is not null and {is_same}) is not true)"
 
 
-def _casts_back(value: str, result: str, given: ColumnType, stored: ColumnType) -> str:
+def _text(value: str) -> str:
+    return cast_text(value, "VARCHAR")
+
+
+def _matches(text: str, pattern: str) -> str:
+    return spelled("matches", text, literal(pattern))
+
+
+def _is(text: str, pattern: str) -> str:
+    return _matches(f"trim({text})", f"^({pattern})$")
+
+
+def _casts_back(
+    value: str, result: str, given: ColumnType, stored: ColumnType, lenient: bool
+) -> str:
     # A float's shortest spelling is what it means: 0.1, not 0.10000000149.
-    meant = f"cast({result} as varchar)" if stored.name == "FLOAT" else result
-    return f"try_cast({meant} as {given.text}) is not distinct from {value}"
+    meant = _text(result) if stored.name == "FLOAT" else result
+    return f"{cast_text(meant, given.text, lenient=lenient)} is not distinct from {value}"
 
 
-def _reads_as(text: str, result: str, stored: ColumnType) -> str:
-    double, family = f"try_cast({text} as double)", stored.family
-    if family in (Family.INTEGER, Family.DECIMAL):
-        scale = int(stored.parameters[1]) if stored.parameters else 0
-        return (
-            f"regexp_full_match(trim({text}), '{_PLAIN_NUMBER}') "
-            f"and {double} = try_cast(cast({result} as varchar) as double) "
-            f"and if({text} ilike '%e%', {_digits(text)} <= 15, {_decimals(text)} <= {scale}) "
-            f"and ({double} <> 0 or {_digits(text)} = 0)"
+def _reads_as(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
+    if stored.family in NUMERIC:
+        double, again = (
+            cast_text(each, "DOUBLE", lenient=lenient) for each in (text, _text(result))
         )
-    if family is Family.FLOAT:
-        is_whole = f"regexp_full_match(trim({text}), '[+-]?\\d{{1,38}}')"
-        return (
-            f"try_cast(cast({result} as varchar) as double) = {double} "
-            f"and (isfinite({result}) or not regexp_matches({text}, '\\d')) "
-            f"and ({result} <> 0 or {_digits(text)} = 0) "
-            f"and (not {is_whole} or try_cast({result} as hugeint) = try_cast({text} as hugeint))"
-        )
-    if family in (Family.DATE, Family.TIMESTAMP, Family.TIME):
-        return _is_the_same_moment(text, result, stored)
-    if family in _NESTED:
-        as_json = f"try_cast({text} as json)"
-        # JSON is compared as doubles, which have only so many digits.
-        long = f"regexp_extract_all({text}, '[0-9.]{{17,}}')"
-        lost = f"list_filter({long}, lambda n: not contains(cast({result} as varchar), n))"
-        is_equal = f"json_contains(to_json({result}), {as_json}) and len({lost}) = 0"
-        return f"(cast({result} as varchar) = {text} or {is_equal})"
+        is_near = f"{double} = {again} and ({double} <> 0 or {_digits(text)} = 0)"
+        return f"{is_near} and {_keeps_its_digits(text, result, stored, lenient)}"
+    if stored.family in TEMPORAL:
+        return _is_the_same_moment(text, result, stored, lenient)
     if stored.name == "INTERVAL":
-        return f"not regexp_matches(lower({text}), '\\.\\d{{7}}|\\.\\d+\\s*[a-rt-z]')"
-    return "true"
+        return "not " + _matches(f"lower({text})", r"\.\d{7}|\.\d+\s*[a-rt-z]")
+    return f"rtrim({result}) = rtrim({text})" if stored.max_length else "true"
+
+
+def _keeps_its_digits(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
+    if stored.family is Family.FLOAT:
+        is_whole = _is(text, r"[+-]?\d{1,38}")
+        whole, meant = (cast_text(each, "HUGEINT", lenient=lenient) for each in (result, text))
+        is_finite = f"{spelled('is_finite', result)} or not {_matches(text, '[0-9]')}"
+        return f"({is_finite}) and case when {is_whole} then {whole} = {meant} else true end"
+    if stored.family is Family.DECIMAL and not stored.parameters:
+        return _is(text, _PLAIN_NUMBER)
+    scale = int(stored.parameters[1]) if stored.parameters else 0
+    return (
+        f"{_is(text, _PLAIN_NUMBER)} and case when {_matches(text, '[eE]')} "
+        f"then {_digits(text)} <= 15 else {_decimals(text)} <= {scale} end"
+    )
 
 
 def _digits(text: str) -> str:
     """How many of a number's digits are significant."""
-    return f"length(trim(regexp_replace({text}, '[eE].*|\\D', '', 'g'), '0'))"
+    mantissa = spelled("first_group", text, literal("^([^eE]*)"))
+    return f"length(trim(both '0' from translate({mantissa}, '+-. ', '')))"
 
 
 def _decimals(text: str) -> str:
-    return f"length(rtrim(regexp_extract({text}, '\\.(\\d*)', 1), '0'))"
+    fraction = spelled("first_group", text, literal(r"\.(\d*)"))
+    return f"length(trim(trailing '0' from {fraction}))"
 
 
-def _is_the_same_moment(text: str, result: str, stored: ColumnType) -> str:
-    tests = [f"{_decimals(text)} <= {_FRACTION_DIGITS.get(stored.name, 6)}"]
+def _is_the_same_moment(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
     # The engine would drop an offset or a PM, and read 01/02/24 as the year 1.
     clock = rf"{_CLOCK}\s*({_ANY_ZONE if stored.has_time_zone else _UTC})?"
     whole = clock if stored.family is Family.TIME else f"{_DAY}([ T]{clock})?|-?infinity"
-    tests.append(f"regexp_full_match(trim({text}), '{whole}')")
-    if stored.family is Family.DATE:
-        tests.append(f"try_cast({text} as timestamp) = {result}")
+    tests = [f"{_decimals(text)} <= {_FRACTION_DIGITS.get(stored.name, 6)}", _is(text, whole)]
+    if stored.family is not Family.TIME:
+        exact = "TIMESTAMPTZ" if stored.has_time_zone else "TIMESTAMP"
+        tests += [f"{cast_text(text, exact, lenient=lenient)} = {result}"] * (
+            stored.name != "TIMESTAMP_NS"
+        )
     return " and ".join(tests)
+
+
+def _nested(text: str, stored: ColumnType) -> tuple[str, str]:
+    """From JSON, or from the engine's own spelling."""
+    as_json, plain = (cast_text(text, kind, lenient=True) for kind in ("JSON", stored.text))
+    result = f"coalesce(try_cast({as_json} as {stored.text}), {plain})"
+    # JSON is compared as doubles, which have only so many digits.
+    long = f"regexp_extract_all({text}, '[0-9.]{{17,}}')"
+    lost = f"list_filter({long}, lambda n: not contains({_text(result)}, n))"
+    is_equal = f"json_contains(to_json({result}), {as_json}) and len({lost}) = 0"
+    return result, f"({_text(result)} = {text} or {is_equal})"
+
+
+def _postgres_array(text: str, stored: ColumnType) -> tuple[str, str]:
+    from_json = f"array(select jsonb_array_elements_text({cast_text(text, 'JSON', lenient=True)}))"
+    own = cast_text(text, "text[]", lenient=True)
+    items = f"case when ltrim({text}) like '[%' then {from_json} else {own} end"
+    result = cast_text(items, stored.text, lenient=True)
+    exact = "numeric[]" if stored.members[0][1].family in NUMERIC else "text[]"
+    meant = cast_text(items, exact, lenient=True)
+    is_json = (
+        f"(ltrim({text}) not like '[%' or {cast_text(text, 'JSON', lenient=True)} is not null)"
+    )
+    return result, f"{is_json} and cast({result} as {exact}) = {meant}"

@@ -8,10 +8,11 @@ from sqlglot import exp
 
 from contract_guard.contracts.model import Format
 from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family
+from contract_guard.errors import UnsupportedError
 from contract_guard.rules.coercion import is_unparsable, typed
 from contract_guard.rules.membership import matches
-from contract_guard.rules.values import UnsupportedError, Value
-from contract_guard.sql import Expression, cast, number, sql
+from contract_guard.rules.values import Value
+from contract_guard.sql import Expression, call, cast, number, sql
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = rf"{_OCTET}(\.{_OCTET}){{3}}"
@@ -65,8 +66,9 @@ def breaks_format(rule: Format, value: Value) -> Expression:
 
 def _overflows(name: str, value: Value) -> Expression:
     if name in _LARGEST_FLOAT:
-        template = f"isfinite(:v) and abs(:v) > {_LARGEST_FLOAT[name]}"
-        return sql(template, v=cast(value.sql, "DOUBLE"))
+        double = cast(value.sql, "DOUBLE")
+        template = f":finite and abs(:v) > {_LARGEST_FLOAT[name]}"
+        return sql(template, finite=call("is_finite", double), v=double)
     if (width := _INTEGER_WIDTH.fullmatch(name)) is None:
         raise UnsupportedError("the guard has no check for this format")
     bits = int(width[2])

@@ -18,7 +18,9 @@ def newest(value: Value) -> Expression:
     if value.type.family not in (Family.DATE, Family.TIMESTAMP):
         raise value.inapplicable()
     latest = sql(
-        "max(case when :finite then :v end)", finite=call("isfinite", value.sql), v=value.sql
+        "max(case when :finite then :v end)",
+        finite=call("is_finite_moment", value.sql),
+        v=value.sql,
     )
     if value.type.family is Family.DATE:
         # A date says only that the row is from some time that day.
@@ -26,5 +28,5 @@ def newest(value: Value) -> Expression:
     if not value.type.has_time_zone:
         latest = cast(latest, "TIMESTAMP")
         if value.field and value.field.time_zone != "UTC":
-            latest = call("timezone", string(value.field.time_zone), latest)
+            latest = call("in_zone", latest, string(value.field.time_zone))
     return call("epoch", latest)

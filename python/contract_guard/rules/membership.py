@@ -10,6 +10,7 @@ from contract_guard.contracts.model import Allowed, Present
 from contract_guard.contracts.patterns import to_re2
 from contract_guard.contracts.types import NUMERIC, Family
 from contract_guard.contracts.yaml_tree import to_flag, to_number
+from contract_guard.engines import engine
 from contract_guard.rules.values import Value
 from contract_guard.sql import Expression, any_of, call, cast, number, sql, string
 
@@ -32,7 +33,7 @@ def is_not_allowed(rule: Allowed, value: Value) -> Expression:
 
 
 def matches(value: Value, pattern: str) -> Expression:
-    return call("regexp_matches", value.as_text(), string(pattern))
+    return call("matches", value.as_text(), string(engine().pattern(pattern)))
 
 
 def is_among(value: Value, written: Sequence[str]) -> Expression:
@@ -46,7 +47,7 @@ def is_among(value: Value, written: Sequence[str]) -> Expression:
         options = [exp.Boolean(this=flag) for flag in flags if flag is not None]
     elif family in (Family.TEXT, Family.JSON) and value.type.name != "UUID":
         # A column's own collation could make 'ACTIVE' equal 'active'.
-        subject = sql(':v collate "binary"', v=value.as_text())
+        subject = call("exact", value.as_text())
         options = [string(text) for text in written]
     else:
         options = [cast(string(text), value.type.text, lenient=True) for text in written]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from contract_guard.contracts.model import Contract, Field, FieldPath, Step, label
 from contract_guard.contracts.types import ColumnType, Family, Shape, is_logically, row_type
 from contract_guard.decisions import Finding, Status
+from contract_guard.engines import engine
 from contract_guard.errors import Location, closest
 
 
@@ -80,7 +81,7 @@ def _fits(field: Field, observed: ColumnType) -> bool:
     if has_clock and field.with_time_zone not in (None, observed.has_time_zone):
         return False
     if field.physical_type and field.physical_type.family is not Family.UNKNOWN:
-        return field.physical_type.admits(observed)
+        return engine().declared(field.physical_type).admits(observed)
     if field.logical_type == "string" and observed.family in (Family.BINARY, Family.JSON):
         return observed.family is Family.JSON or field.format in ("binary", "byte")
     return field.logical_type is None or is_logically(field.logical_type, observed)

@@ -5,10 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sqlglot import exp
-
 from contract_guard.contracts.model import Field, FieldPath, Step, label
-from contract_guard.contracts.types import ColumnType, Family, Shape, parse_type, row_type
+from contract_guard.contracts.types import (
+    ColumnType,
+    Family,
+    Shape,
+    parse_type,
+    row_type,
+    spelling_in,
+)
+from contract_guard.errors import UnsupportedError
 from contract_guard.sql import Expression, call, cast, column, identifier, sql, string
 
 TEXT = parse_type("VARCHAR")
@@ -19,10 +25,6 @@ class InapplicableError(Exception):
     """The rows lack the column, or hold it in a type that the rule cannot apply to."""
 
 
-class UnsupportedError(Exception):
-    """The guard has no way to check the rule."""
-
-
 @dataclass(frozen=True)
 class Value:
     sql: Expression
@@ -31,7 +33,7 @@ class Value:
 
     def as_text(self) -> Expression:
         if self.type.family is Family.JSON:
-            return call("json_extract_string", self.sql, string("$"))
+            return call("json_text", self.sql)
         return self.sql if self.type.name == "TEXT" else cast(self.sql, "VARCHAR")
 
     def as_json(self) -> Expression:
@@ -48,22 +50,25 @@ class Value:
             return call(function, self.sql), self.type.members[index][1]
         if step is Step.KEY:
             return call("json_keys", self.as_json()), TEXT
-        path = "$[*]" if step is Step.ITEM else "$.*"
-        return call("json_extract", self.as_json(), string(path)), JSON
+        return call("json_items" if step is Step.ITEM else "json_values", self.as_json()), JSON
 
     def member(self, name: str) -> Value:
         if self.type.family is Family.STRUCT:
             if (kind := self.type.member(name)) is None:
                 raise InapplicableError(f"the field {name} is missing")
-            return _value(call("struct_extract", self.sql, string(name)), kind)
+            return _value(call("field", self.sql, string(name)), kind)
         if self.type.family is Family.MAP:
-            entry = sql(":entry[1]", entry=call("map_extract", self.sql, string(name)))
-            return _value(entry, self.type.members[1][1])
-        pointer = "/" + name.replace("~", "~0").replace("/", "~1")
-        return _value(call("json_extract", self.as_json(), string(pointer)), JSON)
+            return _value(call("entry", self.sql, string(name)), self.type.members[1][1])
+        return _value(
+            call("json_member", self.as_json(), string(name), string(pointer(name))), JSON
+        )
 
     def inapplicable(self) -> InapplicableError:
         return InapplicableError(f"the rule cannot apply to a value of type {self.type.text}")
+
+
+def pointer(name: str) -> str:
+    return "/" + name.replace("~", "~0").replace("/", "~1")
 
 
 def _value(expression: Expression, kind: ColumnType) -> Value:
@@ -71,7 +76,7 @@ def _value(expression: Expression, kind: ColumnType) -> Value:
         # JSON's null is a value to SQL, and would satisfy `required`.
         expression = sql(
             "case when :kind <> 'NULL' then :v end",
-            kind=call("json_type", expression),
+            kind=call("json_kind", expression),
             v=expression,
         )
     return Value(expression, kind)
@@ -81,7 +86,7 @@ def top_value(shape: Shape, path: FieldPath) -> Value:
     name = label(path[:1])
     if (kind := row_type(shape).member(name)) is None:
         raise InapplicableError(f"the column {name} is missing")
-    return _value(column(name), kind)
+    return _value(column(spelling_in(shape, name)), kind)
 
 
 def single_value(shape: Shape, path: FieldPath, field: Field | None = None) -> Value:
@@ -108,10 +113,6 @@ def search(
     items, kind = value.items(step)
     name = f"guard_item_{len(rest)}"
     broken, _ = search(_value(column(name), kind), rest, breaks)
-    offenders = call("list_filter", items, function_of(name, broken))
-    _, example = search(_value(sql(":found[1]", found=offenders), kind), rest, breaks)
-    return sql(":size > 0", size=call("len", offenders)), example
-
-
-def function_of(parameter: str, body: Expression) -> Expression:
-    return exp.Lambda(this=body, expressions=[identifier(parameter)], colon=True)
+    offenders = call("filter", items, identifier(name), broken)
+    _, example = search(_value(call("first_item", offenders), kind), rest, breaks)
+    return sql(":size > 0", size=call("size", offenders)), example

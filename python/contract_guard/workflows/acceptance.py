@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -26,6 +27,7 @@ class Landing:
     branch: str = FULL
     is_partial: bool = False
     has_constraints: bool = False
+    is_view: bool = False
     is_clone: bool = False
     """A clone runs none of the working tree's code, so it cannot bring that into force."""
     spends_approval: bool = False
@@ -81,6 +83,7 @@ def acceptance(
         was_ever_whole=not landing.is_partial or bool(previous and previous.was_ever_whole),
         shape=landing.shape,
         has_constraints=landing.has_constraints,
+        is_view=landing.is_view,
         queries=queries,
         counts_on={**still_owed, **landing.counts_on},
         may_break={**state.may_break, **landing.may_break},
@@ -117,7 +120,7 @@ def _described(baseline: Baseline, asset: Asset, state: Accepted) -> Accepted:
 
 
 def _is_a_table(source: Asset) -> bool:
-    return source.relation.lower().replace('"', "") == ".".join(source.table_name)
+    return re.sub('["`]', "", source.relation.lower()) == ".".join(filter(None, source.table_name))
 
 
 def _with_placeholders(baseline: Baseline, asset: Asset, query: str) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from contract_guard.decisions import Finding, Status
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import WarehouseError
 from contract_guard.graph import hooks
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
@@ -33,13 +35,14 @@ class Aftermath:
     unchecked_views: list[Asset] = field(init=False)
     _stored_before: list[Finding] | None = None
     _before_hooks: list[Finding] | None = None
+    _copy: Rows | None = None
 
     def __post_init__(self) -> None:
         self.unchecked_views = list(self.views)
 
     def live(self) -> Rows:
         relation = self.merge.asset.relation
-        return Rows(relation, duckdb.describe(self.warehouse.read, relation))
+        return Rows(relation, engine().describe(self.warehouse.read, relation))
 
     def note_stored_rows(self) -> None:
         header = [{"sql": text} for text in [self.merge.asset.config.get("sql_header")] if text]
@@ -100,11 +103,32 @@ class Aftermath:
             findings += self.check_views(self.live(), is_partial=is_partial, is_published=True)
         return findings
 
-    def before_hooks(self, *, late: bool) -> bool:
-        """True if the post-hooks that are about to run need watching."""
+    def before_hooks(self, *, late: bool, is_table: bool) -> None:
         watched = hooks.may_change_rows(self.plan.late_hooks if late else self.plan.post_hooks)
         self._before_hooks = self._audit_live() if watched else None
-        return watched
+        if watched and late and is_table:
+            # No rollback undoes these hooks.
+            name = f"contract_guard_scratch_{uuid.uuid4().hex}"
+            shape = engine().temporary_table(self.warehouse.read, name, self.merge.asset.relation)
+            self._copy = Rows(engine().temporary(name), shape)
+
+    def restore(self) -> bool:
+        """Puts back the audited rows, if a copy was kept while late hooks ran."""
+        if (copy := self._copy) is None:
+            return False
+        read, relation = self.warehouse.read, self.merge.asset.relation
+        try:
+            is_alike = self.live().shape == copy.shape
+        except WarehouseError:
+            is_alike = False
+        with engine().transaction(read):
+            for statement in (
+                engine().refilling(relation, copy.sql)
+                if is_alike
+                else engine().copying(copy.sql, relation)
+            ):
+                read(statement)
+        return True
 
     def after_hooks(self) -> list[Finding]:
         if self._before_hooks is None:

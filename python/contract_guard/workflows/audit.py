@@ -12,16 +12,21 @@ from typing import Any
 from contract_guard.contracts.model import Contract, ForeignKey, Latency, Query, Rule, label
 from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Finding, Sample, Status
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import WarehouseError, error
+from contract_guard.errors import UnsupportedError, WarehouseError, error
 from contract_guard.rules import findings
 from contract_guard.rules.check import Check, Rows, Subject
 from contract_guard.rules.compile import compile_rule, rules_from_types
 from contract_guard.rules.shape import check_shape
-from contract_guard.rules.values import InapplicableError, UnsupportedError
+from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import aliased, render, select, sql
 from contract_guard.text import spell
+
+_NAMES_ONLY = re.compile(
+    r"(Binder|Catalog|Parser) Error|(column|relation|function|operator)\b.* does not exist"
+    r"|permission denied|\[(UNRESOLVED_|TABLE_OR_VIEW_NOT_FOUND|DATATYPE_MISMATCH)"
+)
 
 
 @dataclass(frozen=True)
@@ -126,7 +131,7 @@ class Audit:
         if self.live is None:
             return None
         try:
-            live = Rows(self.live, duckdb.describe(self.warehouse.read_aside, self.live))
+            live = Rows(self.live, engine().describe(self.warehouse.read_aside, self.live))
             subject = replace(self.subject, batch=live, table=live)
             check = compile_rule(rule, self.contract, subject)
         except (WarehouseError, InapplicableError):
@@ -137,7 +142,7 @@ class Audit:
     def _blame(self, rules: Sequence[Rule], cause: WarehouseError) -> Exception:
         """Finds the `sql` rule behind a failed audit by running each on no rows."""
         batch, table = (
-            Rows(duckdb.stand_in(rows.shape), rows.shape)
+            Rows(engine().stand_in(rows.shape), rows.shape)
             for rows in (self.subject.batch, self.subject.table)
         )
         subject = replace(self.subject, batch=batch, table=table)
@@ -178,9 +183,8 @@ def _concerns(found: Finding, rule: Rule, shape_rule: str) -> bool:
 
 def gist(cause: object, *, masked: bool = False) -> str:
     """A warehouse error on one line. Such errors quote values, which may be classified."""
-    text = " ".join(str(cause).split("\nLINE ")[0].split())
+    text = " ".join(re.split(r"\n\s*(LINE |JVM stacktrace)| SQLSTATE: ", str(cause))[0].split())
     text = re.sub(r"^((Runtime|Database|Compilation) Error( in \w+ \S+ \(.*?\))? )+", "", text)
-    names_only = text.startswith(("Binder Error", "Catalog Error", "Parser Error"))
-    if masked and not names_only:
+    if masked and not _NAMES_ONLY.match(text):
         text = re.sub(r"""['"\d].*""", findings.MASK, text)
     return text[:1000].rstrip(".") + "."

@@ -13,7 +13,6 @@ from contract_guard.contracts import codec
 from contract_guard.contracts.model import Contract
 from contract_guard.contracts.types import Shape
 from contract_guard.digests import digest
-from contract_guard.engines import duckdb
 from contract_guard.graph import code, data_tests, exposure_changes
 from contract_guard.graph.code import Code, Settings
 from contract_guard.graph.project import BUILT_KINDS, Asset, Project, asset_of
@@ -21,6 +20,7 @@ from contract_guard.graph.recipe import Recipe, recipe_of
 from contract_guard.ledger.state import ABSENT, POLICY, Accepted, Definition, Owed
 from contract_guard.policy import files
 from contract_guard.policy.model import Policy
+from contract_guard.sql import name_of
 from contract_guard.text import listed
 
 _PLACEHOLDER = re.compile(r"contract_guard_(env|ref)\[([^\]]+)\]")
@@ -265,8 +265,7 @@ class Baseline:
             "database": database or self.database,
             "schema": schema,
             "alias": table,
-            "relation_name": accepted.relation
-            or duckdb.name_of(database or self.database, schema, table),
+            "relation_name": accepted.relation or name_of(database or self.database, schema, table),
             "source_name": asset_id.split(".")[2] if kind == "source" else None,
         }
         return Asset(asset_id, was.name, kind, accepted.inputs, was.owner, node | path)

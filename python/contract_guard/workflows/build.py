@@ -10,7 +10,8 @@ from functools import cached_property
 
 from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, Status, violations
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
+from contract_guard.engines.postgres_views import DependentViews
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph import config_uses, hooks
@@ -20,7 +21,7 @@ from contract_guard.policy.decide import outcome_of
 from contract_guard.policy.reasons import RESTORED
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
-from contract_guard.workflows import build_remedy
+from contract_guard.workflows import build_remedy, turns
 from contract_guard.workflows.acceptance import FULL, INCREMENTAL, Landing
 from contract_guard.workflows.aftermath import Aftermath
 from contract_guard.workflows.audit import skipped
@@ -37,6 +38,7 @@ from contract_guard.workflows.plan import (
     plan_for,
     proposal_of,
 )
+from contract_guard.workflows.publication import Publication
 from contract_guard.workflows.remedies import Remedy
 from contract_guard.workflows.review import Review, hides_its_shape, review
 from contract_guard.workflows.run import Run
@@ -61,6 +63,7 @@ class Build:
             or self.views
             or hides_its_shape(run, asset)
             or run.baseline.has_contract_in_force(asset.id)
+            or not engine().has_transactions
         )
         self.plan = plan_for(asset, request, is_guarded=is_guarded)
         self.findings: list[Finding] = []
@@ -84,6 +87,8 @@ class Build:
         self._has_escaped = not request.can_roll_back
         self._has_hook_escaped = False
         self._is_published = False
+        self.publication: Publication | None = None
+        self.dependents: DependentViews | None = None
 
     @cached_property
     def _inspection(self) -> Inspection | None:
@@ -117,6 +122,7 @@ class Build:
             query=None if self.run.invocation.partial == "dbt clone" else self._query,
             branch=INCREMENTAL if is_batch else FULL,
             is_partial=self._is_partial,
+            is_view=self.request.materialization == "view",
             has_constraints=self._constraints.are_present,
         )
 
@@ -135,6 +141,10 @@ class Build:
         with self._hearing.validated():
             for asset_id in sorted(locked):
                 self._locks.enter_context(self.run.lock(asset_id))
+        if engine().has_concurrent_sessions and not self.run.invocation.is_check:
+            self._take_turn()
+        if self.is_wrapped and self.request.live_type and not self.run.invocation.is_check:
+            self.dependents = engine().dependent_views(self.warehouse.read, self.asset.relation)
         self._pending, self._began = self.run.pending(), time.perf_counter()
         if self.plan.mode is Mode.DIRECT and not self.asset.has_sql:
             self._answer_to_policy()
@@ -142,6 +152,17 @@ class Build:
             self.plan.pre_hooks
         )
         self.aftermath.note_stored_rows()
+
+    def _take_turn(self) -> None:
+        run, warehouse, asset = self.run, self.warehouse, self.asset
+        inputs = run.project.inputs(asset, through=("ephemeral", "view"))
+        self._locks.enter_context(turns.turn(warehouse, [asset, *self.views], inputs))
+        if turns.catch_up(run, warehouse, asset):
+            self._hearing = Hearing(run, warehouse, asset, spans_batches=self.plan.accumulates)
+        if self.request.live_type is None and turns.has_appeared(warehouse, asset):
+            # Its query was compiled as for a first build.
+            kind = "view" if self.request.materialization == "view" else "table"
+            self.request = replace(self.request, live_type=kind, full_refresh=True)
 
     def _protect_filled_tables(self) -> None:
         if self._is_partial:
@@ -155,7 +176,7 @@ class Build:
         if self._inspection or self.run.has_consumers(self.asset):
             try:
                 read = self.warehouse.read if self.is_wrapped else self.warehouse.read_aside
-                shape = shape or duckdb.describe(read, as_rows(query))
+                shape = shape or engine().describe(read, as_rows(query))
             except WarehouseError:
                 if self.is_wrapped:
                     raise
@@ -206,10 +227,12 @@ class Build:
 
     def audit(self, stage: str) -> Rows:
         """`stage` is a relation, or a query in parentheses. Returns what the asset will hold."""
-        rows = Rows(stage, duckdb.describe(self.warehouse.read, stage))
+        rows = Rows(stage, engine().describe(self.warehouse.read, stage))
         if self.asset.kind == "seed" and self._is_partial and self.plan.mode is Mode.REPLACE:
             # dbt loads a seed whole under these flags, except --empty in some versions.
-            self._is_partial = self.run.is_empty and not duckdb.has_rows(self.warehouse.read, stage)
+            self._is_partial = self.run.is_empty and not engine().has_rows(
+                self.warehouse.read, stage
+            )
             self._protect_filled_tables()
         staged = self._staged = self._predict(rows)
         findings: list[Finding] = []
@@ -237,7 +260,7 @@ class Build:
         )
         self._constrain(rows, staged)
         if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
-            self._transaction = duckdb.transaction_id(self.warehouse.read)
+            self._transaction = engine().transaction_id(self.warehouse.read)
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
 
     def _predict(self, stage: Rows) -> Staged:
@@ -254,6 +277,12 @@ class Build:
             name = self.plan.stage_name if is_replaced else self.asset.node["alias"]
             rows = stage if is_replaced else self._live()
             self._constraints.prepare(name, rows, staged.table.shape, self.findings)
+
+    def begin_publishing(self) -> None:
+        if not engine().has_transactions:
+            self.publication = Publication.begin(
+                self.run, self.warehouse, self.asset, self.request, self.plan
+            )
 
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""
@@ -281,7 +310,7 @@ class Build:
 
     def _refuse(self) -> None:
         if self._is_published and not self._has_escaped:
-            now = duckdb.transaction_id(self.warehouse.read)
+            now = engine().transaction_id(self.warehouse.read)
             self._has_escaped = now != (self._transaction or now)
         raise RefusedError
 
@@ -328,12 +357,16 @@ class Build:
         )
         if shares_database and is_atomic and self.request.materialization != "external":
             return statements + holding
+        if not engine().has_transactions:
+            statements, holding = statements + holding, []
         self.warehouse.write_aside(statements)
         return holding
 
     def close(self) -> None:
         if self.decision:
             self.run.note(self.decision, self._states)
+        if self.decision and self.publication:
+            self.publication.finish(self.warehouse)
         self._locks.close()
 
     def rehearsed(self) -> None:
@@ -342,7 +375,7 @@ class Build:
         self.run.baseline.count_on(self.asset.name, self._hearing.assessment.counts_on)
         self.close()
 
-    def fail(self, cause: object, *, is_restored: bool = False) -> Decision:
+    def fail(self, cause: object) -> Decision:
         """Records why the build stopped. The caller has rolled back."""
         if self.decision and not self.run.ledger.holds(
             self.warehouse.read_aside, self.decision.trace_id
@@ -350,8 +383,10 @@ class Build:
             self.decision = None
         try:
             if self.decision is None:
+                if self.publication and self.publication.undo(self.warehouse):
+                    self._has_escaped = False
                 self._hearing.discard_copies()
-            refusal = self._refusal(cause, is_restored)
+            refusal = self._refusal(cause, self.aftermath.restore())
         finally:
             self.close()
         self.run.record(self.warehouse, refusal)
@@ -374,12 +409,6 @@ class Build:
         if is_after_trace or self._has_hook_escaped or (self._is_published and self._has_escaped):
             return escaped(refusal)
         return refusal
-
-    def has_shape_of(self, relation: str) -> bool:
-        try:
-            return self._live().shape == duckdb.describe(self.warehouse.read, relation)
-        except WarehouseError:
-            return False
 
     @property
     def _proposal(self) -> str:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from contract_guard.contracts.model import Contract
-from contract_guard.contracts.types import Shape, row_type
+from contract_guard.contracts.types import Shape, row_type, spelling_in
 from contract_guard.decisions import Decision
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph import config_uses, hooks
 from contract_guard.graph.project import Asset
 from contract_guard.ledger.tables import QUARANTINE, RESOLVED
 from contract_guard.rules.check import Rows
-from contract_guard.sql import ROWS, identifier, render, string
+from contract_guard.sql import ROWS, literal, name_of, render, spelled
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.remedies import Remedy, as_json, has_remedies, json_member
 from contract_guard.workflows.run import Run
@@ -38,7 +38,7 @@ def remedy_for(
         asset,
         contract,
         stage,
-        stored_values=_replaced_row(merge, stage, live) if live else "null",
+        stored_values=_replaced_row(merge, stage, live) if live else None,
         only=render(merge.in_window()) if merge.window and live else "true",
         obstacle=lambda held: (
             _obstacle(run, warehouse, merge, live)
@@ -59,35 +59,36 @@ def statements(
     )
     if not (remedy or (is_replaced and in_force and has_remedies(in_force))):
         return []
-    resolving = (
-        f"insert into {run.ledger.relation(RESOLVED)} "
-        f"select held_id, {render(string(decision.trace_id))} "
+    earlier = (
+        f"select held_id, {literal(decision.trace_id)} "
         f"from {run.ledger.relation(QUARANTINE)} "
-        f"where asset_id = {render(string(asset.id))} and action = 'build' "
+        f"where asset_id = {literal(asset.id)} and action = 'build' "
         f"and held_id not in (select held_id from {run.ledger.relation(RESOLVED)})"
         + (f" and row_key in ({remedy.keys})" if remedy and not is_replaced else "")
     )
-    return [resolving, *(remedy.statements(decision) if remedy else ())]
+    return [
+        run.ledger.inserting(RESOLVED, earlier),
+        *(remedy.statements(decision) if remedy else ()),
+    ]
 
 
-def _key(shape: Shape, names: Sequence[str]) -> str:
+def _key(shape: Shape, names: Sequence[str]) -> str | None:
     own = tuple(part for part in shape if part[0].lower() in map(str.lower, names))
-    return f"cast({as_json(own, lambda name: f'{ROWS}.{name}')} as varchar)" if own else "null"
+    return as_json(own, lambda name: f"{ROWS}.{name_of(name)}") if own else None
 
 
 def _split_group(
     warehouse: Warehouse, merge: Merge, stage: Rows, live: Rows, held: Sequence[str]
 ) -> str | None:
     """Where a `unique_key` names a group of rows, any one of them replaces all that are stored."""
-    if (key := _key(stage.shape, merge.key)) == "null" or (
-        stored := _key(live.shape, merge.key)
-    ) == "null":
+    key, stored = (_key(rows.shape, merge.key) for rows in (stage, live))
+    if not (key and stored):
         return None
     own = [name for name, _ in stage.shape if name.lower() in map(str.lower, merge.key)]
-    values = [f"{render(string(name))}, {json_member('row_values', name)}" for name in own]
+    values = [f"{literal(name)}, {json_member('row_values', name)}" for name in own]
     for table in held:
         if warehouse.read(
-            f"select cast(json_object({', '.join(values)}) as varchar) from {table} "
+            f"select {spelled('json_object', *values)} from {table} "
             f"intersect select {key} from {stage.sql} as {ROWS} "
             f"intersect select {stored} from {live.sql} as {ROWS} limit 1"
         ):
@@ -95,14 +96,14 @@ def _split_group(
     return None
 
 
-def _replaced_row(merge: Merge, stage: Rows, live: Rows) -> str:
+def _replaced_row(merge: Merge, stage: Rows, live: Rows) -> str | None:
     if not merge.key or not all(
         row_type(r.shape).member(k) for r in (stage, live) for k in merge.key
     ):
-        return "null"
-    keys = [render(identifier(name)) for name in merge.key]
+        return None
+    keys = [name_of(spelling_in(live.shape, name)) for name in merge.key]
     same = " and ".join(f"guard_stored.{key} = {ROWS}.{key}" for key in keys)
-    row = as_json(live.shape, lambda name: f"guard_stored.{name}")
+    row = as_json(live.shape, lambda name: f"guard_stored.{name_of(name)}")
     return f"(select min({row}) from {live.sql} as guard_stored where {same} having count(*) = 1)"
 
 
@@ -112,7 +113,7 @@ def _obstacle(run: Run, warehouse: Warehouse, merge: Merge, live: Rows | None) -
         return "the model is in another database than the ledger, so no transaction covers both"
     if live and _closes_absent_rows(asset):
         return "the snapshot would take a held row for deleted"
-    if live and merge.window and duckdb.has_rows(warehouse.read, merge.written(live).sql):
+    if live and merge.window and engine().has_rows(warehouse.read, merge.written(live).sql):
         return "the batch replaces stored rows, so a held row's good version would be lost"
     pre_hooks = [h for h in asset.config.get("pre-hook") or () if _names_its_table(asset, h["sql"])]
     if live and hooks.may_change_rows(pre_hooks):

@@ -44,9 +44,10 @@ class CheckReport:
 def check(
     run: Run, warehouse: Warehouse, problems: Sequence[Problem], *, changed_only: bool
 ) -> CheckReport:
-    run.open_ledger(warehouse)
-    is_first_run = not run.baseline.states
-    project_review.review(run, warehouse, problems)
+    with run.starting(warehouse):
+        run.open_ledger(warehouse)
+        is_first_run = not run.baseline.states
+        project_review.review(run, warehouse, problems)
     project = run.project
     selected = {
         asset.id
@@ -67,6 +68,7 @@ def check(
             is_reported = asset.id in changed or (asset.id in reached and asset.id in run.contracts)
             rehearsal.decide(asset, is_reported=is_reported, needs_rows=asset.id in needed)
     project_review.audit_unread_sources(run, warehouse, only_changed=changed_only)
+    project_review.finish(run, warehouse)
     return CheckReport(
         decisions=tuple(
             d

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from contract_guard.contracts.model import NONE_ALLOWED, Contract, ForeignKey, Step, label
-from contract_guard.contracts.types import Shape
+from contract_guard.contracts.model import NONE_ALLOWED, Contract, ForeignKey, Present, Step, label
+from contract_guard.contracts.types import Shape, spelling_in
 from contract_guard.decisions import Finding, Mode, Status
 from contract_guard.digests import digest
-from contract_guard.engines import duckdb_constraints
+from contract_guard.engines import engine
+from contract_guard.engines.base import Constraint
 from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import UnsupportedError
 from contract_guard.graph import config_uses
 from contract_guard.graph.project import Asset
 from contract_guard.rules import findings as wording
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.compile import compile_rule, is_about_table
-from contract_guard.rules.values import InapplicableError, UnsupportedError
+from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import render
 from contract_guard.text import listed
 from contract_guard.workflows.audit import all_rules
@@ -36,7 +38,14 @@ class Constraints:
     @property
     def _contract(self) -> Contract | None:
         run = self.run
-        is_wanted = run.policy.constraints and run.mode(self.asset.id) is not Mode.OBSERVE
+        is_on = (
+            engine().constrains_by_default
+            if run.policy.constraints is None
+            else run.policy.constraints
+        )
+        is_wanted = (
+            is_on and engine().has_constraints and run.mode(self.asset.id) is not Mode.OBSERVE
+        )
         return run.baseline.contracts.get(self.asset.id) if is_wanted else None
 
     def prepare(
@@ -60,21 +69,22 @@ class Constraints:
                 rule="constraint",
                 status=Status.NOT_EVALUATED,
                 expected="a constraint for each rule on single values",
-                observed=f"the stored rows, or a foreign key, allow none for {listed(missing, 5)}",
+                observed=f"the stored rows or the engine allow none for {listed(missing, 5)}",
             )
 
     def _set(self, name: str, rows: Rows, findings: Sequence[Finding]) -> list[str]:
         wanted = dict(checks(self._contract, rows, findings)) if self._contract else {}
+        is_stage = name != self.asset.node["alias"]
         table = self.asset.node["database"], self.asset.node["schema"], name
-        present = duckdb_constraints.set_checks(self.warehouse.read, table, wanted)
+        present = engine().set_checks(self.warehouse.read, table, wanted, is_audited=is_stage)
         self.are_present = bool(present)
         return [each.rpartition(" ")[0] for each in wanted if each not in present]
 
 
 def checks(
     contract: Contract, rows: Rows, findings: Sequence[Finding]
-) -> Iterator[tuple[str, str]]:
-    """A name, and the condition that breaks it."""
+) -> Iterator[tuple[str, Constraint]]:
+    """Each with its name."""
     admitted = {f.key for f in findings if f.status is Status.FAIL and not f.remedy}
     subject = Subject(rows, rows, lambda _: rows, lambda _: None)
     for rule in all_rules(contract, rows.shape):
@@ -92,4 +102,13 @@ def checks(
             except (InapplicableError, UnsupportedError):
                 continue
             if offends and (condition := render(offends())):
-                yield f"{label(rule.paths[0])} {rule.id} {digest(condition)[:8]}", condition
+                is_required = (
+                    isinstance(rule, Present)
+                    and len(rule.paths[0]) == 1
+                    and not rule.missing_values
+                )
+                column = spelling_in(rows.shape, str(rule.paths[0][0]))
+                yield (
+                    f"{label(rule.paths[0])} {rule.id} {digest(condition)[:8]}",
+                    Constraint(condition, column if is_required else None),
+                )

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from sqlglot.errors import SqlglotError
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.sql import TableName, UnreadableSqlError, tables_read
 
 _WORD = re.compile(r"\w+")
@@ -25,7 +25,7 @@ class LiveViews:
 
     def query(self, view: TableName) -> str:
         try:
-            return duckdb.view_query(self._statements[view])
+            return engine().view_query(self._statements[view])
         except SqlglotError as cause:
             raise UnreadableSqlError(str(cause)) from cause
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contract_guard.contracts.types import Family, Shape, parse_type, row_type
+from contract_guard.contracts.types import Family, Shape, parse_type, row_type, spelling_in
+from contract_guard.engines import engine
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import (
@@ -25,6 +26,7 @@ from contract_guard.sql import (
 from contract_guard.text import listed
 
 _KEYED_STRATEGIES = ("default", "delete+insert", "merge")
+_OVERWRITE = "insert_overwrite"
 _CONFIG_THAT_PICKS_ROWS = (
     "predicates",
     "incremental_predicates",
@@ -53,11 +55,14 @@ class Merge:
 
     @property
     def _strategy(self) -> str:
-        return self.asset.config.get("incremental_strategy") or "default"
+        return self.asset.config.get("incremental_strategy") or engine().default_strategy
 
     @property
     def key(self) -> list[str]:
+        """The columns by which a row of the batch replaces stored ones."""
         key = self.asset.config.get("unique_key") if self._strategy in _KEYED_STRATEGIES else None
+        key = self.asset.config.get("partition_by") if self._strategy == _OVERWRITE else key
+        key = key if isinstance(key, str | list) else None
         return [part.strip().strip('"') for part in ([key] if isinstance(key, str) else key or ())]
 
     @property
@@ -67,8 +72,11 @@ class Merge:
 
     @property
     def has_own_strategy(self) -> bool:
-        is_known = self._strategy in (*_KEYED_STRATEGIES, "append") or self.window is not None
-        return not is_known or self.has_own_strategy_macros
+        is_known = (
+            self._strategy in (*_KEYED_STRATEGIES, "append", _OVERWRITE) or self.window is not None
+        )
+        # An untested adapter may give a strategy's name another meaning.
+        return not is_known or self.has_own_strategy_macros or not engine().is_tested
 
     @property
     def is_plain(self) -> bool:
@@ -153,9 +161,18 @@ class Merge:
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
         if self.window:
             return sql(":in_window is not true", in_window=self.in_window())
+        if self._strategy == _OVERWRITE and not self.key:
+            return exp.false()
         if not self.key or not self._has_plain_key(live.shape, batch.shape):
             return None
-        same = [sql(":a = :b", a=column(k, "guard_batch"), b=column(k, ROWS)) for k in self.key]
+        same = [
+            sql(
+                ":a = :b",
+                a=column(spelling_in(batch.shape, k), "guard_batch"),
+                b=column(spelling_in(live.shape, k), ROWS),
+            )
+            for k in self.key
+        ]
         return sql(
             "not exists (select 1 from :rows as guard_batch where :same)",
             rows=verbatim(batch.sql),
@@ -176,9 +193,11 @@ def _as_stored(present: Shape, stored: Shape) -> list[Expression]:
     available = row_type(present)
     return [
         aliased(
-            column(name)
+            column(spelling_in(present, name))
             if (own := available.member(name)) == kind
-            else cast(column(name) if own else exp.null(), kind.text, lenient=True),
+            else cast(
+                column(spelling_in(present, name)) if own else exp.null(), kind.text, lenient=True
+            ),
             name,
         )
         for name, kind in stored

@@ -10,13 +10,13 @@ import re
 from collections.abc import Collection
 from functools import cached_property
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import WarehouseError
+from contract_guard.errors import UnsupportedError, WarehouseError
 from contract_guard.graph.hooks import needs_its_build
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Subject
-from contract_guard.rules.values import InapplicableError, UnsupportedError
+from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
@@ -81,7 +81,7 @@ class Outlook:
                 changed = None
         database, schema, name = asset.table_name
         # Another thread may have committed it since this transaction began.
-        is_visible = asset.id not in self._ahead or name in duckdb.tables_in(
+        is_visible = asset.id not in self._ahead or name in engine().tables_in(
             self._warehouse.read, database, schema
         )
         candidates = (changed, is_visible and asset.relation, self._run.deferred(asset))
@@ -96,8 +96,8 @@ class Outlook:
 
     def _bound(self, rows: str) -> Rows:
         """Binds on another connection, where rows that only this one sees need a stand-in."""
-        probe = _PRIVATE.sub(lambda n: duckdb.stand_in(self._private[int(n[1])].shape), rows)
-        shape = duckdb.describe(self._warehouse.read_aside, probe)
+        probe = _PRIVATE.sub(lambda n: engine().stand_in(self._private[int(n[1])].shape), rows)
+        shape = engine().describe(self._warehouse.read_aside, probe)
         return Rows(_PRIVATE.sub(lambda n: self._private[int(n[1])].sql, rows), shape)
 
     @cached_property
@@ -157,7 +157,7 @@ class Outlook:
         keeps_rows = (
             asset.materialized == "incremental"
             and not self._run.rebuilds(asset)
-            and name in duckdb.tables_in(self._warehouse.read, database, schema)
+            and name in engine().tables_in(self._warehouse.read, database, schema)
         )
         if not keeps_rows:
             return rows

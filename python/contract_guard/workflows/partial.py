@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from contract_guard.decisions import Finding, Status
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph.project import Asset
 from contract_guard.workflows.run import Run
@@ -26,5 +26,5 @@ def partial_run_violations(run: Run, warehouse: Warehouse, live: Sequence[Asset]
         )
         for asset in live
         if not run.baseline.holds_stand_ins(asset)
-        and duckdb.has_rows(warehouse.read, asset.relation)
+        and engine().has_rows(warehouse.read, asset.relation)
     ]

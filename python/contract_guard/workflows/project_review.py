@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from contract_guard.decisions import Outcome, Status
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem
 from contract_guard.graph import declarations
 from contract_guard.graph.project import BUILT_KINDS, Asset
+from contract_guard.ledger import chain
 from contract_guard.policy.files import load_policy
 from contract_guard.text import listed
+from contract_guard.workflows import publication
 from contract_guard.workflows.acceptance import Landing
 from contract_guard.workflows.authority import in_force, keeping
 from contract_guard.workflows.authority.case import Case
@@ -42,6 +45,11 @@ def review(run: Run, warehouse: Warehouse, wiring_problems: Sequence[Problem]) -
         decision = new_decision(run, run.project.name, "Start a build.", Outcome.ERROR, reason)
         run.record(warehouse, replace(decision, next_step=problems[0].cure))
         raise GuardError(*problems)
+    if not engine().is_tested:
+        run.bound.notices.append(
+            f"The {engine().name} adapter is untested. "
+            "The guard assumes that it has no transactions."
+        )
     run.bound.notices += in_force.settle(run, warehouse)
     if run.contracts:
         run.views_at_start = run.read_views(warehouse)
@@ -51,6 +59,8 @@ def review(run: Run, warehouse: Warehouse, wiring_problems: Sequence[Problem]) -
         raise GuardError(*(problem for _, problem in unguardable))
     if not run.invocation.is_check:
         keeping.sweep(run.ledger, warehouse)
+    if not (run.invocation.is_check or engine().has_transactions):
+        publication.reconcile(run, warehouse)
 
 
 def _load_contracts(run: Run) -> None:
@@ -125,3 +135,10 @@ def audit_unread_sources(run: Run, warehouse: Warehouse, *, only_changed: bool =
     for asset_id in sorted({*every, *run.held}):
         if asset_id.startswith("source.") and asset_id in run.project.assets:
             audit_source(run, warehouse, run.project.assets[asset_id])
+
+
+def finish(run: Run, warehouse: Warehouse) -> None:
+    if not engine().has_temporary_tables:
+        publication.drop_scratch(run, warehouse)
+    if not run.invocation.is_read_only:
+        chain.link(run.ledger, warehouse)

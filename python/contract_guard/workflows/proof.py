@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from contract_guard.contracts.types import Shape, row_type
 from contract_guard.decisions import violations
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph import config_uses, difference
@@ -210,7 +210,7 @@ class _Trial:
         if not asset.is_stored or (shape := self.run.baseline.shape(asset)):
             return shape if asset.is_stored else None
         try:
-            return duckdb.describe(self.warehouse.read, asset.relation)
+            return engine().describe(self.warehouse.read, asset.relation)
         except WarehouseError:
             return None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contract_guard.contracts.model import ForeignKey
 from contract_guard.decisions import Finding, violations
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
@@ -40,7 +40,7 @@ def _audit(run: Run, warehouse: Warehouse, asset: Asset, is_view: bool) -> list[
     contract = run.baseline.contract_in_force(asset.id) or run.contracts.get(asset.id)
     if contract is None:
         return []
-    live = Rows(asset.relation, duckdb.describe(warehouse.read, asset.relation))
+    live = Rows(asset.relation, engine().describe(warehouse.read, asset.relation))
     audit = Audit(contract, Outlook(run, warehouse, asset, live, ()).subject(live, live), warehouse)
     references = [rule for rule in contract.rules if isinstance(rule, ForeignKey)]
     return (audit.everything() if is_view else audit.run(references)).findings

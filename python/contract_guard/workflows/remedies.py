@@ -6,11 +6,9 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from sqlglot import exp
-
 from contract_guard.contracts import changes
 from contract_guard.contracts.model import Contract, Field, OnViolation, Rule, label
-from contract_guard.contracts.types import Shape, row_type
+from contract_guard.contracts.types import Shape, row_type, spelling_in
 from contract_guard.decisions import (
     Decision,
     Finding,
@@ -20,7 +18,7 @@ from contract_guard.decisions import (
     criticality_rank,
     violations,
 )
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import error
 from contract_guard.graph.project import Asset
@@ -31,16 +29,17 @@ from contract_guard.rules.check import Rows, Subject, commonest
 from contract_guard.rules.compile import compile_rule
 from contract_guard.rules.conversion import conversion
 from contract_guard.rules.membership import is_among
-from contract_guard.rules.values import TEXT, InapplicableError, top_value
+from contract_guard.rules.values import TEXT, InapplicableError, pointer, top_value
 from contract_guard.sql import (
     ROWS,
     Expression,
     any_of,
-    cast,
-    identifier,
+    cast_text,
+    literal,
+    name_of,
     render,
+    spelled,
     sql,
-    string,
     verbatim,
 )
 from contract_guard.text import counted, listed, quoted
@@ -59,16 +58,12 @@ def has_remedies(contract: Contract) -> bool:
 
 def as_json(shape: Shape, value_of: Callable[[str], str]) -> str:
     """A row with each value as text, which loses no digit."""
-    pairs = (
-        f"{render(string(name))}, cast({value_of(render(identifier(name)))} as varchar)"
-        for name, _ in shape
-    )
-    return f"json_object({', '.join(pairs)})"
+    pairs = (f"{literal(name)}, {cast_text(value_of(name), 'VARCHAR')}" for name, _ in shape)
+    return spelled("json_object", *pairs)
 
 
 def json_member(document: str, name: str) -> str:
-    pointer = "/" + name.replace("~", "~0").replace("/", "~1")
-    return f"json_extract_string({document}, {render(string(pointer))})"
+    return spelled("json_member_text", document, literal(name), literal(pointer(name)))
 
 
 @dataclass
@@ -79,13 +74,13 @@ class Remedy:
     contract: Contract
     stage: Rows
     """A table, which this changes."""
-    stored_values: str = "null"
+    stored_values: str | None = None
     """SQL on a staged row: the stored row that it would replace, by `as_json`."""
     only: str = "true"
     """SQL on a staged row: whether it is to be written."""
     obstacle: Callable[[Sequence[str]], str | None] = lambda _: None
     """Why the rows in these tables cannot be held."""
-    key: str = "null"
+    key: str | None = None
     """SQL on a staged row: the text by which a later batch's row takes its place."""
     held: int = 0
     fixed: set[str] = field(default_factory=set)
@@ -147,10 +142,10 @@ class Remedy:
             branches = " ".join(
                 f"when {render(hit)} then {self._typed(own, new)}" for hit, new in cases
             )
-            name = label(own.path)
-            ((count,),) = read(
-                f"update {rows} set {render(identifier(name))} = case {branches} end "
-                f"where {render(where)}"
+            name = spelling_in(self.stage.shape, label(own.path))
+            ((count,),) = read(f"select count(*) from {rows} where {render(where)}")
+            engine().update(
+                read, self.stage.sql, self.stage.shape, name, f"case {branches} end", render(where)
             )
             self.fixed.add(name)
             found = Finding(
@@ -170,15 +165,12 @@ class Remedy:
 
     def _typed(self, own: Field, text: str | None) -> str:
         kind = row_type(self.stage.shape).member(label(own.path)) or TEXT
-        literal = render(cast(exp.null() if text is None else string(text), "VARCHAR"))
-        result, differs = conversion("given", TEXT, kind)
-        if (
-            differs
-            and self.warehouse.read(f"select {differs} from (select {literal} as given)")[0][0]
-        ):
+        given = cast_text("null" if text is None else literal(text), "VARCHAR")
+        result, differs = conversion(given, TEXT, kind)
+        if differs and self.warehouse.read(f"select {differs}")[0][0]:
             cause = f"The fix {quoted(text)} cannot be stored as {kind.text}."
             raise error(cause, "Write a value of the column's type.", own.location)
-        return f"(select {result} from (select {literal} as given))"
+        return result
 
     def _holdable(
         self, broken: Sequence[Finding], subject: Callable[[], Subject]
@@ -198,25 +190,25 @@ class Remedy:
         return holdable if len(holdable) == len(checks) else []
 
     def _hold(self, rules: Sequence[tuple[Rule, Expression]]) -> None:
-        read, name = self.warehouse.read, f"contract_guard_held_{uuid.uuid4().hex}"
+        read, name = self.warehouse.read, f"contract_guard_scratch_{uuid.uuid4().hex}"
         labels = (
-            f"case when {render(offends)} then {render(string(f'{rule.id}:{rule.column}'))} end"
+            f"case when {render(offends)} then {literal(f'{rule.id}:{rule.column}')} end"
             for rule, offends in rules
         )
-        failing = (
-            f"{self.stage.sql} as {ROWS} where {self.only} "
-            f"and ({render(any_of([o for _, o in rules]))})"
-        )
-        duckdb.temporary_table(
+        fails = f"{self.only} and ({render(any_of([offends for _, offends in rules]))})"
+        engine().temporary_table(
             read,
             name,
-            f"(select concat_ws(', ', {', '.join(labels)}) as rules, {self.key} as row_key, "
-            f"{as_json(self.stage.shape, str)} as row_values, "
-            f"{self.stored_values} as stored_values from {failing})",
+            f"(select concat_ws(', ', {', '.join(labels)}) as rules, "
+            f"{_or_null(self.key)} as row_key, "
+            f"{as_json(self.stage.shape, name_of)} as row_values, "
+            f"{_or_null(self.stored_values)} as stored_values from {self.stage.sql} as {ROWS} "
+            f"where {fails})",
         )
-        self._tables.append(duckdb.temporary(name))
+        self._tables.append(engine().temporary(name))
         self._holding += [rule for rule, _ in rules]
-        self.held += read(f"delete from {failing}")[0][0]
+        self.held += read(f"select count(*) from {self._tables[-1]}")[0][0]
+        engine().delete(read, self.stage.sql, fails)
 
     def _past_cap(self, proposed: int) -> str | None:
         cap = self.run.policy.remedies
@@ -280,24 +272,31 @@ class Remedy:
     def keys(self) -> str:
         """A query for the key of each proposed row, held or not."""
         held = (f"select row_key from {table}" for table in self._tables)
-        return " union all ".join([f"select {self.key} from {self.stage.sql} as {ROWS}", *held])
+        return " union all ".join(
+            [f"select {_or_null(self.key)} from {self.stage.sql} as {ROWS}", *held]
+        )
 
     def statements(self, decision: Decision) -> list[str]:
         """For the transaction that lands the other rows, on this connection."""
-        facts = (
-            decision.trace_id,
-            decision.asset,
-            self.asset.id,
-            decision.decided_at.isoformat(),
-            decision.action,
-        )
-        values = ", ".join(render(string(fact)) for fact in facts)
+        facts = [
+            cast_text(spelled("uuid"), "VARCHAR"),
+            *map(literal, (decision.trace_id, decision.asset, self.asset.id)),
+            engine().moment(decision.decided_at),
+            literal(decision.action),
+        ]
+        values = ", ".join(f"{fact} as c{n}" for n, fact in enumerate(facts))
         return [
             statement
             for table in self._tables
             for statement in (
-                f"insert into {self.run.ledger.relation(QUARANTINE)} "
-                f"select uuid(), {values}, rules, row_key, row_values, stored_values from {table}",
+                self.run.ledger.inserting(
+                    QUARANTINE,
+                    f"select {values}, rules, row_key, row_values, stored_values from {table}",
+                ),
                 f"drop table {table}",
             )
         ]
+
+
+def _or_null(text: str | None) -> str:
+    return text or cast_text("null", "VARCHAR")

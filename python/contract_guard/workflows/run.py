@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
 from contract_guard.contracts.model import Contract
 from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Decision, Mode, Outcome
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader, Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.context import Promise
 from contract_guard.graph.lineage import Lineage
 from contract_guard.graph.project import BUILT_KINDS, Asset, Project
 from contract_guard.graph.radius import Verdict
+from contract_guard.ledger import chain, formats, journal, tables
 from contract_guard.ledger.state import POLICY, Accepted
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import KEPT, OUTBOX, SIGNATURES, Record
@@ -72,31 +74,44 @@ class Run:
         self._settled = {a.id for a in project.assets.values() if a.kind not in BUILT_KINDS}
         self._locks: dict[str, threading.RLock] = {}
 
-    def open_ledger(self, warehouse: Warehouse) -> bool:
+    def starting(self, warehouse: Warehouse) -> AbstractContextManager[None]:
+        """Runs take turns to create the ledger, and to bring declarations into force."""
+        return engine().locked(warehouse.read, [self.ledger.place])
+
+    def open_ledger(self, warehouse: Warehouse, *, may_repair: bool = True) -> bool:
         """Creates it now: doing so lazily loses traces under threads. True if it is new."""
-        ledger, read, pinned = self.ledger, warehouse.read_aside, pinned_ledger()
-        is_new = not ledger.exists(warehouse.read)
+        ledger, read, pinned = self.ledger, warehouse.read, pinned_ledger()
+        may_write = may_repair and not self.invocation.is_read_only
+        is_new = not ledger.exists(read)
         if not is_new:
-            self.identity = ledger.identity(warehouse.read)
+            self.identity = ledger.identity(read)
         if pinned and pinned != self.identity["ledger_id"]:
             found = "no ledger" if is_new else f"the ledger {self.identity['ledger_id']}"
             raise error(
-                f"{REQUIRED} asks for the ledger {pinned}, "
-                f"but {ledger.database}.{ledger.schema} has {found}.",
+                f"{REQUIRED} asks for the ledger {pinned}, but {ledger.place} has {found}.",
                 "Use the profile and target of the guarded warehouse.",
             )
-        if not is_new:
-            ledger.check_whole(warehouse.read)
-        if is_new and self.invocation.is_read_only:
+        if is_new and not may_write:
             return True
         if is_new:
-            warehouse.write_aside(ledger.set_up(warehouse.read, self.invocation.target_name))
+            warehouse.write_aside(ledger.set_up(read, self.invocation.target_name))
             self.identity = ledger.identity(read)
-        self._read = read
-        self.baseline.read_texts = lambda keys: ledger.texts(read, keys)
-        self.baseline.take(ledger.accepted(read).values())
+        else:
+            self._repair(warehouse, may_write)
+            self.baseline.take(chain.state_in_force(ledger, read, self.identity))
+        self._read = warehouse.read_aside
+        self.baseline.read_texts = lambda keys: ledger.texts(warehouse.read_aside, keys)
         self.enact(self.baseline.policy_in_force())
         return is_new
+
+    def _repair(self, warehouse: Warehouse, may_write: bool) -> None:
+        if self.identity["format_version"] < tables.FORMAT_VERSION:
+            if not may_write:
+                raise self.ledger.outdated()
+            formats.upgrade(self.ledger, warehouse)
+        self.ledger.check_whole(warehouse.read)
+        if may_write and not engine().has_transactions:
+            journal.complete(self.ledger, warehouse)
 
     def enact(self, policy: Policy) -> None:
         self.policy = policy
@@ -152,7 +167,17 @@ class Run:
         return self.invocation.deferred.get(asset.id)
 
     def read_views(self, warehouse: Warehouse) -> LiveViews:
-        return LiveViews(duckdb.view_statements(warehouse.read), self.project.by_table_name)
+        if (statements := engine().view_statements(warehouse.read)) is None:
+            baseline = self.baseline
+            landed = (
+                baseline.as_in_force(n) for n, s in baseline.accepted.copy().items() if s.is_view
+            )
+            statements = {
+                view.table_name: query
+                for view in landed
+                for query in baseline.queries(view).values()
+            }
+        return LiveViews(statements, self.project.by_table_name)
 
     @cached_property
     def _contracted(self) -> Mapping[TableName, Asset]:
@@ -199,7 +224,7 @@ class Run:
         """None if it has not been built, or cannot be read."""
         try:
             return (
-                duckdb.describe(warehouse.read_aside, asset.relation) if asset.is_stored else None
+                engine().describe(warehouse.read_aside, asset.relation) if asset.is_stored else None
             )
         except WarehouseError:
             return None

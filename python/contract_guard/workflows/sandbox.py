@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import re
+import uuid
 from contextlib import suppress
 
 from contract_guard.contracts.types import Shape
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.project import Asset, Project
@@ -21,7 +22,8 @@ class Sandbox:
     def __init__(self, project: Project, warehouse: Warehouse, role: str = "proposed") -> None:
         self._project = project
         self._warehouse = warehouse
-        self._role = role
+        # Where they are not temporary, other threads see them.
+        self._role = role + uuid.uuid4().hex[:8] * (not engine().has_temporary_tables)
         self._relations: dict[str, str] = {}
 
     def __contains__(self, asset: Asset) -> bool:
@@ -31,20 +33,20 @@ class Sandbox:
         """With the query behind it where possible, since some macros look at their input's rows."""
         # Under the model's own name it would shadow that table inside the live views.
         name, read = _name(self._role, asset), self._warehouse.read
-        rows = Rows(duckdb.temporary(name), shape)
+        rows = Rows(engine().temporary(name), shape)
         self._relations[asset.id] = rows.sql
         with suppress(WarehouseError):
-            if query and duckdb.temporary_view(read, name, as_rows(query)) == shape:
+            if query and engine().temporary_view(read, name, as_rows(query)) == shape:
                 return rows
-        duckdb.temporary_view(read, name, duckdb.stand_in(shape))
+        engine().temporary_view(read, name, engine().stand_in(shape))
         return rows
 
     def stage(self, asset: Asset, query: str) -> Rows:
         """Computes the rows, once."""
-        name = _name("rows", asset)
+        name = _name(f"{self._role}_rows", asset)
         return Rows(
-            duckdb.temporary(name),
-            duckdb.temporary_table(self._warehouse.read, name, as_rows(query)),
+            engine().temporary(name),
+            engine().temporary_table(self._warehouse.read, name, as_rows(query)),
         )
 
     def as_written(self, query: str) -> str:
@@ -54,7 +56,7 @@ class Sandbox:
         return query
 
     def shape_of(self, query: str) -> Shape:
-        return duckdb.describe(self._warehouse.read, as_rows(query))
+        return engine().describe(self._warehouse.read, as_rows(query))
 
     def compile(self, asset: Asset, *, is_incremental: bool | None = None) -> str:
         """The working tree's SQL, whose refs and introspection see the proposed parents."""
@@ -77,4 +79,4 @@ class Sandbox:
 
 
 def _name(role: str, asset: Asset) -> str:
-    return f"contract_guard_{role}_{hashlib.sha256(asset.id.encode()).hexdigest()[:12]}"
+    return f"contract_guard_scratch_{role}_{hashlib.sha256(asset.id.encode()).hexdigest()[:12]}"

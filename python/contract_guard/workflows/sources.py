@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from contract_guard.decisions import Decision, Finding, Outcome, Status, violations
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
@@ -50,7 +50,7 @@ def _settle(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
     proposal, audited = "Read source", Audited([])
     try:
         if contract := run.baseline.contracts.get(source.id):
-            rows = Rows(source.relation, duckdb.describe(warehouse.read, source.relation))
+            rows = Rows(source.relation, engine().describe(warehouse.read, source.relation))
             subject = Outlook(run, warehouse, source, rows, run.pending()).subject(rows, rows)
             audit = Audit(contract, subject, warehouse)
             audited = (

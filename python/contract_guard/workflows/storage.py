@@ -8,7 +8,7 @@ from dataclasses import replace
 from contract_guard.contracts.model import Contract, Lossless, Rule
 from contract_guard.contracts.types import Family, Shape, parse_type, row_type
 from contract_guard.decisions import Finding, Status
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.rules.shape import check_shape
@@ -20,8 +20,9 @@ _EXACT_NUMBER = parse_type("DECIMAL(38, 18)")
 def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule]:
     """An insert casts after the audit, and would turn 0.4 into 0."""
     for name, kind in shape:
-        if (stored_type := row_type(stored).member(name)) not in (None, kind):
-            assert stored_type is not None
+        stored_type = row_type(stored).member(name)
+        # dbt lengthens a stored text column to fit.
+        if stored_type and stored_type != kind and {stored_type.name, kind.name} != {"TEXT"}:
             field = next(
                 (f for f in contract.fields if str(f.path[0]).lower() == name.lower()), None
             )
@@ -58,7 +59,9 @@ def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
     columns = [
         aliased(cast(call("trim", column(n)), _EXACT_NUMBER.text, lenient=True), n) for n in names
     ]
+    if not names:
+        return None
     rows = as_rows(
-        select(columns, duckdb.csv_rows(str(seed.seed_path), seed.config.get("delimiter")))
+        select(columns, engine().csv_rows(str(seed.seed_path), seed.config.get("delimiter")))
     )
-    return Rows(rows, tuple((name, _EXACT_NUMBER) for name in names)) if names else None
+    return Rows(rows, tuple((name, _EXACT_NUMBER) for name in names))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from contract_guard.contracts.model import Contract
 from contract_guard.decisions import Finding, Mode, Status, violations
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.project import Asset
@@ -91,7 +91,7 @@ class ViewCheck:
         except UnreadableSqlError:
             if not is_published:
                 raise
-        live = Rows(self.view.relation, duckdb.describe(self.warehouse.read, self.view.relation))
+        live = Rows(self.view.relation, engine().describe(self.warehouse.read, self.view.relation))
         return (
             Audit(self._contract, ahead.subject(live, live), self.warehouse).everything().findings
         )
@@ -109,7 +109,7 @@ class ViewCheck:
     def _as_committed(self) -> list[Finding]:
         try:
             live = Rows(
-                self.view.relation, duckdb.describe(self.warehouse.read, self.view.relation)
+                self.view.relation, engine().describe(self.warehouse.read, self.view.relation)
             )
         except WarehouseError as cause:
             return [self._unbound(cause)]

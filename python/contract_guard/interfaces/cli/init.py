@@ -16,21 +16,24 @@ from contract_guard.graph.project import PACKAGE
 from contract_guard.interfaces.cli import yaml_edit
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.init_policy import policy_files
-from contract_guard.interfaces.dbt.wiring import shim
+from contract_guard.interfaces.dbt.wiring import shims
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
 
 VENDORED = f"vendor/{PACKAGE}"
 _PROJECT_FILE = "dbt_project.yml"
 _SHIM_FILE = "contract_guard_shims.sql"
 _SHIM_HEADER = "{# Written by `contract-guard init`. Hands dbt's materializations to the guard. #}"
+_TESTED_ADAPTERS = ("duckdb", "postgres", "spark")
 _MEND = "Mend it, then run init again. Nothing was changed."
 _HOOK_KEYS = ("+pre-hook", "+pre_hook", "pre-hook", "pre_hook")
 _OWN_MATERIALIZATION = re.compile(
-    rf"\{{%-?\s*materialization\s+({'|'.join(GUARDED_MATERIALIZATIONS)})\s*,[^%]*['\"]duckdb['\"]"
+    rf"\{{%-?\s*materialization\s+({'|'.join(GUARDED_MATERIALIZATIONS)})\s*,[^%]*?adapter\s*=\s*['\"](\w+)['\"]"
 )
 
 
-def wire(project_dir: Path, approvers: Sequence[str] = ()) -> list[str]:
+def wire(
+    project_dir: Path, approvers: Sequence[str] = (), adapters: Sequence[str] = ()
+) -> list[str]:
     """Returns the paths that it changed. Works everything out before it writes anything."""
     text = _read(project_dir / _PROJECT_FILE)
     settings = yaml_edit.load(text, _PROJECT_FILE)
@@ -44,10 +47,13 @@ def wire(project_dir: Path, approvers: Sequence[str] = ()) -> list[str]:
     if "{" in macro_paths[0].name:
         raise error("The first of macro-paths is a template.", "Put a plain folder name before it.")
     shim_file = macro_paths[0] / _SHIM_FILE
-    _refuse_own_materializations(project_dir, macro_paths, shim_file)
+    # Another checkout's profile may have named further adapters.
+    earlier = re.findall(r"adapter='(\w+)'", _read(shim_file)) if shim_file.exists() else []
+    wired = sorted({*_TESTED_ADAPTERS, *earlier, *filter(str.isidentifier, adapters)})
+    _refuse_own_materializations(project_dir, macro_paths, shim_file, wired)
     wanted = {
         project_dir / _PROJECT_FILE: yaml_edit.edited(text, _PROJECT_FILE, _add_hooks),
-        shim_file: "\n".join([_SHIM_HEADER, *map(shim, GUARDED_MATERIALIZATIONS), ""]),
+        shim_file: "\n".join([_SHIM_HEADER, *(line for each in wired for line in shims(each)), ""]),
     }
     wanted |= policy_files(project_dir, approvers)
     obsolete: list[Path] = []
@@ -85,11 +91,15 @@ def _read(path: Path) -> str:
         raise error(f"{path.name} is not UTF-8.", "Save it as UTF-8.") from cause
 
 
-def _refuse_own_materializations(project_dir: Path, macro_paths: list[Path], shims: Path) -> None:
-    for path in (path for folder in macro_paths for path in folder.rglob("*.sql") if path != shims):
+def _refuse_own_materializations(
+    project_dir: Path, macro_paths: list[Path], own: Path, adapters: Sequence[str]
+) -> None:
+    for path in (path for folder in macro_paths for path in folder.rglob("*.sql") if path != own):
         source = path.read_text(encoding="utf-8", errors="replace")
         source = re.sub(r"\{#.*?#\}", lambda m: "\n" * m[0].count("\n"), source, flags=re.DOTALL)
-        if match := _OWN_MATERIALIZATION.search(source):
+        if match := next(
+            (m for m in _OWN_MATERIALIZATION.finditer(source) if m[2] in adapters), None
+        ):
             line = source.count("\n", 0, match.start()) + 1
             raise error(
                 f"The project overrides the materialization '{match[1]}', which the guard wraps.",

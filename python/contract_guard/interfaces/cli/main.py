@@ -11,7 +11,7 @@ import click
 
 from contract_guard import __version__
 from contract_guard.decisions import Outcome
-from contract_guard.interfaces.cli import owners, writes
+from contract_guard.interfaces.cli import evidence, owners, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 
 
@@ -21,7 +21,7 @@ def main() -> None:
     """Check data contracts before dbt writes, and read the decisions."""
 
 
-for _command in (*writes.COMMANDS, *owners.COMMANDS):
+for _command in (*writes.COMMANDS, *owners.COMMANDS, *evidence.COMMANDS):
     main.add_command(_command)
 
 
@@ -36,12 +36,18 @@ for _command in (*writes.COMMANDS, *owners.COMMANDS):
 @common()
 def init(options: Options, approvers: tuple[str, ...]) -> None:
     """Wire a dbt project to the guard. Safe to run again."""
+    from contract_guard.interfaces.cli import profiles, roles
     from contract_guard.interfaces.cli.init import wire
 
-    changed = wire(options.place().directory, approvers)
+    place = options.place()
+    outputs = profiles.outputs(place)
+    changed = wire(place.directory, approvers, [output.get("type", "") for output in outputs])
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
-    options.show("\n".join(lines), {"changed": changed})
+    is_postgres = outputs and outputs[0].get("type") == "postgres"
+    script = roles.script(place.directory, outputs[0]) if is_postgres else None
+    lines += ["", script] if script else []
+    options.show("\n".join(lines), {"changed": changed, "roles": script})
 
 
 @main.command()

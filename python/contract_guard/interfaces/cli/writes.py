@@ -99,7 +99,7 @@ def quarantine(
     from contract_guard.interfaces.documents import decision_document, write_document
     from contract_guard.interfaces.writer import Writer, in_force, perform
     from contract_guard.workflows.writes.quarantine import Quarantine
-    from contract_guard.workflows.writes.standing import find_asset
+    from contract_guard.workflows.writes.standing import find_asset, turn
 
     if action != "list" and not (ids or asset):
         raise error(f"No rows are named to {action}.", "Give their ids, or --asset.")
@@ -125,11 +125,13 @@ def quarantine(
             if asset_id not in run.contracts or asset_id.startswith("snapshot."):
                 cause = f"{asset_id} is a snapshot, or has no contract in force."
                 raise error(cause, "Mend the rows where they come from and build, or discard them.")
-        results = [
-            perform(run, warehouse, part.asset, part.release(is_dry_run=dry_run))
-            for part, _ in parts
-            if part.asset
-        ]
+        results = []
+        for part, _ in parts:
+            assert part.asset is not None
+            with turn(run, warehouse, part.asset):
+                results.append(
+                    perform(run, warehouse, part.asset, part.release(is_dry_run=dry_run))
+                )
     options.show(
         "\n\n".join(map(_spoken, results)) or "No row is held.", list(map(write_document, results))
     )

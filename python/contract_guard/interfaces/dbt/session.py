@@ -7,13 +7,14 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from contract_guard.decisions import Decision
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.dbt.wiring import Wiring, installation_problems, wiring_problems
+from contract_guard.sql import name_of
 from contract_guard.text import counted, listed, printable
 from contract_guard.workflows import notices, project_review, provisional
 from contract_guard.workflows.audit import gist
@@ -56,13 +57,14 @@ class Session:
         if problems := list(installation_problems(wiring)):
             raise GuardError(*problems)
         try:
-            if run.open_ledger(warehouse):
-                self._say(
-                    f"contract_guard: created the ledger in {run.ledger.database}."
-                    f"{run.ledger.schema}, with the id {run.identity['ledger_id']}. "
-                    "This first run adopts the project as it finds it."
-                )
-            project_review.review(run, warehouse, list(wiring_problems(wiring, run.project)))
+            with run.starting(warehouse):
+                if run.open_ledger(warehouse):
+                    self._say(
+                        f"contract_guard: created the ledger in {run.ledger.place}, "
+                        f"with the id {run.identity['ledger_id']}. "
+                        "This first run adopts the project as it finds it."
+                    )
+                project_review.review(run, warehouse, list(wiring_problems(wiring, run.project)))
         except WarehouseError as cause:
             raise error(
                 f"The ledger cannot be used: {gist(cause)}",
@@ -100,14 +102,14 @@ class Session:
         if self.run.invocation.partial == "dbt clone":  # It runs no end hook.
             self._write_report(is_complete=True)
 
-    def fail(self, key: BuildKey, cause: Exception, *, is_restored: bool) -> None:
+    def fail(self, key: BuildKey, cause: Exception) -> None:
         """Raises the refusal. Returns if dbt's own error says it better."""
         if (build := self.builds.pop(key, None)) is None:
             return
         if build.plan.accumulates:
             self.rebuilds.abandon(build.asset.id)
         try:
-            decision = build.fail(cause, is_restored=is_restored)
+            decision = build.fail(cause)
         except WarehouseError as failure:
             raise StoppedError(
                 f"contract_guard stopped {build.asset.name}, and could not write its trace: "
@@ -117,8 +119,8 @@ class Session:
         if isinstance(cause, RefusedError | GuardError | WarehouseError):
             raise StoppedError(wording.refusal(decision)) from cause
 
-    def end(self, warehouse: Warehouse, failures: Mapping[str, str | None]) -> dict[str, Any]:
-        """`failures` has dbt's error for each node that it ran, or None for a success."""
+    def end(self, warehouse: Warehouse, failures: Mapping[str, str | None]) -> str | None:
+        """`failures` has dbt's error, or None, for each node. Returns why the run must fail."""
         run = self.run
         # Only a custom materialization, which the guard does not wrap, leaves a build open.
         for (asset_id, _), build in self.builds.items():
@@ -128,6 +130,10 @@ class Session:
         provisional.recheck(run, warehouse)
         for decision in run.source_decisions.values():
             self._remark(decision)
+        for asset in map(run.project.assets.__getitem__, self.rebuilds.unfinished()):
+            stage = name_of(asset.node["database"], asset.node["schema"], stage_name(asset))
+            warehouse.write_aside([engine().dropping("table", stage)])
+        project_review.finish(run, warehouse)
         self._write_report(is_complete=True)
         self._notify(warehouse)
         self._say(f"{wording.summary(run.decisions)}\nEvidence: decision_traces, and {REPORT}.")
@@ -141,19 +147,8 @@ class Session:
             if decision.asset_id not in run.source_decisions or not any(failures.values()):
                 self._say(wording.refusal(decision))
         names = listed(decision.asset for decision in unnoticed)
-        return {
-            "leftovers": [
-                {
-                    "database": asset.node["database"],
-                    "schema": asset.node["schema"],
-                    "identifier": stage_name(asset),
-                }
-                for asset in map(run.project.assets.__getitem__, self.rebuilds.unfinished())
-            ],
-            "failure": f"contract_guard refused {names}."
-            if unnoticed and not any(failures.values())
-            else None,
-        }
+        is_silent = unnoticed and not any(failures.values())
+        return f"contract_guard refused {names}." if is_silent else None
 
     def _notify(self, warehouse: Warehouse) -> None:
         run = self.run

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from contract_guard import __version__
-from contract_guard.engines import duckdb
 from contract_guard.errors import Problem
 from contract_guard.graph import hooks
 from contract_guard.graph.project import BUILT_KINDS, PACKAGE, Project
@@ -28,11 +27,17 @@ class Wiring:
     """The source of the macro that dbt would use for each."""
 
 
-def shim(materialization: str) -> str:
+def shims(adapter: str) -> list[str]:
+    own = (name for name in GUARDED_MATERIALIZATIONS if name != "external" or adapter == "duckdb")
+    return [shim(name, adapter) for name in own]
+
+
+def shim(materialization: str, adapter: str) -> str:
     """A package cannot override a materialization: the project itself must hand it over."""
-    languages = ", supported_languages=['sql', 'python']" * (materialization in _TAKES_PYTHON)
+    takes_python = materialization in _TAKES_PYTHON and adapter != "postgres"
+    languages = ", supported_languages=['sql', 'python']" * takes_python
     return (
-        f"{{% materialization {materialization}, adapter='{duckdb.ADAPTER}'{languages} %}}"
+        f"{{% materialization {materialization}, adapter='{adapter}'{languages} %}}"
         f"{{{{ return({PACKAGE}.guard('{materialization}')) }}}}{{% endmaterialization %}}"
     )
 
@@ -45,18 +50,14 @@ def installation_problems(wiring: Wiring) -> Iterator[Problem]:
             f"but the plugin is version {__version__}.",
             f"{_RUN_INIT} and `dbt deps`, or install the same version of both.",
         )
-    if wiring.adapter != duckdb.ADAPTER:
-        yield Problem(
-            f"contract_guard does not support the {wiring.adapter} adapter.",
-            "Use a DuckDB target.",
-        )
 
 
 def wiring_problems(wiring: Wiring, project: Project) -> Iterator[Problem]:
     if unwired := [
         name
         for name, source in wiring.materializations.items()
-        if _bare(source) != _bare(shim(name))
+        if _bare(source) != _bare(wanted := shim(name, wiring.adapter))
+        and wanted in shims(wiring.adapter)
     ]:
         yield Problem(
             f"These materializations are missing the guard or are overridden: {listed(unwired)}.",

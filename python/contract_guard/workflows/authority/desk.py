@@ -58,7 +58,7 @@ def ledger_run(warehouse: Warehouse, ledger: Ledger, project_dir: Path) -> Run:
         settings=Settings(),
     )
     run = Run(invocation, Project("", {}), ledger)
-    run.open_ledger(warehouse)
+    run.open_ledger(warehouse, may_repair=False)
     return run
 
 

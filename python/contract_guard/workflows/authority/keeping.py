@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from contract_guard.digests import canonical, digest
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.ledger.state import POLICY
@@ -51,7 +51,7 @@ def keep(run: Run, warehouse: Warehouse, assessment: Assessment) -> list[Record]
     request_id = assessment.grant.signed[-1].statement.trace_id
     earlier = run.ledger.rows(warehouse.read_aside, KEPT, request_id=request_id)
     copied = {row["asset_id"] for row in earlier if row["copy"] or row["view_query"]}
-    views = duckdb.view_statements(warehouse.read_aside)
+    views = warehouse.aside(lambda: run.read_views(warehouse))
     records = []
     for asset in (asset for asset in assets if not _obstacle(run, asset)):
         state = run.baseline.states.get(asset.id)
@@ -71,20 +71,18 @@ def keep(run: Run, warehouse: Warehouse, assessment: Assessment) -> list[Record]
         if is_replaced and asset.id not in copied and run.live_shape(warehouse, asset):
             record["stored_as"] = canonical([asset.node["schema"], asset.node["alias"]])
             if asset.table_name in views:
-                record["view_query"] = duckdb.view_query(views[asset.table_name])
+                record["view_query"] = views.query(asset.table_name)
             else:
                 record["copy"] = copy_name(request_id, asset.id, run.invocation.id)
-                warehouse.write_aside([copying(run.ledger, record["copy"], asset.relation)])
+                warehouse.write_aside(
+                    engine().copying(asset.relation, run.ledger.relation(record["copy"]))
+                )
         records.append(record)
     return records
 
 
 def copy_name(*key: str) -> str:
     return _PREFIX + digest(key)[:16]
-
-
-def copying(ledger: Ledger, copy: str, relation: str) -> str:
-    return f"create or replace table {ledger.relation(copy)} as select * from {relation}"
 
 
 def discard(ledger: Ledger, warehouse: Warehouse, copies: Iterable[str | None]) -> None:
@@ -94,9 +92,12 @@ def discard(ledger: Ledger, warehouse: Warehouse, copies: Iterable[str | None]) 
 
 def sweep(ledger: Ledger, warehouse: Warehouse) -> None:
     """Drops the copies that have expired, and those of builds that never landed."""
-    present = duckdb.tables_in(warehouse.read_aside, ledger.database, ledger.schema)
+    present = engine().tables_in(warehouse.read_aside, ledger.database, ledger.schema)
     if copies := {name for name in present if re.fullmatch(rf"{_PREFIX}[0-9a-f]{{16}}", name)}:
+        # Another process's build may be about to list its copy.
+        is_alone = engine().is_alone(warehouse.read_aside)
         rows = ledger.rows(warehouse.read_aside, KEPT)
+        copies &= copies if is_alone else {row["copy"] for row in rows}
         discard(ledger, warehouse, copies - {row["copy"] for row in rows if is_current(row)})
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 
 from contract_guard.contracts.model import Contract
 from contract_guard.decisions import Decision, Outcome, Risk
-from contract_guard.engines import duckdb, duckdb_constraints
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.ledger.state import Accepted
 from contract_guard.ledger.tables import KEPT, SIGNATURES, STATE, Record
 from contract_guard.rules.check import Rows
-from contract_guard.sql import as_rows
+from contract_guard.sql import as_rows, name_of
 from contract_guard.workflows import constraints
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.authority import keeping
@@ -32,6 +32,7 @@ class _Restoration:
     state: Accepted
     statements: Sequence[str]
     kept: Sequence[Record]
+    table: tuple[str, ...]
 
 
 def roll_back(run: Run, warehouse: Warehouse, trace_id: str) -> list[Decision]:
@@ -43,17 +44,29 @@ def roll_back(run: Run, warehouse: Warehouse, trace_id: str) -> list[Decision]:
     consumers = dict(_working_consumers(run, warehouse, {record["asset_id"] for record in records}))
 
     def apply() -> None:
-        with duckdb.transaction(warehouse.read):
+        read = warehouse.read
+        tables = [each.table for each in restorations if each.statements]
+        with (
+            engine().locked(read, [".".join(table) for table in tables]),
+            engine().transaction(read),
+        ):
             for each in restorations:
+                views = (
+                    engine().dependent_views(read, name_of(*each.table))
+                    if each.statements
+                    else None
+                )
                 _constrain(run, warehouse, run.baseline.states[each.state.asset_id], None)
                 for statement in each.statements:
-                    warehouse.read(statement)
+                    read(statement)
                 _constrain(run, warehouse, each.state, run.baseline.contract_of(each.state))
+                if views:
+                    views.restore()
                 for statement in run.entry(each.decision, [each.state], kept=each.kept):
-                    warehouse.read(statement)
-            for (name, _), query in consumers.items():
+                    read(statement)
+            for (name, _), query in consumers.items() if engine().has_transactions else ():
                 try:
-                    duckdb.describe(warehouse.read, as_rows(query))
+                    engine().describe(read, as_rows(query))
                 except WarehouseError as cause:
                     raise error(
                         f"Rolling back would break {name}: {gist(cause)}", _BY_A_BUILD
@@ -67,9 +80,9 @@ def _constrain(run: Run, warehouse: Warehouse, state: Accepted, contract: Contra
     """The earlier rows need not meet the later contract's constraints."""
     if state.has_constraints and not state.is_retired:
         table = (run.ledger.database, *state.definition.stored_as[1:])
-        rows = Rows(duckdb.name_of(*table), state.shape or ())
+        rows = Rows(name_of(*table), state.shape or ())
         wanted = dict(constraints.checks(contract, rows, ())) if contract else {}
-        duckdb_constraints.set_checks(warehouse.read, table, wanted)
+        engine().set_checks(warehouse.read, table, wanted)
 
 
 def _records(run: Run, warehouse: Warehouse, trace: Decision) -> list[Record]:
@@ -135,7 +148,10 @@ def _restoration(run: Run, warehouse: Warehouse, record: Record) -> _Restoration
         impacts=landed.impacts if record["is_approved"] else (),
     )
     own = [{"asset_id": now.asset_id, "copy": copy, "expires_at": record["expires_at"]}] * has_copy
-    return _Restoration(decision, now.succeeded_by(before, decision.trace_id), statements, own)
+    table = (run.ledger.database, *json.loads(record["stored_as"] or "[]"))
+    return _Restoration(
+        decision, now.succeeded_by(before, decision.trace_id), statements, own, table
+    )
 
 
 def _restoring(run: Run, warehouse: Warehouse, record: Record, copy: str) -> Iterator[str]:
@@ -143,20 +159,20 @@ def _restoring(run: Run, warehouse: Warehouse, record: Record, copy: str) -> Ite
         return
     ledger, read = run.ledger, warehouse.read
     schema, table = json.loads(record["stored_as"])
-    relation = duckdb.name_of(ledger.database, schema, table)
-    is_view = (ledger.database.lower(), schema.lower(), table.lower()) in duckdb.view_statements(
-        read
-    )
-    is_table = not is_view and table.lower() in duckdb.tables_in(read, ledger.database, schema)
+    relation = name_of(ledger.database, schema, table)
+    is_view = (ledger.database.lower(), schema.lower(), table.lower()) in run.read_views(warehouse)
+    is_table = not is_view and table.lower() in engine().tables_in(read, ledger.database, schema)
     previous = record["copy"] and ledger.relation(record["copy"])
     if is_table:
-        yield keeping.copying(ledger, copy, relation)
-    if is_table and previous and duckdb.describe(read, relation) == duckdb.describe(read, previous):
-        # In place, which keeps its constraints and indexes.
-        yield f"delete from {relation}"
-        yield f"insert into {relation} select * from {previous}"
+        yield from engine().copying(relation, ledger.relation(copy))
+    if (
+        is_table
+        and previous
+        and engine().describe(read, relation) == engine().describe(read, previous)
+    ):
+        yield from engine().refilling(relation, previous)
         return
-    yield f"drop {'view' if is_view else 'table'} if exists {relation}"
+    yield engine().dropping("view" if is_view else "table", relation)
     if previous:
         yield f"create table {relation} as select * from {previous}"
     else:
@@ -181,5 +197,5 @@ def _working_consumers(
             for branch, stored in state.queries.items():
                 query = filled(stored, relations.get, {})
                 with suppress(WarehouseError):
-                    duckdb.describe(warehouse.read, as_rows(query))
+                    engine().describe(warehouse.read, as_rows(query))
                     yield (state.definition.name, branch), query

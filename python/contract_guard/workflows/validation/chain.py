@@ -13,7 +13,7 @@ from graphlib import TopologicalSorter
 from sqlglot import exp
 
 from contract_guard.contracts.types import NUMERIC, ColumnType, Family
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph import hooks
 from contract_guard.graph.project import Asset
@@ -174,9 +174,8 @@ class Chain:
             table = recipe.part(other).table_name[-1]
             if re.search(rf'\b{re.escape(table)}"?\s*\.', query, re.IGNORECASE):
                 with suppress(UnreadableSqlError):
-                    swap: dict[TableName, str] = {
-                        (*duckdb.TEMPORARY_SCHEMA, name): stand_ins[other].sql
-                    }
+                    own = tuple(p.lower() for p in (*engine().temporary_schema, name) if p)
+                    swap: dict[TableName, str] = {own: stand_ins[other].sql}
                     query = redirect(query, swap.get, known_as=table)
         return stopped_at(self.scratch.moment, query)
 

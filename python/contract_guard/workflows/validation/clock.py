@@ -6,9 +6,11 @@ import re
 from datetime import datetime
 from itertools import pairwise
 
+import sqlglot
 from sqlglot import TokenType
-from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import TokenError
+
+from contract_guard.sql import cast_text, dialect, literal
 
 _CLOCK = re.compile(
     r"(?:(?:now|get_current_timestamp|transaction_timestamp)\s*\(\s*\)"
@@ -20,7 +22,7 @@ _CLOCK = re.compile(
 
 def stopped_at(moment: datetime, query: str) -> str:
     try:
-        tokens = DuckDB().tokenize(query) if _CLOCK.search(query) else []
+        tokens = sqlglot.tokenize(query, dialect()) if _CLOCK.search(query) else []
     except TokenError:
         return query
     for earlier, token in reversed(list(pairwise(tokens))):
@@ -30,7 +32,7 @@ def stopped_at(moment: datetime, query: str) -> str:
             and query[token.end] not in "'\""
             and (call := _CLOCK.match(query, token.start))
         ):
-            value = f"cast('{moment.isoformat()}' as timestamptz)"
+            value = cast_text(literal(moment.isoformat()), "TIMESTAMPTZ")
             value = f"cast({value} as timestamp)" if call["local"] else value
             query = query[: call.start()] + value + query[call.end() :]
     return query

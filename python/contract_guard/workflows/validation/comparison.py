@@ -10,7 +10,19 @@ from sqlglot import exp
 
 from contract_guard.contracts.types import NUMERIC, ColumnType, Family, row_type
 from contract_guard.rules.check import SAMPLE_LENGTH, Rows
-from contract_guard.sql import Expression, aliased, as_rows, call, cast, column, select, sql, string
+from contract_guard.sql import (
+    Expression,
+    aliased,
+    as_rows,
+    call,
+    cast,
+    cast_text,
+    column,
+    select,
+    spelled,
+    sql,
+    string,
+)
 from contract_guard.text import quoted
 from contract_guard.workflows.validation.scratch import Scratch
 
@@ -77,7 +89,7 @@ def compare(
         for side, rows in (("old", old), ("new", new))
     )
     gone, came = (
-        scratch.table(f"(from {a} as a except all from {b} as b)")
+        scratch.table(f"(select * from {a} as a except all select * from {b} as b)")
         for a, b in ((before, after), (after, before))
     )
     removed, added = scratch.count(gone), scratch.count(came)
@@ -92,7 +104,7 @@ def compare(
     pairs = _pairs(gone, came, keys, [*exact, *(n for n in range(len(leaves)) if n not in exact)])
     differs = [_differs(n, leaf) for n, leaf in enumerate(leaves)]
     tests = ["true", " or ".join(differs), *differs]
-    counts = ", ".join(f"count(*) filter ({test})" for test in tests)
+    counts = ", ".join(f"count(case when {test} then 1 end)" for test in tests)
     ((paired, changed, *by_leaf),) = scratch.read(f"select {counts} from {pairs}")
     columns: dict[str, Figures] = {}
     for n, leaf in enumerate(leaves):
@@ -115,7 +127,7 @@ def _leaves(
         yield _Leaf(name, is_null, is_null)
         for member, kind in old.members:
             if other := new.member(member):
-                inner = call("struct_extract", value, string(member))
+                inner = call("field", value, string(member))
                 yield from _leaves(name, inner, kind, other, tolerance)
     elif Family.FLOAT in families and families <= {*NUMERIC}:
         floor = _SINGLE_PRECISION if "FLOAT" in (old.name, new.name) else 0
@@ -131,8 +143,11 @@ def _leaves(
         yield _Leaf(name, value, value, is_number=True)
     elif families == {Family.TEXT}:
         # A column's own collation could make 'ACTIVE' equal 'active'.
-        text = sql(':v collate "binary"', v=cast(value, "VARCHAR"))
+        text = call("exact", cast(value, "VARCHAR"))
         yield _Leaf(name, text, text)
+    elif families in ({Family.JSON}, {Family.MAP}):
+        # Not every engine can compare them as they are.
+        yield _Leaf(name, cast(value, "VARCHAR"), cast(value, "VARCHAR"))
     elif len(families) == 1 and old.has_time_zone == new.has_time_zone:
         yield _Leaf(name, value, value)
     else:
@@ -143,7 +158,7 @@ def _leaves(
 
 def _unaltered(scratch: Scratch, gone: Rows, came: Rows, among: Sequence[int]) -> list[int]:
     """The columns that hold the same values on both sides. Hashes only guide the pairing."""
-    sums = ", ".join(["0", *(f"sum(hash(c{n}))" for n in among)])
+    sums = ", ".join(["0", *(f"sum({spelled('hash', f'c{n}')})" for n in among)])
     (_, *was), (_, *now) = (scratch.read(f"select {sums} from {r.sql}")[0] for r in (gone, came))
     return [n for n, a, b in zip(among, was, now, strict=True) if a == b]
 
@@ -160,8 +175,8 @@ def _unique(scratch: Scratch, before: str, after: str, among: Sequence[int]) -> 
 def _pairs(gone: Rows, came: Rows, keys: Sequence[int], order: Sequence[int]) -> str:
     partition = f"partition by {', '.join(f'c{n}' for n in keys)}" if keys else ""
     rank = f"row_number() over ({partition} order by {', '.join(f'c{n}' for n in order)}) as place"
-    old, new = (f"(select *, {rank} from {rows.sql})" for rows in (gone, came))
-    same = ["o.place = n.place", *(f"o.c{n} is not distinct from n.c{n}" for n in keys)]
+    old, new = (f"(select *, {rank} from {rows.sql} as r)" for rows in (gone, came))
+    same = ["o.place = n.place", *(spelled("same", f"o.c{n}", f"n.c{n}") for n in keys)]
     return f"{old} as o join {new} as n on {' and '.join(same)}"
 
 
@@ -171,20 +186,22 @@ def _differs(n: int, leaf: _Leaf) -> str:
         return f"({old} is distinct from {new})"
     if not leaf.is_list:
         return _is_far(old, new, leaf.tolerance)
-    far = (
-        f"list_filter(list_zip({old}, {new}), lambda p: {_is_far('p[1]', 'p[2]', leaf.tolerance)})"
+    far = spelled("count_pairs", old, new, _is_far("p.a", "p.b", leaf.tolerance))
+    return (
+        f"({spelled('size', old)} is distinct from {spelled('size', new)} or coalesce({far}, "
+        "0) > 0)"
     )
-    return f"(len({old}) is distinct from len({new}) or coalesce(len({far}), 0) > 0)"
 
 
 def _is_far(old: str, new: str, tolerance: float) -> str:
     margin = f"{tolerance!r} * greatest(abs({old}), abs({new}), {_NEAR_ZERO})"
-    is_close = f"isfinite({old}) and isfinite({new}) and abs({old} - {new}) <= {margin}"
+    are_finite = " and ".join(spelled("is_finite", value) for value in (old, new))
+    is_close = f"{are_finite} and abs({old} - {new}) <= {margin}"
     return f"({old} is distinct from {new} and ({is_close}) is not true)"
 
 
 def _totals(scratch: Scratch, rows: str, n: int) -> str:
-    figures = f"sum(cast(c{n} as double)), min(c{n}), max(c{n}), count(*) - count(c{n})"
+    figures = f"sum({cast_text(f'c{n}', 'DOUBLE')}), min(c{n}), max(c{n}), count(*) - count(c{n})"
     ((total, low, high, nulls),) = scratch.read(f"select {figures} from {rows} as r")
     parts = [f"sum {_number(total)}, from {_number(low)} to {_number(high)}"] * (total is not None)
     return ", ".join(parts + [f"{nulls:,} null"] * (nulls > 0))
@@ -195,6 +212,10 @@ def _number(value: float | Decimal | None) -> str:
 
 
 def _commonest_pair(scratch: Scratch, pairs: str, n: int, differs: str) -> list[str]:
-    shown = ", ".join(f"left(cast({side}.c{n} as varchar), {SAMPLE_LENGTH})" for side in "on")
-    query = f"select {shown} from {pairs} where {differs} group by all order by count(*) desc, 1, 2"
+    shown = ", ".join(
+        f"left({cast_text(f'{side}.c{n}', 'VARCHAR')}, {SAMPLE_LENGTH})" for side in "on"
+    )
+    query = (
+        f"select {shown} from {pairs} where {differs} group by 1, 2 order by count(*) desc, 1, 2"
+    )
     return [f"such as {quoted(value)}" for value in scratch.read(f"{query} limit 1")[0]]

@@ -6,11 +6,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.lineage import analyse
 from contract_guard.graph.scopes import Input
-from contract_guard.sql import TableName, UnreadableSqlError, as_rows
+from contract_guard.sql import TableName, UnreadableSqlError, as_rows, name_of
 from contract_guard.workflows.validation.scratch import Scratch
 
 _VOLATILE = re.compile(
@@ -48,7 +48,7 @@ def expressions_of(scratch: Scratch, query: str, queries: Mapping[str, str]) -> 
 
     def tables(name: TableName) -> tuple[str, Sequence[str] | None]:
         try:
-            shape = duckdb.describe(scratch.read, duckdb.name_of(*name))
+            shape = engine().describe(scratch.read, name_of(*name))
         except WarehouseError:
             return ".".join(name), None
         return ".".join(name), [column.lower() for column, _ in shape]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime
 
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
 from contract_guard.rules.check import Rows
 
@@ -20,21 +20,21 @@ class Scratch:
 
     def table(self, rows: str) -> Rows:
         name = self._name("table")
-        return Rows(duckdb.temporary(name), duckdb.temporary_table(self.read, name, rows))
+        return Rows(engine().temporary(name), engine().temporary_table(self.read, name, rows))
 
     def view(self, rows: str) -> Rows:
         name = self._name("view")
-        return Rows(duckdb.temporary(name), duckdb.temporary_view(self.read, name, rows))
+        return Rows(engine().temporary(name), engine().temporary_view(self.read, name, rows))
 
     def count(self, rows: Rows) -> int:
         return int(self.read(f"select count(*) from {rows.sql} as counted")[0][0])
 
     def _name(self, kind: str) -> str:
         name = f"contract_guard_scratch_{len(self.names)}_"
-        self.names[duckdb.temporary(name)] = name
-        self._drops.append(f"drop {kind} if exists {duckdb.temporary(name)}")
+        self.names[engine().temporary(name)] = name
+        self._drops.append(engine().dropping(kind, engine().temporary(name)))
         return name
 
     def clear(self) -> None:
-        if self._drops:
-            self.read(";\n".join(reversed(self._drops)))
+        for statement in reversed(self._drops):
+            self.read(statement)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from contract_guard.contracts.model import ForeignKey, Latency, Query
 from contract_guard.decisions import Finding, Mode, violations
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.project import Asset
@@ -156,7 +156,9 @@ class Trial:
                 for r, s in zip((old, new), steps, strict=True)
             )
             _refuse_hidden(asset, now - was)
-        with duckdb.transaction(self.scratch.read):  # The same rows, and the same clock.
+        with engine().transaction(
+            self.scratch.read, is_steady=True
+        ):  # The same rows, and the same clock.
             before, after = self._compute(self._old, steps[0]), self._compute(self._new, steps[1])
         timing = Timing(before.seconds, after.seconds)
         if timing.is_slower(self.run.policy.validation.noise_seconds):
@@ -185,7 +187,7 @@ class Trial:
         if contract is None or self.run.mode(asset.id) is Mode.OBSERVE:
             return
         try:
-            shape = duckdb.describe(self.scratch.read, as_rows(step.query))
+            shape = engine().describe(self.scratch.read, as_rows(step.query))
         except WarehouseError as cause:
             raise self._failure(self._code_of(self._new, asset, "run"), cause) from cause
         findings = [f for f in check_shape(contract, shape) if not Merge(asset).adds(f.column)]

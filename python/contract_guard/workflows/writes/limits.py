@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from contract_guard.decisions import Finding, Status
-from contract_guard.engines import duckdb
 from contract_guard.ledger import history
 from contract_guard.rules.check import MOST_SAMPLES, SAMPLE_LENGTH
 from contract_guard.rules.findings import MASK
+from contract_guard.sql import name_of
 from contract_guard.text import counted, listed, quoted, spell
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.writes.clauses import Operation
@@ -40,8 +40,7 @@ class Limits:
             tests = [stage.is_changed(name)] if marks and stage.counts[Operation.UPDATE] else []
             if "owner_only" in marks and name.lower() in stage.given.get(Operation.INSERT, ()):
                 tests.append(
-                    f"(guard_operation = '{Operation.INSERT}' "
-                    f"and {duckdb.name_of(name)} is not null)"
+                    f"(guard_operation = '{Operation.INSERT}' and {name_of(name)} is not null)"
                 )
             if tests and (found := self._change(name, " or ".join(tests))):
                 is_fixed = "immutable" in marks
@@ -113,25 +112,27 @@ class Limits:
         )
 
     def _change(self, name: str, where: str) -> Finding | None:
-        own = duckdb.name_of(name)
+        own = name_of(name)
         rows = self.stage.read(
-            f"select {_text(f'guard_old.{own}')}, {_text(own)}, count(*), sum(count(*)) over () "
+            f"select {_text(self.stage.target.old(name))}, {_text(own)}, count(*), "
+            "sum(count(*)) over () "
             f"from {STAGE} where {where} group by 1, 2 order by 3 desc, 1, 2 limit {MOST_SAMPLES}"
         )
         if not rows:
             return None
+        total = int(rows[0][3])
         shown = [
             (self._shown(name, old), self._shown(name, new), count) for old, new, count, _ in rows
         ]
         return replace(
             self._ground(),
             column=name,
-            observed=f"{counted(rows[0][3], 'row')}: "
+            observed=f"{counted(total, 'row')}: "
             + ", ".join(f"{old} to {new} ({count:,})" for old, new, count in shown),
             before=listed(dict.fromkeys(old for old, _, _ in shown)),
             after=listed(dict.fromkeys(new for _, new, _ in shown)),
-            failing_rows=rows[0][3],
-            rows_changed=rows[0][3],
+            failing_rows=total,
+            rows_changed=total,
         )
 
     def _shown(self, name: str, value: str | None) -> str:
@@ -145,9 +146,7 @@ class Limits:
         """The first rows, before and after."""
         stage = self.stage
         names = [name for name, _ in stage.target.shape]
-        values = [
-            _text(side + duckdb.name_of(name)) for side in ("guard_old.", "") for name in names
-        ]
+        values = [_text(side(name)) for side in (stage.target.old, name_of) for name in names]
         where = f"guard_operation <> '{Operation.UPDATE}' or {stage.is_changed()}"
         query = (
             f"select guard_operation, {', '.join(values)} from {STAGE} where {where} "

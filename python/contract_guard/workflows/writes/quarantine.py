@@ -14,7 +14,7 @@ from contract_guard.errors import error
 from contract_guard.graph.project import Asset
 from contract_guard.ledger.tables import QUARANTINE, RESOLVED, Record
 from contract_guard.rules.findings import MASK
-from contract_guard.sql import render, string
+from contract_guard.sql import literal, name_of, spelled
 from contract_guard.text import counted, quoted
 from contract_guard.workflows.deciding import new_decision
 from contract_guard.workflows.remedies import as_json, json_member
@@ -36,15 +36,15 @@ class Quarantine:
     @property
     def _rows(self) -> str:
         ledger = self.run.ledger
-        starts = [render(string(prefix.lower())) for prefix in self.ids]
+        starts = [literal(prefix.lower()) for prefix in self.ids]
         named = " or ".join(
-            f"starts_with(held_id, {s}) or starts_with(trace_id, {s})" for s in starts
+            spelled("starts_with", name, s) for s in starts for name in ("held_id", "trace_id")
         )
-        own = f"asset_id = {render(string(self.asset.id))}" if self.asset else "true"
+        own = f"asset_id = {literal(self.asset.id)}" if self.asset else "true"
         return (
             f"(select * from {ledger.relation(QUARANTINE)} where {own} "
             f"and held_id not in (select held_id from {ledger.relation(RESOLVED)}) "
-            f"and ({named or 'true'}))"
+            f"and ({named or 'true'})) as guard_held"
         )
 
     def counts(self) -> dict[str, int]:
@@ -67,7 +67,10 @@ class Quarantine:
 
     def rows(self, limit: int) -> Sequence[Record]:
         names = ("held_id", "trace_id", "asset", "held_at", "rules", "operation", "row")
-        operation = f"if(stored_values is null, '{Operation.INSERT}', '{Operation.UPDATE}')"
+        operation = (
+            f"case when stored_values is null then '{Operation.INSERT}' else '{Operation.UPDATE}' "
+            "end"
+        )
         rows = self.warehouse.read(
             f"select {', '.join(names[:5])}, {operation}, row_values from {self._rows} "
             f"order by held_at desc, row_values limit {limit:d}"
@@ -83,11 +86,8 @@ class Quarantine:
         return record | {"row": row, "held_at": record["held_at"].replace(tzinfo=UTC).isoformat()}
 
     def _resolving(self, decision: Decision) -> Sequence[str]:
-        trace = render(string(decision.trace_id))
-        return [
-            f"insert into {self.run.ledger.relation(RESOLVED)} select held_id, {trace} "
-            f"from {self._rows}"
-        ]
+        query = f"select held_id, {literal(decision.trace_id)} as resolver from {self._rows}"
+        return [self.run.ledger.inserting(RESOLVED, query)]
 
     def release(self, *, is_dry_run: bool) -> Request:
         ((ids,),) = self.warehouse.read(
@@ -102,19 +102,20 @@ class Quarantine:
         )
 
     def _clauses(self, target: Target) -> Sequence[Clause]:
-        read, rows = self.warehouse.read, f"{self._rows} as guard_held"
+        read, rows = self.warehouse.read, self._rows
         names = [
             name
             for (name,) in read(
-                f"select distinct unnest(json_keys(row_values)) from {rows} order by 1"
+                f"select distinct unnest({spelled('json_keys', 'row_values')}) from {rows} "
+                "order by 1"
             )
         ]
-        values = ", ".join(json_member("guard_held.row_values", name) for name in names)
-        stored = f"{target.asset.relation} as guard_stored"
-        same = (
-            f"cast({as_json(target.shape, lambda name: f'guard_stored.{name}')} as varchar) = "
-            "guard_held.stored_values"
+        values = ", ".join(
+            f"{json_member('guard_held.row_values', name)} as v{n}" for n, name in enumerate(names)
         )
+        stored = f"{target.asset.relation} as guard_stored"
+        now = as_json(target.shape, lambda name: f"guard_stored.{name_of(name)}")
+        same = f"{now} = guard_held.stored_values"
         clauses = [
             Clause(
                 Operation.INSERT, f"select {values} from {rows} where stored_values is null", names

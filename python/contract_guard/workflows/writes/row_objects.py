@@ -15,7 +15,9 @@ from typing import Any
 from uuid import UUID
 
 from contract_guard.contracts.types import Family, row_type
+from contract_guard.engines import engine
 from contract_guard.errors import error
+from contract_guard.rules.values import TEXT
 from contract_guard.text import quoted
 from contract_guard.workflows.writes import csv_layout
 from contract_guard.workflows.writes.clauses import Target
@@ -76,8 +78,13 @@ class RowObjects:
             )
             for row in self.rows
         )
-        query = f"from (values ({'), ('.join(rows)})) as guard_values"
-        return Given(query, names, any(len(row) < len(keys) for row in self.rows))
+        query = f"select * from (values ({'), ('.join(rows)})) as guard_values"
+        return Given(
+            query,
+            names,
+            any(len(row) < len(keys) for row in self.rows),
+            tuple((name, TEXT) for name in names),
+        )
 
 
 def _literal(text: str | None) -> str:
@@ -90,7 +97,7 @@ def _text(value: Any) -> str | None:
     if isinstance(value, Enum):
         return _text(value.value)
     if isinstance(value, bytes | bytearray):
-        return _Bytes("".join(f"\\x{byte:02X}" for byte in value))
+        return _Bytes(engine().binary(bytes(value)))
     if isinstance(value, bool | Mapping | list | tuple):
         return _unicode(_json(value, 0))
     return None if value is None else _unicode(_scalar(value))

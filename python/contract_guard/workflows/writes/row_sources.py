@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from contract_guard.contracts.types import Family, row_type
-from contract_guard.engines import duckdb
+from contract_guard.contracts.types import Family, Shape, row_type
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import WarehouseError, error
-from contract_guard.sql import as_rows, render, string
+from contract_guard.rules.values import pointer as pointer_to
+from contract_guard.sql import as_rows, cast_text, literal, name_of, render, string
 from contract_guard.text import quoted
 from contract_guard.workflows.writes import csv_layout
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
@@ -38,11 +39,12 @@ class Given:
     names: Sequence[str]
     has_gaps: bool = False
     """Whether some rows lack a key that others have."""
+    shape: Shape | None = None
 
     def clauses(self, target: Target, key: Sequence[str] | None) -> list[Clause]:
         """With a key, a row that has a stored one's updates it."""
         if key is None:
-            return [Clause(Operation.INSERT, self.query, self.names)]
+            return [Clause(Operation.INSERT, self.query, self.names, shape=self.shape)]
         position = {name.lower(): n for n, name in enumerate(self.names)}
         if not key or not {*key} <= {*position} or self.has_gaps:
             raise error(
@@ -56,8 +58,8 @@ class Given:
         )
         stored = f"{target.asset.relation} as guard_stored"
         on = " and ".join(
-            f"guard_stored.{duckdb.name_of(name)} = try_cast({values[position[name.lower()]]} as "
-            f"{kind.text})"
+            f"guard_stored.{name_of(name)} = "
+            f"{cast_text(values[position[name.lower()]], kind.text, lenient=True)}"
             for name, kind in target.shape
             if name.lower() in key
         )
@@ -108,18 +110,20 @@ class RowFile:
                     f"(select json from read_json_objects({name}, format = 'auto', "
                     "hive_partitioning = false))",
                 )
-            shape = duckdb.temporary_table(
+            shape = engine().temporary_table(
                 read, LOADED, f"read_parquet({name}, hive_partitioning = false)"
             )
         except WarehouseError as cause:
             raise _unreadable(self.path, cause) from cause
-        return Given(f"from {LOADED}", csv_layout.stored_names([own for own, _ in shape], columns))
+        return Given(
+            f"select * from {LOADED}", csv_layout.stored_names([own for own, _ in shape], columns)
+        )
 
     def _csv(self, read: Reader, target: Target, name: str, layout: csv_layout.Layout) -> Given:
         own = [f"c{n}" for n in range(len(layout.names))]
         options = (
             f"header = false, skip = {layout.header_line}, "
-            f"delim = {render(string(layout.delimiter))}, "
+            f"delim = {literal(layout.delimiter)}, "
             "quote = '\"', escape = '\"', auto_detect = false, compression = 'none', "
             "hive_partitioning = false, "
             f"columns = {dict.fromkeys(own, 'VARCHAR')}"
@@ -127,7 +131,7 @@ class RowFile:
         is_filled = " or ".join(f"trim({each}) <> ''" for each in own)
         cells = "regexp_replace(columns(*), '^ ', '') as '\\0'" if layout.is_spaced else "*"
         rows = f"(select {cells} from read_csv({name}, {options}) where {is_filled})"
-        duckdb.temporary_table(read, LOADED, rows)
+        engine().temporary_table(read, LOADED, rows)
         columns = {}
         for number, (each, stored) in enumerate(zip(own, layout.names, strict=True), start=1):
             if stored or read(f"select 1 from {LOADED} where trim({each}) <> '' limit 1"):
@@ -160,9 +164,9 @@ def _unreadable(path: Path, cause: WarehouseError) -> Exception:
 def _json(read: Reader, target: Target, objects: str) -> Given:
     # The engine reads a fraction as a double, with 17 digits at most. So each passes as text.
     mark = uuid4().hex
-    marked = f"regexp_replace(json, {render(string(_STRING_OR_FRACTION))}, '\\1\x01\\2\x02', 'g')"
+    marked = f"regexp_replace(json, {literal(_STRING_OR_FRACTION)}, '\\1\x01\\2\x02', 'g')"
     exact = f"replace(replace(replace({marked}, '\x01\x02', ''), '\x01', '\"{mark}'), '\x02', '\"')"
-    duckdb.temporary_table(read, LOADED, f"(select json, {exact} as exact from {objects})")
+    engine().temporary_table(read, LOADED, f"(select json, {exact} as exact from {objects})")
     ((total, others, repeats),) = read(
         "select count(*), count(*) filter (json_type(json) <> 'OBJECT'), "
         f"count(*) filter (list_unique(json_keys(json)) < len(json_keys(json))) from {LOADED}"
@@ -178,7 +182,7 @@ def _json(read: Reader, target: Target, objects: str) -> Given:
     names = csv_layout.stored_names([key for key, _ in counts], [name for name, _ in target.shape])
     values = []
     for (key, count), name in zip(counts, names, strict=True):
-        pointer = render(string("/" + key.replace("~", "~0").replace("/", "~1")))
+        pointer = literal(pointer_to(key))
         value, kind = f"json_extract_string(json, {pointer})", row_type(target.shape).member(name)
         digits = f"regexp_replace(json_extract(exact, {pointer}), '\"{mark}([^\"]*)\"', '\\1', 'g')"
         if kind and kind.family is Family.JSON:

@@ -14,7 +14,7 @@ from typing import Any
 
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import error
-from contract_guard.sql import render, string
+from contract_guard.sql import literal
 from contract_guard.text import quoted
 
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
@@ -27,7 +27,7 @@ class Screen:
     read: Reader
 
     def check(self, query: str) -> None:
-        ((text,),) = self.read(f"select json_serialize_sql({render(string(query))})")
+        ((text,),) = self.read(f"select json_serialize_sql({literal(query)})")
         tree = json.loads(text)
         if tree["error"] or len(tree["statements"]) != 1:
             why = tree.get("error_message", "it is more than one")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from contract_guard.contracts.types import NUMERIC, ColumnType, Family
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import error
-from contract_guard.sql import render, string
+from contract_guard.sql import literal
 from contract_guard.text import quoted
 
 _GAP = "[ \u00a0\u202f\u2019']"
@@ -33,7 +33,7 @@ def _grouped(point: str) -> str:
 
 
 def _matches(value: str, pattern: str) -> str:
-    return f"regexp_full_match({value}, {render(string(pattern))})"
+    return f"regexp_full_match({value}, {literal(pattern)})"
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Spellings:
         value = f"nullif(trim({own}), '')"
         if kind.family in NUMERIC and point:
             marks = f"{'[.]' if point == ',' else ','}|{_GAP}"
-            bare = f"replace(regexp_replace({value}, {render(string(marks))}, '', 'g'), ',', '.')"
+            bare = f"replace(regexp_replace({value}, {literal(marks)}, '', 'g'), ',', '.')"
             # What is no number with this mark must not pass for one with the other.
             otherwise = f"replace({value}, '.', '. ')" if point == "," else value
             return f"case when {_matches(value, _grouped(point))} then {bare} else {otherwise} end"
@@ -85,7 +85,7 @@ class Spellings:
             f"and not {point}), "
             f"min(v) filter ({point} and {comma} and regexp_matches(v, "
             f"'{',' if self.delimiter == ',' else '[.,]'}')), "
-            f"bool_or(regexp_matches(v, {render(string(',|' + _GAP))})) "
+            f"bool_or(regexp_matches(v, {literal(',|' + _GAP)})) "
             f"from ({values}) where regexp_matches(v, '[^-+0-9]')"
         )
         cure = "Say which mark is the decimal one, with --decimal."
@@ -132,7 +132,7 @@ class Spellings:
 
 
 def _parsed(value: str, formats: list[str]) -> str:
-    moment = f"try_strptime({value}, [{', '.join(render(string(each)) for each in formats)}])"
+    moment = f"try_strptime({value}, [{', '.join(literal(each) for each in formats)}])"
     # Two digits would be read as a year of the first century.
     is_whole = f"year({moment}) >= 1000 and not {_matches(value, '[0-9]{1,7}')}"
     return f"case when {is_whole} then {moment} end"

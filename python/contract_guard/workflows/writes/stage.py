@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from contract_guard.contracts.model import Contract
 from contract_guard.contracts.types import NUMERIC, TEMPORAL, ColumnType, Family, row_type
 from contract_guard.decisions import Finding, Sample, Status
-from contract_guard.engines import duckdb
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
-from contract_guard.errors import error, suggest
+from contract_guard.errors import WarehouseError, error, suggest
 from contract_guard.rules import findings as wording
 from contract_guard.rules.check import Rows, commonest
 from contract_guard.rules.conversion import conversion
-from contract_guard.sql import as_rows, render, sql, verbatim
+from contract_guard.sql import as_rows, cast_text, name_of, render, spelled, sql, verbatim
 from contract_guard.text import counted, quoted
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
 
-_NAME = "contract_guard_write"
-STAGE = duckdb.temporary(_NAME)
+STAGE = "contract_guard_write"
+"""A temporary table, which both engines find before any other of that name."""
 IS_WRITTEN = f"guard_operation <> '{Operation.DELETE}'"
 
 
 @dataclass
 class Stage:
-    """Beside the new values, each row has `guard_operation`, `guard_row` and `guard_old`."""
+    """Beside the new values, each row has `guard_operation`, `guard_row` and the old ones."""
 
     read: Reader
     target: Target
@@ -35,29 +35,51 @@ class Stage:
     """The columns that the write sets, in lower case."""
     clocked: set[str] = field(default_factory=set)
     counts: Counter[Operation] = field(default_factory=Counter)
-    _converted: set[int] = field(default_factory=set)
 
     @property
     def _names(self) -> list[str]:
-        return [duckdb.name_of(name) for name, _ in self.target.shape]
+        return [name_of(name) for name, _ in self.target.shape]
 
     def fill(self, clauses: Sequence[Clause]) -> list[Finding]:
         """Returns what keeps the rows from being stored as they were written."""
-        queries, invented = [], []
+        parts, invented = [], []
         for clause in clauses:
-            shape = duckdb.describe(self.read, as_rows(clause.query))
-            values = shape if clause.operation is Operation.INSERT else shape[2:]
+            shape = clause.shape or engine().describe(self.read, as_rows(clause.query))
+            values = shape[0 if clause.operation is Operation.INSERT else len(self._stored) :]
             names = self._columns(clause, [name for name, _ in values])
             invented += [name for name in names if not row_type(self.target.shape).member(name)]
-            queries.append(self._query(clause, names, [kind for _, kind in values]))
+            parts.append(
+                (clause, {n.lower(): kind for n, (_, kind) in zip(names, values, strict=True)})
+            )
         if invented:
             return [self._invented(name) for name in dict.fromkeys(invented)]
-        if not queries:
+        if not parts:
             raise error("The MERGE has no action that writes.", "Add one.")
-        self.read(
-            f"create or replace temporary table {_NAME} as {' union all by name '.join(queries)}"
-        )
-        return list(self._unstorable())
+        converted = [
+            number
+            for number, (name, stored) in enumerate(self.target.shape)
+            if any(kinds.get(name.lower(), stored).text != stored.text for _, kinds in parts)
+        ]
+
+        def create(*, lenient: bool) -> None:
+            queries = (self._query(*part, converted, lenient) for part in parts)
+            engine().create_temporary(
+                self.read, "table", STAGE, as_rows(" union all ".join(queries))
+            )
+
+        try:
+            create(lenient=engine().casts_leniently)
+        except WarehouseError:
+            if engine().casts_leniently:
+                raise
+            create(lenient=True)  # Far slower there, but it finds the values at fault.
+        return list(self._unstorable(converted))
+
+    @property
+    def _stored(self) -> dict[str, str]:
+        """The columns about the stored row, with their types."""
+        old = {self.target.old(name): kind.text for name, kind in self.target.shape}
+        return {"guard_row": self.target.table.row_id_type} | old
 
     def _columns(self, clause: Clause, own: list[str]) -> Sequence[str]:
         names = own if clause.is_by_name else clause.columns
@@ -73,43 +95,39 @@ class Stage:
         self.clocked |= clause.clocked
         return names
 
-    def _query(self, clause: Clause, names: Sequence[str], kinds: Sequence[ColumnType]) -> str:
+    def _query(
+        self,
+        clause: Clause,
+        kinds: Mapping[str, ColumnType],
+        converted: Sequence[int],
+        lenient: bool,
+    ) -> str:
         is_insert = clause.operation is Operation.INSERT
-        position = {name.lower(): n for n, name in enumerate(names)}
-        columns, lost = [], []
-        for number, (name, stored) in enumerate(self.target.shape):
-            own = duckdb.name_of(name)
-            if (n := position.get(name.lower())) is not None:
-                value, differs = conversion(f"v{n}", kinds[n], stored)
-                if differs:
-                    self._converted.add(number)
-                    lost.append(
-                        f"case when {differs} then cast(v{n} as varchar) end as guard_lost_{number}"
-                    )
-            elif is_insert:
-                value = f"cast({self.target.defaults.get(name.lower(), 'null')} as {stored.text})"
-            else:
-                value = f"guard_old.{own}"
-            columns.append(f"{value} as {own}")
-        old_type = ", ".join(
-            f"{duckdb.name_of(name)} {kind.text}" for name, kind in self.target.shape
-        )
-        old = (
-            f"null::bigint as guard_row, null::struct({old_type}) as guard_old"
-            if is_insert
-            else "guard_row, guard_old"
-        )
-        aliases = ["guard_row", "guard_old"] * (not is_insert) + [
-            f"v{n}" for n in range(len(names))
+        given = {name: f"v{n}" for n, name in enumerate(kinds)}
+        columns = [
+            f"{cast_text('null', kind)} as {name}" if is_insert else name
+            for name, kind in self._stored.items()
         ]
+        for number, (name, stored) in enumerate(self.target.shape):
+            lost = cast_text("null", "VARCHAR")
+            if own := given.get(name.lower()):
+                value, differs = conversion(own, kinds[name.lower()], stored, lenient=lenient)
+                lost = (
+                    f"case when {differs} then {cast_text(own, 'VARCHAR')} end" if differs else lost
+                )
+            elif is_insert:
+                value = cast_text(self.target.defaults.get(name.lower(), "null"), stored.text)
+            else:
+                value = self.target.old(name)
+            columns.append(f"{value} as {name_of(name)}")
+            columns += [f"{lost} as guard_lost_{number}"] * (number in converted)
+        aliases = [*(() if is_insert else self._stored), *given.values()]
         return (
-            f"select '{clause.operation}' as guard_operation, {old}, "
-            f"{', '.join([*columns, *lost])} "
+            f"select '{clause.operation}' as guard_operation, {', '.join(columns)} "
             f"from {as_rows(clause.query)} as guard_given ({', '.join(aliases)})"
         )
 
-    def _unstorable(self) -> Iterator[Finding]:
-        converted = sorted(self._converted)
+    def _unstorable(self, converted: Sequence[int]) -> Iterator[Finding]:
         repeats, *lost = self.count(
             "count(guard_row) - count(distinct guard_row)",
             *(f"count(guard_lost_{n})" for n in converted),
@@ -130,8 +148,10 @@ class Stage:
 
     def count(self, *further: str) -> list[int]:
         """Counts the rows of each operation, and returns these further aggregates."""
-        own = [f"count(*) filter (guard_operation = '{operation}')" for operation in Operation]
-        own[1] = f"count(*) filter ({self.is_changed()})"
+        own = [
+            f"count(*) filter (where guard_operation = '{operation}')" for operation in Operation
+        ]
+        own[1] = f"count(*) filter (where {self.is_changed()})"
         (row,) = self.read(f"select {', '.join([*own, *further])} from {STAGE}")
         self.counts = Counter(dict(zip(Operation, row, strict=False)))
         return list(row[len(own) :])
@@ -140,7 +160,7 @@ class Stage:
         """SQL for an update that alters one of these columns, or any."""
         wanted = {name.lower() for name in names} or self.given.get(Operation.UPDATE, set())
         tests = [
-            f"{_exactly(own, kind)} is distinct from {_exactly(f'guard_old.{own}', kind)}"
+            f"{_exactly(own, kind)} is distinct from {_exactly(self.target.old(name), kind)}"
             for (name, kind), own in zip(self.target.shape, self._names, strict=True)
             if name.lower() in wanted
         ]
@@ -193,7 +213,7 @@ class Stage:
         if self.given.keys() != {Operation.INSERT}:
             kept += (
                 f" as guard_kept where not exists (select 1 from {STAGE} as guard_new "
-                "where guard_new.guard_row = guard_kept.rowid)"
+                f"where guard_new.guard_row = {self._row_id('guard_kept')})"
             )
         return Rows(
             as_rows(f"{kept} union all select * from {self.batch.sql} as guard_batch"),
@@ -214,22 +234,22 @@ class Stage:
                 and not any(name.lower() in g for g in self.given.values())
             )
         )
-        row = (
-            "sha256(cast(row(guard_operation, guard_old, "
-            f"{', '.join([*timeless, '0'])}) as varchar))"
-        )
-        ((digest,),) = self.read(
-            f"select sha256(coalesce(string_agg(h, '' order by h), '')) from (select {row} as h "
-            f"from {STAGE})"
-        )
+        values = ", ".join(["guard_operation", *list(self._stored)[1:], *timeless])
+        row = spelled("sha256", cast_text(f"row({values})", "VARCHAR"))
+        whole = spelled("sha256", "coalesce(string_agg(h, '' order by h), '')")
+        ((digest,),) = self.read(f"select {whole} from (select {row} as h from {STAGE}) as hashes")
         return str(digest)
+
+    def _row_id(self, alias: str) -> str:
+        return self.target.table.row_id.format(alias)
 
     def statements(self) -> Iterator[str]:
         """That make the change."""
         relation = self.target.asset.relation
         if self.counts[Operation.DELETE]:
             yield (
-                f"delete from {relation} where rowid in (select guard_row from {STAGE} "
+                f"delete from {relation} as guard_stored "
+                f"where {self._row_id('guard_stored')} in (select guard_row from {STAGE} "
                 f"where not {IS_WRITTEN})"
             )
         if self.counts[Operation.UPDATE]:
@@ -241,11 +261,12 @@ class Stage:
             changed = f"(select * from {STAGE} where {self.is_changed()})"
             yield (
                 f"update {relation} as guard_stored set {pairs} from {changed} as guard_new "
-                "where guard_stored.rowid = guard_new.guard_row"
+                f"where {self._row_id('guard_stored')} = guard_new.guard_row"
             )
         if self.counts[Operation.INSERT]:
             yield (
-                f"insert into {relation} select {', '.join(self._names)} from {STAGE} "
+                f"insert into {relation} {self.target.table.insert_option} select "
+                f"{', '.join(self._names)} from {STAGE} "
                 f"where guard_operation = '{Operation.INSERT}'"
             )
 
@@ -254,4 +275,4 @@ def _exactly(value: str, kind: ColumnType) -> str:
     """To the engine, 'A' may equal 'a', and a month 30 days."""
     if kind.family in (*NUMERIC, *TEMPORAL, Family.BOOLEAN):
         return value
-    return f'cast({value} as varchar) collate "binary"'
+    return spelled("exact", cast_text(value, "VARCHAR"))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from contract_guard.contracts.model import Contract
-from contract_guard.contracts.types import parse_type
-from contract_guard.engines import duckdb
+from contract_guard.contracts.model import Contract, ForeignKey
+from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error, suggest
 from contract_guard.graph.naming import Names
@@ -16,6 +16,7 @@ from contract_guard.ledger.state import POLICY
 from contract_guard.ledger.store import Ledger
 from contract_guard.sql import TableName
 from contract_guard.text import quoted
+from contract_guard.workflows import turns
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.authority.desk import ledger_run
 from contract_guard.workflows.baseline import Baseline
@@ -100,28 +101,33 @@ def find_asset(run: Run, name: str, *, contracted: bool = True) -> Asset:
     return found[0]
 
 
+def turn(run: Run, warehouse: Warehouse, asset: Asset) -> AbstractContextManager[None]:
+    """Until it ends, no build or write changes the table, or one that its rules read."""
+    rules = run.contracts[asset.id].rules
+    targets = (
+        run.project.assets.get(r.target_id or "") for r in rules if isinstance(r, ForeignKey)
+    )
+    return turns.turn(warehouse, [asset, *run.views_showing(asset)], filter(None, targets))
+
+
 def target_of(run: Run, warehouse: Warehouse, asset: Asset) -> Target:
     is_view = run.views_at_start is not None and asset.table_name in run.views_at_start
     if is_view or asset.kind == "snapshot" or run.baseline.accepted[asset.id].relation:
         cause = f"{asset.name} is a view, a file or a snapshot, which takes no direct write."
         raise error(cause, "Write to the table that it reads.")
     try:
-        rows = warehouse.read(f"describe {asset.relation}")
+        table = engine().writable(warehouse.read, asset.table_name, asset.relation)
     except WarehouseError as cause:
         raise error(
             f"{asset.name} cannot be read: {gist(cause)}", "Create or build it first."
         ) from cause
-    shape = tuple((row[0], parse_type(row[1])) for row in rows)
     if taken := [
-        name for name, _ in shape if name.lower() == "rowid" or name.lower().startswith("guard_")
+        n for n, _ in table.shape if n.lower() == "rowid" or n.lower().startswith("guard_")
     ]:
         raise error(
             f"{asset.name} has a column {taken[0]}, a name that the guard needs.", "Rename it."
         )
-    defaults = {row[0].lower(): row[4] for row in rows if row[4] is not None}
-    if defaults and " GENERATED ALWAYS AS(" in duckdb.table_statement(
-        warehouse.read, asset.table_name
-    ):
+    if table.has_generated_column:
         why = f"{asset.name} has a generated column, whose new values the guard cannot foresee."
         raise error(why, "Compute that column in a view or a model.")
-    return Target(asset, shape, defaults, _names(run, asset))
+    return Target(asset, table, _names(run, asset))

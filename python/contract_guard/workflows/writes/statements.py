@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import sqlglot
 from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
+from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import SqlglotError
 from sqlglot.parsers.duckdb import DuckDBParser
+from sqlglot.parsers.postgres import PostgresParser
 
-from contract_guard.engines import duckdb
 from contract_guard.errors import GuardError, error
-from contract_guard.sql import Expression, all_of, cast, render
+from contract_guard.sql import Expression, aliased, all_of, cast, dialect, name_of, render
 from contract_guard.text import counted, quoted
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
 
@@ -32,10 +33,15 @@ _CLOCKS = (
 _Assignments = list[tuple[str, Expression]]
 
 
-class _AsWritten(DuckDB):
+class _DuckDBAsWritten(DuckDB):
     """Keeps each call as it is: sqlglot's own spelling of one can give another type."""
 
     class Parser(DuckDBParser):
+        FUNCTIONS: ClassVar[dict[str, Any]] = {}
+
+
+class _PostgresAsWritten(Postgres):
+    class Parser(PostgresParser):
         FUNCTIONS: ClassVar[dict[str, Any]] = {}
 
 
@@ -56,9 +62,8 @@ def _parse(text: str) -> Expression:
         raise error(cause, "Send many rows as a file.")
     # It would warn of each statement that it has no grammar for, and those are refused below.
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
-    trees = [
-        t for t in sqlglot.parse(text, read=_AsWritten) if t and not isinstance(t, exp.Semicolon)
-    ]
+    syntax = _PostgresAsWritten if dialect() == "postgres" else _DuckDBAsWritten
+    trees = [t for t in sqlglot.parse(text, read=syntax) if t and not isinstance(t, exp.Semicolon)]
     if len(trees) != 1:
         raise error(f"The write holds {counted(len(trees), 'statement')}.", _ONE)
     if not isinstance(trees[0], exp.Insert | exp.Update | exp.Delete | exp.Merge):
@@ -89,7 +94,7 @@ class _Reader:
             cause = f"The statement writes to {quoted('.'.join(name))}, not to {target.asset.name}."
             raise error(cause, f"Write to {target.asset.relation}, or name the other asset.")
         self.table = table
-        self.alias = duckdb.name_of(table.alias or table.name)
+        self.alias = name_of(table.alias or table.name)
         self.stored = f"{target.asset.relation} as {self.alias}"
         self.ctes = render(tree.args["with_"]) + " " if tree.args.get("with_") else ""
         for column in tree.find_all(exp.Column):
@@ -149,18 +154,29 @@ class _Reader:
                     value.replace(self.default(name))
         for cells in list(zip(*rows, strict=False)) if len(rows) > 1 else ():
             _keep_apart(cells)
-        first = rows[0] if rows else source.expressions if isinstance(source, exp.Select) else []
+        first = rows[0] if rows else [*source.expressions] if isinstance(source, exp.Select) else []
+        if isinstance(source, exp.Select) and not tree.args.get("by_name"):
+            # Postgres cannot describe a query with two columns of one name.
+            for n, value in enumerate(source.expressions):
+                if not (
+                    value.is_star
+                    or isinstance(value, exp.Alias | exp.Column)
+                    or value.find(exp.Columns)
+                ):
+                    value.replace(aliased(value, f"guard_value_{n}"))
         query = f"{self.ctes}select * from ({render(source)}) as guard_given"
         clocked = self.clocked(list(zip(names, first, strict=False)))
-        return Clause(Operation.INSERT, query, columns, bool(tree.args.get("by_name")), clocked)
+        return Clause(
+            Operation.INSERT, query, columns, bool(tree.args.get("by_name")), clocked=clocked
+        )
 
     def default(self, name: str) -> Expression:
         return exp.Var(this=f"({self.target.defaults.get(name.lower(), 'null')})")
 
     def values(self, assignments: _Assignments) -> list[str]:
         return [
-            render(self.default(name) if _is_default(value) else value)
-            for name, value in assignments
+            f"{render(self.default(name) if _is_default(value) else value)} as guard_value_{n}"
+            for n, (name, value) in enumerate(assignments)
         ]
 
     def clocked(self, assignments: _Assignments) -> frozenset[str]:
@@ -184,7 +200,7 @@ class _Reader:
         source = self.tree.args["using"]
         if not source.alias_or_name:
             source.set("alias", exp.TableAlias(this=exp.to_identifier("guard_source")))
-        other, given = render(source), duckdb.name_of(source.alias_or_name)
+        other, given = render(source), name_of(source.alias_or_name)
         keys = [render(key) for key in self.tree.args.get("using_cond") or ()]
         on = " and ".join(f"{self.alias}.{k} = {given}.{k}" for k in keys) or render(
             self.tree.args["on"]

@@ -92,6 +92,8 @@ class Write:
             if earlier := self._earlier():
                 return WriteResult(decision=earlier, is_written=False, is_replay=True)
             read("begin")
+            if self.target.table.locking:
+                read(self.target.table.locking)
             decision = self._decide()
             if decision.lands and not request.is_dry_run:
                 self._land(decision)
@@ -166,7 +168,7 @@ class Write:
         return [*run.grants.waived(asset.id, findings), *grounds]
 
     def _new_remedy(self) -> Remedy:
-        old = as_json(self.target.shape, lambda name: f"guard_old.{name}")
+        old = as_json(self.target.shape, self.target.old)
         obstacle = None
         if self.request.action == "release":
             obstacle = "they are in quarantine already, and stay there"

@@ -1,0 +1,190 @@
+"""Postgres: transactions, many sessions, and views that are bound to their tables."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from contract_guard import dialects
+from contract_guard.contracts.types import ENUM_MARK, ColumnType, Shape, parse_type
+from contract_guard.engines import postgres_constraints
+from contract_guard.engines.base import Constraint, Engine, Key, Writable
+from contract_guard.engines.postgres_views import DependentViews
+from contract_guard.engines.warehouse import Reader
+from contract_guard.errors import UnsupportedError, WarehouseError
+from contract_guard.sql import TableName, literal, name_of
+
+PROBE = "/* undone */ "
+"""Marks a statement whose effects are rolled back once its rows are read."""
+_LOCK_CLASS = 0x63677264
+_OWN_SCHEMAS = "nspname !~ '^pg_' and nspname <> 'information_schema'"
+_COLUMNS = """
+select attname, typtype = 'e',
+  case typtype when 'd' then format_type(typbasetype, typtypmod)
+  else format_type(atttypid, atttypmod) end
+from pg_attribute join pg_type on pg_type.oid = atttypid
+where attrelid = cast({} as regclass) and attnum > 0 and not attisdropped order by attnum"""
+_DEFAULTS = """
+select lower(attname), case attidentity when '' then pg_get_expr(adbin, adrelid)
+  else format('nextval(%L)', pg_get_serial_sequence({0}, attname)) end,
+  attgenerated <> '', relhassubclass
+from pg_attribute join pg_class as c on c.oid = attrelid
+left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
+where attrelid = cast({0} as regclass) and attnum > 0 and not attisdropped"""
+_RE2_SPELLINGS = re.compile(r"\\x\{([0-9a-fA-F]+)\}|\\.|\(\?P<\w+>|\{\d+,?\d*\}", re.DOTALL)
+_ESCAPES = {r"\b": r"\y", r"\B": r"\Y", r"\z": r"\Z"}
+_MOST_REPEATS = 255
+
+
+class Postgres(Engine):
+    name = "postgres"
+    dialect = dialects.POSTGRES
+    has_transactions = True
+    has_temporary_tables = True
+    has_concurrent_sessions = True
+    has_constraints = True
+    constrains_by_default = True
+    casts_leniently = False
+    temporary_schema = (None, None)
+
+    def describe(self, read: Reader, rows: str) -> Shape:
+        if rows.startswith("("):
+            # A cursor's description loses the parameters of types.
+            view = "contract_guard_described"
+            rows = f"{PROBE}create temporary view {view} as select * from {rows} as described;"
+            rows += _COLUMNS.format(literal(view))
+        else:
+            rows = _COLUMNS.format(literal(rows))
+        return tuple(
+            (name, parse_type(kind + ENUM_MARK * is_enum)) for name, is_enum, kind in read(rows)
+        )
+
+    def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
+        rows = read(
+            "select lower(relname) from pg_class join pg_namespace as n on n.oid = relnamespace "
+            f"where lower(nspname) = {literal(schema.lower())} and relkind in ('r', 'p', 'v', "
+            "'m', 'f')"
+        )
+        return {name for (name,) in rows}
+
+    def every_column(self, read: Reader) -> dict[TableName, list[str]]:
+        rows = read(
+            "select lower(current_database()), lower(nspname), lower(relname), "
+            "array_agg(attname::text order by attnum) from pg_attribute "
+            "join pg_class as c on c.oid = attrelid join pg_namespace as n on n.oid = relnamespace "
+            f"where attnum > 0 and not attisdropped and {_OWN_SCHEMAS} group by 2, 3"
+        )
+        return {tuple(row[:3]): row[3] for row in rows}
+
+    def view_statements(self, read: Reader) -> dict[TableName, str]:
+        # With no search path, every table in a definition is named with its schema.
+        rows = read(
+            f"{PROBE}set local search_path = ''; "
+            "select lower(current_database()), lower(nspname), lower(relname), "
+            "pg_get_viewdef(c.oid) "
+            "from pg_class as c join pg_namespace as n on n.oid = relnamespace "
+            f"where relkind = 'v' and {_OWN_SCHEMAS}"
+        )
+        return {tuple(row[:3]): row[3].rstrip(";") for row in rows if row[3]}
+
+    def dependent_views(self, read: Reader, relation: str) -> DependentViews | None:
+        found = DependentViews(read, relation)
+        return found if found.views else None
+
+    def writable(self, read: Reader, table: Sequence[str], relation: str) -> Writable:
+        rows = read(_DEFAULTS.format(literal(relation)))
+        # Each partition counts its rows' places anew.
+        is_split = any(row[3] for row in rows)
+        return Writable(
+            self.describe(read, relation),
+            {name: default for name, default, *_ in rows if default},
+            any(row[2] for row in rows),
+            "concat({0}.tableoid, {0}.ctid)" if is_split else "{0}.ctid",
+            "text" if is_split else "tid",
+            f"lock table {relation} in share row exclusive mode",
+            "overriding system value",
+        )
+
+    def declared(self, kind: ColumnType) -> ColumnType:
+        return parse_type("double precision") if kind.text.strip().lower() == "float" else kind
+
+    def pattern(self, re2: str) -> str:
+        def translated(part: re.Match[str]) -> str:
+            repeats = map(int, re.findall(r"\d+", part[0])) if part[0][0] == "{" else ()
+            if part[0] in (r"\p", r"\P", r"\Q") or max(repeats, default=0) > _MOST_REPEATS:
+                raise UnsupportedError("Postgres has no Unicode classes, nor over 255 repeats")
+            if part[1]:
+                return rf"\U{int(part[1], 16):08x}"
+            return "(" if part[0][0] == "(" else _ESCAPES.get(part[0], part[0])
+
+        return _RE2_SPELLINGS.sub(translated, re2)
+
+    def create_temporary(self, read: Reader, kind: str, name: str, rows: str) -> None:
+        own = name_of(name)
+        read(
+            f"{self.dropping(kind, f'pg_temp.{own}')}; "
+            f"create temporary {kind} {own} as select * from {rows} as given"
+            + f"; analyze {own}"
+            * (kind == "table")
+        )
+
+    def dropping(self, kind: str, relation: str) -> str:
+        return f"drop {kind} if exists {relation} cascade"
+
+    def set_checks(
+        self,
+        read: Reader,
+        table: Sequence[str],
+        wanted: Mapping[str, Constraint],
+        *,
+        is_audited: bool = False,
+    ) -> set[str]:
+        return postgres_constraints.set_checks(read, name_of(*table), wanted, is_audited=is_audited)
+
+    def _beginning(self, is_steady: bool) -> str:
+        return "begin" + " isolation level repeatable read" * is_steady
+
+    @contextmanager
+    def locked(
+        self, read: Reader, own: Collection[str], shared: Collection[str] = ()
+    ) -> Iterator[None]:
+        """They belong to the session, so a process that dies lets go of them."""
+        modes = {_lock_key(name): "_shared" for name in shared} | {_lock_key(n): "" for n in own}
+
+        def calls(verb: str) -> str:
+            each = (
+                f"pg_advisory_{verb}{modes[key]}({_LOCK_CLASS}, {key})" for key in sorted(modes)
+            )
+            return "; ".join(f"select {call}" for call in each)
+
+        try:
+            read(calls("lock"))
+            yield
+        finally:
+            with suppress(WarehouseError):  # Then the connection is gone, and they with it.
+                read(calls("unlock"))
+
+    def is_alone(self, read: Reader) -> bool:
+        return not read(
+            f"select 1 from pg_locks where locktype = 'advisory' and classid = {_LOCK_CLASS} "
+            "and granted and pid <> pg_backend_pid() limit 1"
+        )
+
+    def creating_schema(self, read: Reader, database: str, schema: str) -> list[str]:
+        """IF NOT EXISTS would still need the right to create one."""
+        exists = read(f"select 1 from pg_namespace where nspname = {literal(schema)}")
+        return [] if exists else [f"create schema {name_of(schema)}"]
+
+    def ledger_table(
+        self, relation: str, types: Mapping[str, str], keys: Iterable[Key]
+    ) -> list[str]:
+        indexes = (
+            f"create {'unique ' * k.is_unique}index on {relation} ({k.columns})" for k in keys
+        )
+        return [*super().ledger_table(relation, types, ()), *indexes]
+
+
+def _lock_key(name: str) -> int:
+    return zlib.crc32(name.lower().encode()) >> 1

@@ -1,0 +1,76 @@
+"""The guard's constraints on a Postgres table, which it knows by their names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from contract_guard.dialects import TRY_CAST
+from contract_guard.engines.base import Constraint
+from contract_guard.engines.warehouse import Reader
+from contract_guard.errors import WarehouseError
+from contract_guard.sql import literal, name_of
+
+_MARK = "contract_guard: "
+_SET_NOT_NULL = "!"
+"""Ends the name of a check beside which the guard, and not dbt, made the column NOT NULL."""
+
+
+def set_checks(
+    read: Reader, relation: str, wanted: Mapping[str, Constraint], *, is_audited: bool
+) -> set[str]:
+    own = f"cast({literal(relation)} as regclass)"
+    ours: dict[str, str] = dict(
+        read(
+            "select conname, attname "
+            "from pg_constraint left join pg_attribute on attrelid = conrelid "
+            f"and attnum = conkey[1] where conrelid = {own} and starts_with(conname, '{_MARK}')"
+        )
+    )
+    names = {_shortened(name): name for name in wanted}
+    present = {names[n] for each in ours if (n := each.removesuffix(_SET_NOT_NULL)) in names}
+    drops = []
+    for each, column in ours.items():
+        if each.removesuffix(_SET_NOT_NULL) not in names:
+            drops.append(f"drop constraint {name_of(each)}")
+            drops += [f"alter {name_of(column)} drop not null"] * each.endswith(_SET_NOT_NULL)
+    if drops:
+        read(f"alter table {relation} {', '.join(drops)}")
+    additions = {
+        name: each
+        for name, each in wanted.items()
+        if name not in present
+        and TRY_CAST not in each.broken
+        and (is_audited or not read(f"select 1 from {relation} where {each.broken} limit 1"))
+    }
+    return present | _add(read, relation, own, additions) if additions else present
+
+
+def _add(read: Reader, relation: str, own: str, additions: Mapping[str, Constraint]) -> set[str]:
+    query = f"select attname from pg_attribute where attrelid = {own} and not attnotnull"
+    nullable = {name for (name,) in read(query)}
+    actions = {}
+    for name, each in additions.items():
+        column = each.required if each.required in nullable else None
+        nullable -= {column}
+        # The rows have just been checked, so it need not scan them again.
+        actions[name] = (
+            f"add constraint {name_of(_shortened(name) + _SET_NOT_NULL * bool(column))} "
+            f"check (({each.broken}) is not true) not valid"
+        ) + f", alter {name_of(column)} set not null" * bool(column)
+
+    def succeeds(*names: str) -> bool:
+        try:
+            read(f"alter table {relation} {', '.join(actions[name] for name in names)}")
+        except WarehouseError as cause:
+            if "cannot use subquery" not in str(cause):
+                raise
+            return False
+        return True
+
+    return {*actions} if succeeds(*actions) else {name for name in actions if succeeds(name)}
+
+
+def _shortened(name: str) -> str:
+    """A name has at most 63 bytes, and this one ends in a digest."""
+    label, _, digest = name.rpartition(" ")
+    return f"{_MARK}{label.encode()[:36].decode(errors='ignore')} {digest}"

@@ -1,0 +1,64 @@
+"""The Postgres roles under which an agent can only append to the ledger, and only read sources."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import yaml
+
+from contract_guard import dialects
+from contract_guard.interfaces.cli.profiles import rendered
+from contract_guard.ledger.tables import COLUMNS
+from contract_guard.sql import name_of
+
+_OWNER, _WRITER = "contract_guard_owner", "contract_guard_writer"
+
+
+def script(project_dir: Path, output: Mapping[str, str]) -> str:
+    with dialects.speaking(dialects.POSTGRES):
+        return "\n".join(_lines(project_dir, output))
+
+
+def _lines(project_dir: Path, output: Mapping[str, str]) -> Iterator[str]:
+    agent, schema = name_of(output.get("role") or output.get("user")), name_of(output.get("schema"))
+    ledger = ", ".join(f"{schema}.{table}" for table in COLUMNS)
+    yield "-- As an administrator, after the first build. The agent's role must not be a superuser,"
+    yield "-- or own the database, a source schema or a source table."
+    for role in (f"{_OWNER} nologin", f"{_WRITER} login"):
+        yield f"do $$ begin create role {role}; exception when duplicate_object then null; end $$;"
+    yield f"alter schema {schema} owner to {_OWNER};"
+    yield from (f"alter table {schema}.{table} owner to {_OWNER};" for table in COLUMNS)
+    yield f"revoke all on {ledger} from public, {agent};"
+    yield f"grant select, insert on {ledger} to {agent}, {_WRITER};"
+    yield f"grant usage, create on schema {schema} to {agent};"
+    yield f"grant usage on schema {schema} to {_WRITER};"
+    yield f"grant select on all tables in schema {schema} to {_WRITER};"
+    yield f"alter default privileges for role {agent} grant select on tables to {_WRITER};"
+    yield f"-- Only `contract-guard write` and `mcp` connect as {_WRITER}. Give it a password"
+    yield "-- that the agent cannot read."
+    for own, tables in sorted(_sources(project_dir).items()):
+        relations = ", ".join(sorted(name_of(own, table) for table in tables))
+        yield f"grant usage on schema {name_of(own)} to {agent}, {_WRITER};"
+        yield f"revoke insert, update, delete, truncate on {relations} from public, {agent};"
+        yield f"grant select on {relations} to {agent};"
+        yield f"grant select, insert, update, delete on {relations} to {_WRITER};"
+        yield f"grant usage on all sequences in schema {name_of(own)} to {_WRITER};"
+
+
+def _sources(project_dir: Path) -> dict[str, set[str]]:
+    """The tables that the project declares, by schema."""
+    settings = yaml.safe_load((project_dir / "dbt_project.yml").read_bytes())
+    found: dict[str, set[str]] = {}
+    for folder in settings.get("model-paths", ["models"]):
+        for path in (project_dir / folder).rglob("*.y*ml"):
+            try:
+                for source in yaml.safe_load(path.read_bytes()).get("sources") or ():
+                    for table in source.get("tables") or ():
+                        schema = rendered(source.get("schema") or source["name"])
+                        found.setdefault(schema, set()).add(
+                            rendered(table.get("identifier") or table["name"])
+                        )
+            except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+                continue  # dbt itself reports it, and says where.
+    return found

@@ -1,0 +1,126 @@
+"""Checks the live tables against what is in force, for whatever went around the guard."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from contract_guard.contracts.model import Contract, Latency
+from contract_guard.contracts.types import Shape, row_type
+from contract_guard.decisions import Decision, Finding, Mode, Status, violations
+from contract_guard.engines import engine
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import GuardError, WarehouseError
+from contract_guard.graph.project import BUILT_KINDS, Asset
+from contract_guard.policy.reasons import reason_for
+from contract_guard.rules import findings as wording
+from contract_guard.rules.check import Rows
+from contract_guard.sql import as_rows, name_of
+from contract_guard.workflows.audit import Audit, Audited, gist
+from contract_guard.workflows.deciding import decide, decide_error
+from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.outlook import Outlook
+from contract_guard.workflows.run import Run
+
+_NEXT_STEP = "Find what wrote around the guard or failed to run, then mend the rows or rebuild."
+
+
+def patrol(run: Run, warehouse: Warehouse, asset: Asset) -> Decision:
+    """Traces the result. Nothing is kept from landing here, so no mode softens a breach."""
+    try:
+        audited = _audit(run, warehouse, asset, run.contracts[asset.id])
+        findings = run.grants.waived(asset.id, audited.findings)
+        decision = replace(
+            decide(run, asset, "Audit", findings),
+            rows_audited=audited.rows,
+            reason=reason_for(findings),
+        )
+        decision = replace(decision, next_step=_NEXT_STEP if violations(findings) else None)
+    except (GuardError, WarehouseError) as cause:
+        decision = replace(
+            decide_error(run, asset, "Audit", cause), next_step="Mend the cause, then audit again."
+        )
+    decision = replace(
+        decision,
+        action="audit",
+        proposed_change=f"Audit the live {asset.name}.",
+        mode=Mode.ENFORCE,
+        enforced=decision.outcome.passed,
+    )
+    warehouse.write_aside(run.entry(decision))
+    return decision
+
+
+def _audit(run: Run, warehouse: Warehouse, asset: Asset, contract: Contract) -> Audited:
+    state = run.baseline.accepted[asset.id]
+    try:
+        rows = Rows(asset.relation, engine().describe(warehouse.read_aside, asset.relation))
+    except WarehouseError as cause:
+        if "permission denied" in str(cause):
+            raise
+        return Audited([_failure(contract, "relation", "a table that can be read", gist(cause))])
+    # A view's columns follow its parents'.
+    was = state.shape if asset.kind in BUILT_KINDS and not state.is_view else None
+    drift = list(_drift(contract, was or rows.shape, rows.shape))
+    if asset.kind == "snapshot":
+        rows = _current_rows(run.baseline.stored_recipe(asset.id).asset, contract, rows)
+    audit = Audit(contract, Outlook(run, warehouse, asset, rows, ()).subject(rows, rows), warehouse)
+    audited = (
+        audit.shape_only("it holds only some of the rows")
+        if state.is_partial
+        else audit.everything()
+    )
+    # A build lets late rows land, for want of better ones. Here lateness is the breach.
+    strict = {
+        wording.not_evaluated(contract, r, "").key
+        for r in contract.rules
+        if isinstance(r, Latency) and r.blocking
+    }
+    findings = [
+        replace(f, blocking=True, observed=f.observed.partition(": late")[0])
+        if f.key in strict
+        else f
+        for f in audited.findings
+    ]
+    known = {
+        f.column.lower()
+        for f in violations(findings)
+        if f.column and f.rule in ("column", "type", "extraColumn")
+    }
+    return Audited(
+        [*findings, *(f for f in drift if str(f.column).lower() not in known)], audited.rows
+    )
+
+
+def _current_rows(snapshot: Asset, contract: Contract, rows: Rows) -> Rows:
+    """History repeats a key by design, and dbt's own columns need not be declared."""
+    merge, declared = Merge(snapshot), {str(field.path[0]).lower() for field in contract.fields}
+    shape = tuple(p for p in rows.shape if not merge.adds(p[0]) or p[0].lower() in declared)
+    renamed = snapshot.config.get("snapshot_meta_column_names") or {}
+    ends = renamed.get("dbt_valid_to") or "dbt_valid_to"
+    open_end = snapshot.config.get("dbt_valid_to_current") or "null"
+    columns = ", ".join(name_of(name) for name, _ in shape)
+    return Rows(
+        as_rows(f"select {columns} from {rows.sql} where {ends} is null or {ends} = {open_end}"),
+        shape,
+    )
+
+
+def _drift(contract: Contract, built: Shape, live: Shape) -> Iterator[Finding]:
+    for name in dict.fromkeys(name.lower() for name, _ in (*built, *live)):
+        was, now = (row_type(shape).member(name) for shape in (built, live))
+        if (was and was.name) != (now and now.name):
+            expected = f"{was.text if was else 'no such column'}, as its last build left it"
+            found = _failure(contract, "shapeChanged", expected, now.text if now else "missing")
+            yield replace(found, column=name, blocking=contract.blocking)
+
+
+def _failure(contract: Contract, rule: str, expected: str, observed: str) -> Finding:
+    return Finding(
+        asset=contract.asset,
+        rule=rule,
+        status=Status.FAIL,
+        expected=expected,
+        observed=observed,
+        location=contract.location,
+    )

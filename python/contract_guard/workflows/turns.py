@@ -1,0 +1,45 @@
+"""Lets several runs share a warehouse: they take turns on each asset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+
+from contract_guard.engines import engine
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import error
+from contract_guard.graph.project import Asset
+from contract_guard.ledger.state import Accepted
+from contract_guard.workflows.run import Run
+
+
+def turn(
+    warehouse: Warehouse, written: Iterable[Asset], read: Iterable[Asset]
+) -> AbstractContextManager[None]:
+    own, shared = (
+        [".".join(a.table_name) for a in assets if a.is_stored] for assets in (written, read)
+    )
+    return engine().locked(warehouse.read, own, shared)
+
+
+def catch_up(run: Run, warehouse: Warehouse, asset: Asset) -> bool:
+    """Takes what another run has landed since this one began. True if that is this proposal."""
+    baseline = run.baseline
+    known = baseline.states.get(asset.id)
+    for state in map(Accepted.from_row, run.ledger.latest_states(warehouse.read, asset.id)):
+        if known and state.revision == known.revision:
+            return False
+        before = baseline.accepted_digest(asset.id)
+        now = state.definition.digest(baseline.run_parameters)
+        if state.is_retired or now not in (before, baseline.proposed_digest(asset.id)):
+            raise error(
+                f"Another run has landed a different change to {asset.name} since this one began.",
+                "Bring that change into this working tree, then build again.",
+            )
+        baseline.take([state])
+        return now != before
+    return False
+
+
+def has_appeared(warehouse: Warehouse, asset: Asset) -> bool:
+    return asset.table_name[-1] in engine().tables_in(warehouse.read, *asset.table_name[:2])
