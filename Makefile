@@ -2,10 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: test demo lint
+.PHONY: test test-engines test-dbt demo lint
 
 test: .venv/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadscope
+
+SCENARIOS := integration_tests/test_scenarios.py
+
+test-engines: .venv/engines
+	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 --dist loadscope $(SCENARIOS) integration_tests/postgres
+	TEST_ENGINE=spark $(BIN)/pytest -q $(SCENARIOS)
+	TEST_ENGINE=spark TEST_SPARK_MASTER='local-cluster[1,2,1024]' $(BIN)/pytest -q integration_tests/spark
+
+# dbt-core 1.12 runs without the parser that it would download.
+DBT ?= 1.12
+test-dbt:
+	$(PYTHON) -m venv .venv-dbt-$(DBT)
+	.venv-dbt-$(DBT)/bin/pip install --quiet uv
+	echo "dbt-core-experimental-parser; python_version < '0'" > .venv-dbt-$(DBT)/overrides.txt
+	grep -v '^dbt-' constraints.txt | grep -v '^click' > .venv-dbt-$(DBT)/constraints.txt
+	cd .venv-dbt-$(DBT) && bin/uv pip install --quiet --python bin/python --override overrides.txt \
+	  --constraint constraints.txt --editable '..[dev]' 'dbt-core==$(DBT).*' dbt-duckdb
+	.venv-dbt-$(DBT)/bin/pytest -q -n 2 --dist loadscope $(TESTS)
 
 demo: .venv/installed
 	rm -rf contract_guard_demo
@@ -20,4 +38,8 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[duckdb,dev]'
+	touch $@
+
+.venv/engines: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,spark]'
 	touch $@

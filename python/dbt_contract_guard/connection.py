@@ -31,6 +31,7 @@ from dbt_contract_guard.invocation import read_ledger
 from dbt_contract_guard.rendering import Rendering
 
 _T = TypeVar("_T")
+TESTED = ("duckdb", "postgres", "spark")
 _ENGINE = "_contract_guard_engine"
 _APPENDING = threading.Lock()
 _LONGEST_LOCK_WAIT = "60s"
@@ -46,13 +47,16 @@ def engine_of(config: Any) -> Engine:
             "spark": partial(Spark, ledger.schema),
         }
         untested = partial(Untested, kind, ledger.database, ledger.schema, _Catalog(config))
-        known = vars(config)[_ENGINE] = tested.get(kind, untested)()
+        known = vars(config)[_ENGINE] = (tested[kind] if kind in TESTED else untested)()
     return cast(Engine, known)
 
 
 def warehouse_of(config: Any, manifest: Any = None) -> AdapterWarehouse:
     kinds = {"duckdb": AdapterWarehouse, "postgres": PostgresWarehouse}
-    return kinds.get(config.credentials.type, WarehouseWithoutTransactions)(config, manifest)
+    own = engine_of(config)
+    return (kinds[own.name] if own.has_transactions else WarehouseWithoutTransactions)(
+        config, manifest
+    )
 
 
 class AdapterWarehouse:

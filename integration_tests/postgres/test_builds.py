@@ -1,0 +1,252 @@
+"""What is particular to builds on Postgres: bound views, constraints, readers and other runs."""
+
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg2
+import pytest
+
+from harness import STATUS_CONTRACT, approver
+
+ONE = "select 1 as id, 'active' as status"
+KEYED = {"materialized": "incremental", "unique_key": "id"}
+PLAIN = "select id, status from raw"
+
+
+@pytest.fixture
+def project(new_project):
+    project = new_project()
+    project.raw("raw", ONE)
+    return project
+
+
+def admits(project, table, status):
+    try:
+        project.sql(f"begin; update {table} set status = {status}; rollback")
+    except psycopg2.IntegrityError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("target", ["prod", "autocommit"])
+def test_every_materialization_lands_with_its_trace_or_not_at_all(project, target):
+    project.raw("days", "select 1 as id, 'active' as status, current_date as day")
+    project.model("whole", PLAIN, STATUS_CONTRACT, indexes=[{"columns": ["id"]}])
+    project.model("w" * 50, PLAIN, STATUS_CONTRACT, **KEYED)
+    project.model("merged", PLAIN, STATUS_CONTRACT, **KEYED, incremental_strategy="merge")
+    project.model("plain", PLAIN)
+    spoil = "update {{ this }} set id = (select min(id) from raw)"
+    project.raw("calm", ONE)
+    project.model("hooked", "select * from calm", STATUS_CONTRACT, post_hook=spoil)
+    project.model(
+        "late",
+        "select * from calm",
+        STATUS_CONTRACT,
+        post_hook={"sql": spoil, "transaction": False},
+    )
+    ((today,),) = project.sql("select current_date::text")
+    batches = {
+        "incremental_strategy": "microbatch",
+        "event_time": "day",
+        "batch_size": "day",
+        "begin": today,
+    }
+    project.model(
+        "daily", "select * from days", STATUS_CONTRACT + "  - {name: day}", **KEYED, **batches
+    )
+    project.write(
+        "snapshots/history.yml",
+        "snapshots: [{name: history, relation: ref('plain'), config: {unique_key: id, "
+        "strategy: check, check_cols: all}}]",
+    )
+    project.contract("history", STATUS_CONTRACT)
+    assert (first := project.build("--target", target)).success, first.output
+    project.sql("update raw set status = 'paused'; update days set status = 'paused'")
+    assert (second := project.build("--target", target)).success, second.output
+
+    project.sql(
+        "insert into raw values (2, "
+        "'gone'); update days set status = 'gone'; insert into calm values (2, 'active')"
+    )
+    build = project.build("--target", target)
+    for name in ("whole", "w" * 50, "merged", "daily", "history"):
+        assert "blocked" in {trace["outcome"] for trace in build.traces_of(name)}, name
+        assert project.rows(name, "id, status")[-1] == (1, "paused")
+    assert (build.outcome("hooked"), project.rows("hooked")) == ("blocked", [(1, "active")])
+    assert (build.traces_of("late")[-1]["outcome"], project.rows("late")) == (
+        "blocked",
+        [(1, "active"), (2, "active")],
+    )
+    assert (build.outcome("plain"), len(project.rows("plain"))) == ("allowed", 2)
+    assert not [name for name in project.relations() if "stage" in name or "__dbt" in name]
+    assert project.cli("verify").exit_code == 0
+
+
+def test_views_outlive_their_parents_rebuild_and_their_own_refusal(project):
+    project.model("parent", PLAIN)
+    project.write("seeds/names.csv", "id,name\n1,a\n")
+    joined = "select id, status from {{ ref('parent') }} join {{ ref('names') }} using (id)"
+    project.model("shown", joined, STATUS_CONTRACT, materialized="view")
+    project.model("outer_view", "select id from {{ ref('shown') }}", materialized="view")
+    assert project.build().success
+    project.sql("grant select on shown to public; update raw set status = 'paused'")
+    assert project.build("--select", "parent", "names").success
+    assert (project.rows("shown"), project.rows("outer_view")) == ([(1, "paused")], [(1,)])
+    assert project.sql("select has_table_privilege('public', 'shown', 'select')") == [(True,)]
+    assert (again := project.build()).success, again.output
+    project.model(
+        "shown", joined.replace("id, status", "id, 'gone' as status"), materialized="view"
+    )
+    assert (project.build().outcome("shown"), project.rows("shown")) == ("blocked", [(1, "paused")])
+
+
+def test_constraints_are_on_and_follow_the_contract(project, keys):
+    project.policy(approvers=[approver(keys["olga"])])
+    project.model("whole", PLAIN, STATUS_CONTRACT)
+    project.model("batch", PLAIN, STATUS_CONTRACT, **KEYED)
+    project.model(
+        "mild",
+        PLAIN,
+        "customProperties: [{property: onViolation, value: warn}]\n" + STATUS_CONTRACT,
+    )
+    assert project.build().success
+    for status in ("'probably_churned'", "null"):
+        assert [admits(project, name, status) for name in ("whole", "batch", "mild")] == [
+            False,
+            False,
+            True,
+        ]
+    project.replace("contracts/batch.odcs.yaml", "{value: churned}", "{value: gone}")
+    project.replace("contracts/batch.odcs.yaml", "required: true", "required: false")
+    project.sql("insert into raw values (2, 'gone')")
+    request = project.build("--select", "batch").trace("batch")
+    project.approve(request, keys["olga"])
+    assert project.build("--select", "batch").success
+    assert [admits(project, "batch", s) for s in ("'gone'", "null", "'churned'")] == [
+        True,
+        True,
+        False,
+    ]
+    assert project.cli("rollback", request["trace_id"]).exit_code == 0
+    assert [admits(project, "batch", s) for s in ("'gone'", "null", "'churned'")] == [
+        False,
+        False,
+        True,
+    ]
+
+
+def test_json_enums_and_exact_types(project):
+    project.sql("create type mood as enum ('good', 'bad')")
+    contract = """
+    properties:
+      - {name: mood, logicalType: string, enum: [good]}
+      - {name: code, physicalType: varchar(8)}
+      - {name: price, physicalType: "decimal(9,2)"}
+      - {name: ratio, physicalType: float}
+      - {name: at, logicalType: timestamp, physicalType: timestamptz}
+      - name: doc
+        logicalType: object
+        properties:
+          - {name: size, logicalType: integer, required: true}
+          - {name: tags, logicalType: array, items: {enum: [a]}}
+    """
+    sql = (
+        "select '{}'::mood as mood, 'x'::varchar(8) as code, 1::numeric({}) as price, "
+        "1::float as ratio, now() as at, '{}'::jsonb as doc"
+    )
+    project.model("sound", sql.format("good", "9,2", '{"size": 1, "tags": ["a"]}'), contract)
+    project.model("rows", sql.format("bad", "9,2", '{"size": null, "tags": ["a", "b"]}'), contract)
+    project.model("typed", sql.format("good", "9,1", "{}"), contract)
+    build = project.build()
+    assert (build.outcome("sound"), build.findings_of("sound", "not_evaluated")) == ("allowed", [])
+    assert build.failures("rows") == {
+        ("enum", "mood"),
+        ("required", "doc.size"),
+        ("enum", "doc.tags[]"),
+    }
+    assert build.failures("typed") == {("type", "price")}
+
+
+def wait_until(project, query):
+    for _ in range(1200):
+        if project.sql(query):
+            return
+        time.sleep(0.05)
+    raise AssertionError(f"never true: {query}")
+
+
+def test_an_audit_blocks_neither_readers_nor_another_run(project):
+    gate = (
+        "quality: [{type: sql, query: 'select count(pg_advisory_xact_lock_shared(7)) "
+        "from {object}', mustBe: 1}]"
+    )
+    project.model("slow", PLAIN, STATUS_CONTRACT + gate)
+    project.model("quick", PLAIN, STATUS_CONTRACT)
+    assert project.build().success
+    project.sql("update raw set status = 'paused'")
+    with project.warehouse.connect() as holder:
+        holder.cursor().execute("select pg_advisory_lock(7)")
+        command = [f"{sys.prefix}/bin/dbt", "--quiet", "build", "--select", "slow"]
+        with subprocess.Popen(command, cwd=project.path) as other:
+            try:
+                wait_until(project, "select 1 from pg_locks where objid = 7 and not granted")
+                assert project.sql("set lock_timeout = '5s'; select * from slow") == [(1, "active")]
+                assert project.build("--select", "quick").success
+            finally:
+                holder.close()
+    assert (other.returncode, project.rows("slow")) == (0, [(1, "paused")])
+    assert project.cli("verify").exit_code == 0
+
+
+def test_two_runs_build_the_same_models_at_once(project, tmp_path):
+    for n in range(4):
+        project.model(f"table_{n}", PLAIN, STATUS_CONTRACT)
+        project.model(
+            f"batch_{n}", f"select * from {{{{ ref('table_{n}') }}}}", STATUS_CONTRACT, **KEYED
+        )
+        project.model(
+            f"view_{n}",
+            f"select * from {{{{ ref('table_{n}') }}}}",
+            STATUS_CONTRACT,
+            materialized="view",
+        )
+    copies = [project.copy_to(tmp_path / str(n)) for n in range(2)]
+
+    def build(copy):
+        return subprocess.run(
+            [f"{sys.prefix}/bin/dbt", "--quiet", "build"],
+            cwd=copy.path,
+            capture_output=True,
+            text=True,
+        )
+
+    for _ in ("first builds", "rebuilds"):
+        with ThreadPoolExecutor(2) as pool:
+            assert [(done.returncode, done.stdout) for done in pool.map(build, copies)] == [
+                (0, "")
+            ] * 2
+    assert project.sql("select count(*) from decision_traces where asset_id is not null") == [(48,)]
+    assert project.rows("batch_3") == project.rows("view_3") == [(1, "active")]
+    assert "sealed trace" not in (result := project.cli("verify")).output
+    assert result.exit_code == 0
+
+
+def test_an_untested_adapter_is_named_and_gets_no_transactions(project, monkeypatch):
+    from dbt_contract_guard import connection
+
+    monkeypatch.setattr(connection, "TESTED", ())
+    project.model("whole", PLAIN, STATUS_CONTRACT)
+    first = project.build()
+    assert (first.success, "The postgres adapter is untested" in first.output) == (True, True), (
+        first.output
+    )
+    project.sql("update raw set status = 'paused'")
+    assert project.build().success
+    project.sql("update raw set status = 'gone'")
+    assert (project.build().outcome("whole"), project.rows("whole")) == ("blocked", [(1, "paused")])
+    assert project.sql("select count(*) from contract_guard_journal where kind = 'intent'") == [
+        (2,)
+    ]
+    assert (project.cli("verify").exit_code, project.relations()) == (0, {"raw", "whole"})

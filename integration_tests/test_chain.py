@@ -1,0 +1,207 @@
+"""The ledger shows tampering, to `verify` and to the next build."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import contract_guard
+from contract_guard.ledger import formats, seals, tables
+from harness import STATUS_CONTRACT, Project, approver
+
+THIRD = "(select trace_id from contract_guard_chain where position = 3)"
+LEDGERS = Path(__file__).with_name("stored_ledgers")
+
+
+def tell_the_story(project, keys):
+    """Also that of the stored ledgers."""
+    project.policy(approvers=[approver(keys["olga"])])
+    project.raw("raw", "select 1 as id, 'active' as status")
+    project.model("people", "from raw", STATUS_CONTRACT)
+    project.model("report", "from {{ ref('people') }}")
+    assert project.build().success
+    project.replace(
+        "contracts/people.odcs.yaml", "{value: churned}", "{value: churned}, {value: gone}"
+    )
+    project.approve(project.build().trace("people"), keys["olga"])
+    assert project.build().success
+    return project
+
+
+@pytest.fixture(scope="module")
+def told(shared_project, keys):
+    tell_the_story(shared_project, keys)
+    assert shared_project.cli("verify", "--save-checkpoint", "checkpoint.json").exit_code == 0
+    return shared_project
+
+
+@pytest.fixture
+def project(told, tmp_path):
+    return told.copy_to(tmp_path)
+
+
+def fault(project, *options):
+    result = project.cli("verify", "--format=json", *options)
+    found = json.loads(result.stdout).get("fault")
+    assert result.exit_code == (1 if found else 0), result.output
+    return found and (found["kind"], found["position"])
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        (f"update decision_traces set actor = 'nobody' where trace_id = {THIRD}", ("edited", 3)),
+        ("update decision_findings set status = 'fail'", ("edited", 2)),
+        ("delete from decision_impacts", ("edited", 2)),
+        (f"delete from decision_traces where trace_id = {THIRD}", ("removed", 3)),
+        (
+            f"delete from decision_traces where trace_id = {THIRD}; delete "
+            "from contract_guard_chain where position = 3",
+            ("removed", 3),
+        ),
+        (
+            f"insert into decision_traces from decision_traces where trace_id = {THIRD}",
+            ("inserted", 3),
+        ),
+        (
+            "insert into decision_traces select * replace ('x' as trace_id) "
+            "from decision_traces limit 1",
+            ("inserted", None),
+        ),
+        ("insert into decision_findings (trace_id) values ('x')", ("inserted", None)),
+        (
+            "update contract_guard_chain set position = 7 - position where position in (3, 4)",
+            ("reordered", 3),
+        ),
+        (
+            f"update decision_traces set decided_at = '2020-01-01' where trace_id = {THIRD}",
+            ("reordered", 3),
+        ),
+        ("update contract_guard_ledger set target_name = 'dev'", ("edited", 1)),
+        (
+            "update contract_guard_texts set text = replace(text, 'paused', 'gone')",
+            ("edited", None),
+        ),
+    ],
+)
+def test_verify_names_the_first_fault(project, statement, expected):
+    project.sql(statement)
+    assert fault(project) == expected
+
+
+def test_the_seal_covers_every_column_that_analysts_read():
+    other = {"VARCHAR": "x", "TIMESTAMP": "2020-01-01"}
+    for table in (tables.TRACES, tables.FINDINGS, tables.IMPACTS):
+        columns = {name: kind for name, kind in tables.COLUMNS[table].items() if name != "seal"}
+        rows = [seals.plain(table, {name: other.get(kind, 1)}) for name, kind in columns.items()]
+        assert len({seals.seal_of({table: [row]}) for row in [{}, *rows]}) == len(columns) + 1
+
+
+def test_a_forged_signature_shows_even_if_it_is_sealed(project, keys, monkeypatch):
+    project.replace("contracts/people.odcs.yaml", "required: true", "required: false")
+    request = project.build().trace("people")
+    with monkeypatch.context() as patched:
+        patched.setattr("contract_guard.policy.signatures.signer", lambda *given: given[2][0])
+        project.approve(request, keys["stranger"])
+    assert fault(project) == ("signature", 9)
+
+
+def test_a_checkpoint_shows_truncation_and_a_rebuilt_ledger(project):
+    last = "trace_id = (select trace_id from contract_guard_chain order by position desc limit 1)"
+    project.sql(
+        "; ".join(f"delete from {table} where {last}" for table in (*seals.SEALED, tables.CHAIN))
+    )
+    assert (fault(project), fault(project, "--checkpoint", "checkpoint.json")) == (
+        None,
+        ("truncated", 7),
+    )
+    assert project.build().success
+    assert fault(project, "--checkpoint", "checkpoint.json") == ("rebuilt", 7)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "delete from contract_guard_state",
+        "delete from contract_guard_state where revision = 2",
+        "update contract_guard_state set state = replace(state, '\"is_retired\":false', "
+        "'\"is_retired\":true')",
+        "insert into contract_guard_state select * replace (9 as revision) "
+        "from contract_guard_state where revision = 1",
+    ],
+)
+def test_state_in_force_that_does_not_verify_stops_the_build(project, statement):
+    project.sql(f"{statement}; update raw set status = 'paused'")
+    build = project.build()
+    assert (build.success, "does not verify" in build.output) == (False, True)
+    assert project.rows("people") == [(1, "active")]
+
+
+def test_an_export_verifies_with_no_warehouse_and_can_hide_nothing(project, tmp_path_factory):
+    elsewhere = Project(tmp_path_factory.mktemp("auditor"))
+    file = elsewhere.path / "evidence.jsonl"
+    assert (
+        project.cli("export", "--asset=people", "--since=2020-01-01", "-o", str(file)).exit_code
+        == 0
+    )
+    shutil.copy(project.path / "checkpoint.json", elsewhere.path)
+    output = elsewhere.cli("verify", file.name, "--checkpoint=checkpoint.json").output
+    assert ("7 records and 2 signatures" in output, "in full 4 decisions" in output) == (
+        True,
+        True,
+    ), output
+    lines = file.read_text().splitlines()
+    bare = json.dumps({"link": json.loads(lines[4])["link"]})
+    for altered, expected in (
+        ([line.replace("escalated", "allowed") for line in lines], ("edited", 4)),
+        ([*lines[:4], bare, *lines[5:]], ("removed", 4)),
+        (lines[:-2], ("truncated", 7)),
+    ):
+        file.write_text("\n".join(altered))
+        assert fault(elsewhere, file.name) == expected
+
+
+def test_an_audit_counts_staleness_and_a_lost_table_as_breaches(project):
+    sla = "slaProperties: [{property: latency, value: 1, unit: d, element: old.day}]"
+    project.model("old", "select date '2020-01-01' as day", "properties: [{name: day}]", sla)
+    assert project.build("--select", "old").success
+    assert project.cli("audit", "people").exit_code == 0
+    project.sql("drop table people")
+    result = project.cli("audit")
+    assert (result.exit_code, "found a breach in old" in result.output) == (1, True)
+    traced = "select asset, outcome from decision_traces where action = 'audit' order by decided_at"
+    assert project.sql(traced) == [("people", "allowed"), ("old", "blocked"), ("people", "blocked")]
+
+
+@pytest.fixture(params=range(1, tables.FORMAT_VERSION + 1))
+def stored(request, template, tmp_path):
+    project = template.copy_to(tmp_path)
+    shutil.copytree(LEDGERS / "project", tmp_path, dirs_exist_ok=True)
+    project.sql((LEDGERS / f"format_{request.param}.sql").read_text())
+    return project
+
+
+def test_a_stored_ledger_of_each_format_opens_whole(stored):
+    assert "new data only" in stored.build().trace("people")["proposed_change"]
+    assert "9 records and 2 signatures" in stored.cli("verify").output
+    stored.replace("contracts/people.odcs.yaml", "required: true", "required: false")
+    assert contract_guard.check(project_dir=stored.path).outcome == "escalated"
+
+
+def test_a_later_format_is_migrated_to_and_an_older_plugin_refuses_it(stored, monkeypatch):
+    later = tables.FORMAT_VERSION + 1
+
+    def step(ledger):
+        return [
+            f"alter table {ledger.relation(tables.IMPACTS)} add column if not exists note varchar"
+        ]
+
+    with monkeypatch.context() as patched:
+        patched.setattr(tables, "FORMAT_VERSION", later)
+        patched.setitem(tables.COLUMNS[tables.IMPACTS], "note", "VARCHAR")
+        patched.setitem(formats.STEPS, later, step)
+        assert "earlier format" in stored.cli("traces").output
+        assert stored.build().success
+        assert fault(stored) is None
+    assert f"The ledger has format {later}" in stored.build().output
