@@ -151,7 +151,7 @@ class Chain:
             return self._view_of(table.relation)
         if now.kind == "source":
             # The warehouse's own name is left out, so that a copy of it is the same.
-            was = table.relation.replace(f'"{reader.node["database"]}".', "")
+            was = table.relation.replace(f'"{reader.node.get("database")}".', "")
             is_same = was == now.relation.replace(f'"{self.run.ledger.database}".', "")
             return (
                 None if is_same or table.relation == now.relation else self._view_of(table.relation)
