@@ -75,6 +75,11 @@ class AdapterWarehouse:
                 return list(cursor.fetchall())
         except DbtRuntimeError as cause:
             raise WarehouseError(cause.msg) from cause
+        except Exception as cause:
+            # dbt-duckdb lets the driver's own error through if it cannot open the file.
+            if connections.get_thread_connection().state == "open":
+                raise
+            raise WarehouseError(str(cause)) from cause
 
     def read_aside(self, sql: str) -> list[Row]:
         return self.aside(lambda: self.read(sql))

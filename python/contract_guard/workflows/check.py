@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from contract_guard.decisions import Decision, Finding, Outcome, Status
 from contract_guard.engines.warehouse import Warehouse
@@ -30,6 +30,8 @@ class CheckReport:
     notices: tuple[str, ...] = ()
     is_first_run: bool = False
     """True if nothing has landed on this target, so that there was nothing to compare with."""
+    files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The file of each of the project's own assets, by id."""
 
     @property
     def outcome(self) -> Outcome:
@@ -77,6 +79,7 @@ def check(
         ),
         notices=tuple(run.bound.notices),
         is_first_run=is_first_run,
+        files={a.id: a.location.file for a in project.assets.values() if a.package == project.name},
     )
 
 

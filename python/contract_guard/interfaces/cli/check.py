@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from contract_guard.decisions import Decision, Impact, ImpactStatus, Outcome, violations
 from contract_guard.errors import GuardError
 from contract_guard.interfaces import documents, wording
+from contract_guard.interfaces.cli import check_github, check_junit
+from contract_guard.interfaces.cli.check_files import RepositoryFiles
 from contract_guard.text import counted, listed, printable
 from contract_guard.workflows.check import CheckReport
 
@@ -28,6 +31,22 @@ _LONGEST_COMMENT = 60_000
 
 def _notices(report: CheckReport) -> list[str]:
     return [_FIRST_RUN] * report.is_first_run + list(report.notices)
+
+
+def as_format(name: str, report: CheckReport, project_dir: Path | None) -> str:
+    if name == "junit":
+        return check_junit.of_report(report, _notices(report), RepositoryFiles(project_dir))
+    if name == "github":
+        lines = check_github.of_report(report, _notices(report), RepositoryFiles(project_dir))
+        return "\n".join([*lines, _last_line(report)])
+    return as_markdown(report) if name == "markdown" else as_text(report)
+
+
+def failure_as_format(name: str, failure: GuardError, project_dir: Path | None) -> str:
+    if name == "markdown":
+        return failure_as_markdown(failure)
+    layout = check_junit.of_failure if name == "junit" else check_github.of_failure
+    return layout(failure, RepositoryFiles(project_dir))
 
 
 def as_document(report: CheckReport) -> dict[str, Any]:
@@ -52,7 +71,11 @@ def as_text(report: CheckReport) -> str:
             parts.append("\n  ".join(lines))
         else:
             parts.append(f"\n{wording.refusal(decision)}\n")
-    return "\n".join([*parts, f"Verdict: {report.outcome}; {_verdict(report)}. Nothing landed."])
+    return "\n".join([*parts, _last_line(report)])
+
+
+def _last_line(report: CheckReport) -> str:
+    return f"Verdict: {report.outcome}; {_verdict(report)}. Nothing landed."
 
 
 def _verdict(report: CheckReport) -> str:

@@ -16,6 +16,7 @@ import click
 from contract_guard.decisions import Outcome
 from contract_guard.errors import error
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common
+from contract_guard.interfaces.cli.progress import working
 from contract_guard.text import counted, printable, quoted
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def verify(
     from contract_guard.workflows.evidence import export, verify
 
     earlier, lines = _checkpoint(checkpoint) if checkpoint else None, []
-    with _naming_a_fault(options):
+    with _naming_a_fault(options), working("Verifying"):
         if export_file:
             exported = export.verify_export(export_file, earlier)
             verified, lines = exported.verified, _contents(exported)
@@ -127,7 +128,11 @@ def export(
     selection = export.Selection(
         asset, since and _moment(since), until and _moment(until, is_end=True)
     )
-    with _naming_a_fault(options), options.place().dbt().connect() as (warehouse, ledger):
+    with (
+        _naming_a_fault(options),
+        working("Exporting"),
+        options.place().dbt().connect() as (warehouse, ledger),
+    ):
         ledger.check_exists(warehouse.read)
         if asset and not ledger.traces(warehouse.read, 1, asset=asset):
             raise error(

@@ -15,13 +15,13 @@ from contract_guard.policy.files import FILE, find_policy_file, parse_policy
 from contract_guard.policy.model import public_key
 from contract_guard.text import quoted
 
-_SCHEMA = f"{FOLDER}/policy.schema.json"
+SCHEMA = f"{FOLDER}/policy.schema.json"
 
 
 def policy_files(project_dir: Path, approvers: Sequence[str]) -> dict[Path, str]:
     """Each approver is given as `NAME=PUBLIC_KEY_FILE`."""
     own = find_policy_file(project_dir / FOLDER)
-    files = {project_dir / _SCHEMA: (package_root() / _SCHEMA).read_text(encoding="utf-8")}
+    files = {project_dir / SCHEMA: (package_root() / SCHEMA).read_text(encoding="utf-8")}
     if own and not approvers:
         return files
     text = yaml_tree.read_text(own or package_root() / FILE, FILE)

@@ -11,8 +11,11 @@ import click
 
 from contract_guard import __version__
 from contract_guard.decisions import Outcome
+from contract_guard.errors import error
 from contract_guard.interfaces.cli import evidence, owners, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
+from contract_guard.interfaces.cli.progress import working
+from contract_guard.text import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -33,9 +36,33 @@ for _command in (*writes.COMMANDS, *owners.COMMANDS, *evidence.COMMANDS):
     metavar="NAME=PUBLIC_KEY_FILE",
     help="Add to the policy.",
 )
+@click.option("--remove", is_flag=True, help="Undo it. Your contracts and the ledger stay.")
 @common()
-def init(options: Options, approvers: tuple[str, ...]) -> None:
+def init(options: Options, approvers: tuple[str, ...], remove: bool) -> None:
     """Wire a dbt project to the guard. Safe to run again."""
+    if remove and approvers:
+        raise error("--remove takes no --approver.", "To drop an approver, edit the policy.")
+    if remove:
+        _remove(options)
+    else:
+        _wire(options, approvers)
+
+
+def _remove(options: Options) -> None:
+    from contract_guard.interfaces.cli.init_remove import unwire
+
+    removal = unwire(options.place().directory)
+    lines = [f"Restored {path}" for path in removal.restored]
+    lines += [f"Removed {path}" for path in removal.removed]
+    lines.append(
+        "Your contracts stay, and so does the ledger in the warehouse."
+        if lines
+        else "The project is not wired."
+    )
+    options.show("\n".join(map(printable, lines + removal.notes)), vars(removal))
+
+
+def _wire(options: Options, approvers: tuple[str, ...]) -> None:
     from contract_guard.interfaces.cli import profiles, roles
     from contract_guard.interfaces.cli.init import wire
 
@@ -57,7 +84,24 @@ def lint(options: Options, files: tuple[Path, ...]) -> None:
     """Validate the project's contracts and policy, or only FILES, which needs no project."""
     from contract_guard.interfaces.cli.lint import lint_files, lint_project
 
-    options.show(*(lint_files(files) if files else lint_project(options.place().dbt())))
+    with working("Reading the contracts"):
+        report = lint_files(files) if files else lint_project(options.place().dbt())
+    options.show(*report)
+
+
+@main.command()
+@click.option(
+    "--limit", type=click.IntRange(0), default=10, show_default=True, help="Rows in each list."
+)
+@common()
+def status(options: Options, limit: int) -> None:
+    """Show the wiring, the ledger, the mode, and which models most need a contract."""
+    with working("Reading the project and the ledger"):
+        from contract_guard.interfaces.cli.status import as_document, as_text
+        from contract_guard.interfaces.cli.status_survey import survey
+
+        found = survey(options.place())
+    options.show(as_text(found, limit), as_document(found, limit))
 
 
 @main.command()
@@ -72,7 +116,8 @@ def impact(options: Options, name: str | None, manifest: str | None, state: str 
 
     # A large graph is many small objects that all stay: collecting took a quarter of the time.
     gc.set_threshold(100_000)
-    report = api.impact(name, manifest=manifest, state=state, **options.project_arguments())
+    with working("Following the lineage"):
+        report = api.impact(name, manifest=manifest, state=state, **options.project_arguments())
     layout = as_mermaid if options.format == "mermaid" else as_tree
     options.show("" if options.is_json else layout(report), as_document(report))
 
@@ -84,7 +129,7 @@ def impact(options: Options, name: str | None, manifest: str | None, state: str 
 @click.option("--full-refresh", is_flag=True, help="As in dbt.")
 @click.option("--changed-only", is_flag=True, help="Skip what no change reaches.")
 @click.option("--read-only", is_flag=True, help="Write no trace.")
-@common("markdown")
+@common("markdown", "junit", "github")
 def check(options: Options, variables: str | None, **choices: Any) -> None:
     """Decide as a build would, and land nothing.
 
@@ -93,9 +138,13 @@ def check(options: Options, variables: str | None, **choices: Any) -> None:
     from contract_guard.interfaces import api
     from contract_guard.interfaces.cli import check as layouts
 
-    report = api.check(variables=parse_vars(variables), **choices, **options.project_arguments())
-    layout = layouts.as_markdown if options.format == "markdown" else layouts.as_text
-    options.show(layout(report), layouts.as_document(report))
+    with working("Checking the working tree"):
+        report = api.check(
+            variables=parse_vars(variables), **choices, **options.project_arguments()
+        )
+    options.show(
+        layouts.as_format(options.format, report, options.project_dir), layouts.as_document(report)
+    )
     sys.exit(0 if report.passed else EXIT_CODES[report.outcome])
 
 

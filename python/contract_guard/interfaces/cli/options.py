@@ -104,10 +104,11 @@ def _exit(options: Options, failure: GuardError) -> None:
         options.show(
             "", {"passed": False, "problems": list(map(problem_document, failure.problems))}
         )
-    elif options.format == "markdown":
-        from contract_guard.interfaces.cli.check import failure_as_markdown
+    elif options.format in ("markdown", "junit", "github"):
+        from contract_guard.interfaces.cli.check import failure_as_format
 
-        click.echo(failure_as_markdown(failure))
-    for problem in failure.problems:
+        click.echo(failure_as_format(options.format, failure, options.project_dir))
+    # GitHub logs each annotation, and would look for commands in a plain copy of it.
+    for problem in failure.problems if options.format != "github" else ():
         click.echo(f"error: {printable(str(problem))}", err=True)
     sys.exit(EXIT_CODES[Outcome.ERROR])

@@ -7,16 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from contract_guard.interfaces.cli.terminal import console
+
 _T = TypeVar("_T")
 
 
 def tracked(items: Sequence[_T], doing: str) -> Iterable[_T]:
     if not sys.stderr.isatty():
         return items
-    from rich.console import Console
     from rich.progress import track
 
-    return track(items, doing, console=Console(stderr=True), transient=True)
+    return track(items, doing, console=console(stderr=True), transient=True)
 
 
 @contextmanager
@@ -25,12 +26,11 @@ def working(doing: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
-    from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     columns = SpinnerColumn(), TextColumn(doing), TimeElapsedColumn()
     with Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        *columns, console=console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         bar.add_task(doing, total=None)
         yield

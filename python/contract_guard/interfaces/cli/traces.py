@@ -6,10 +6,10 @@ import shutil
 import sys
 from collections.abc import Sequence
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from contract_guard.interfaces.cli.terminal import console
 from contract_guard.ledger.tables import Record
 from contract_guard.text import printable
 
@@ -35,9 +35,9 @@ def as_table(traces: Sequence[Record], limit: int) -> str:
             Text(trace["outcome"], _COLOURS.get(trace["outcome"], "red")),
             Text(printable(trace["reason"])),
         )
-    console = Console(width=shutil.get_terminal_size().columns if is_terminal else _PIPED_WIDTH)
-    with console.capture() as captured:
-        console.print(table)
+    screen = console(width=shutil.get_terminal_size().columns if is_terminal else _PIPED_WIDTH)
+    with screen.capture() as captured:
+        screen.print(table)
     lines = [line.rstrip() for line in captured.get().splitlines()]
     lines += [f"These are the newest {limit}; --limit shows more."] * (len(traces) == limit)
     return "\n".join(lines)

@@ -1,0 +1,69 @@
+"""A check's result as workflow commands, which GitHub Actions shows beside the diff."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from contract_guard.decisions import Decision, Finding, Status, violations
+from contract_guard.errors import GuardError, Location
+from contract_guard.interfaces import documents
+from contract_guard.interfaces.cli.check_files import RepositoryFiles
+from contract_guard.interfaces.wording import remarks
+from contract_guard.text import printable
+from contract_guard.workflows.check import CheckReport
+
+
+def of_report(report: CheckReport, notices: Sequence[str], files: RepositoryFiles) -> Iterator[str]:
+    for notice in notices:
+        yield _command("warning", "contract_guard", [notice], None)
+    for decision in documents.in_order(report.decisions):
+        level = "warning" if decision.lands else "error"
+        title = f"contract_guard: {decision.asset}, {decision.outcome}"
+        own_file = files.of_decision(report, decision)
+        broken = violations(decision.findings)
+        for finding in broken:
+            lines = [*_facts(finding), *_next_steps(decision)]
+            yield _command(level, title, lines, files.of_decision(report, decision, finding))
+        if not (broken or decision.outcome.passed):
+            yield _command(level, title, [decision.reason, *_next_steps(decision)], own_file)
+        if notes := list(remarks(decision)):
+            has_failed = any(f.status is Status.FAIL and not f.refuses for f in decision.findings)
+            yield _command("warning" if has_failed else "notice", title, notes, own_file)
+
+
+def of_failure(failure: GuardError, files: RepositoryFiles) -> str:
+    return "\n".join(
+        _command("error", "contract_guard: error", [str(problem)], files.of_problem(problem))
+        for problem in failure.problems
+    )
+
+
+def _facts(finding: Finding) -> list[str]:
+    subject = ".".join(filter(None, [finding.asset, finding.column]))
+    labels = ("in force", "proposed") if finding.direction else ("expected", "observed")
+    return [
+        f"{subject} ({finding.rule})",
+        f"{labels[0]}: {finding.expected}",
+        f"{labels[1]}: {finding.observed}",
+        *[f"fix: {finding.fix}"] * bool(finding.fix),
+    ]
+
+
+def _next_steps(decision: Decision) -> list[str]:
+    if decision.lands:
+        return [f"The policy's mode, {decision.mode}, would let it land."]
+    return [f"Next step: {decision.next_step}"] * bool(decision.next_step)
+
+
+def _command(level: str, title: str, lines: Sequence[str], place: Location | None) -> str:
+    properties = {"file": place.file, "line": str(place.line)} if place else {}
+    settings = ",".join(
+        f"{name}={_data(value).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in (properties | {"title": title}).items()
+    )
+    return f"::{level} {settings}::{'%0A'.join(map(_data, lines))}"
+
+
+def _data(text: str) -> str:
+    """`printable` spells out line breaks, after which a text could begin a command of its own."""
+    return printable(text).replace("%", "%25")

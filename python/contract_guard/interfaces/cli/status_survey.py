@@ -1,0 +1,130 @@
+"""Gathers what `status` shows. A part that cannot be read is named, and hides no other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from contract_guard.decisions import Mode
+from contract_guard.errors import GuardError, Problem
+from contract_guard.interfaces.cli.init_layout import Layout
+from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
+from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.ledger.store import Ledger
+from contract_guard.policy.files import load_policy
+from contract_guard.policy.model import ModeRule, Policy
+from contract_guard.workflows import status
+from contract_guard.workflows.authority.desk import Desk, Pending, ledger_run
+from contract_guard.workflows.binding import bind_contracts
+
+
+@dataclass
+class Survey:
+    """None stands for what could not be seen."""
+
+    wiring_problems: list[Problem] | None = None
+    has_ledger: bool | None = None
+    ledger_id: str | None = None
+    ledger_place: str | None = None
+    target: str | None = None
+    """That for which the ledger was created, or would be."""
+    in_force: Policy | None = None
+    proposed: Policy | None = None
+    pending: list[Pending] | None = None
+    let_through: list[status.LetThrough] | None = None
+    once_built: set[str] = field(default_factory=set)
+    coverage: status.Coverage | None = None
+    notices: list[str] = field(default_factory=list)
+    unseen: list[tuple[str, Problem]] = field(default_factory=list)
+
+    @property
+    def policy(self) -> Policy | None:
+        return self.in_force or self.proposed
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.policy.mode_for(self.target or "") if self.policy else None
+
+    @property
+    def exceptions(self) -> list[ModeRule]:
+        """The rules that may give a model here another mode."""
+        policy, target = self.policy, self.target
+        if policy is None or target is None:
+            return list(policy.modes if policy else ())
+        return [
+            rule
+            for rule in policy.modes
+            if rule.folder and rule.target in (None, target)
+            # A later rule may outrank it.
+            if policy.mode_for(target, rule.folder.replace("\\", "/").strip("/")) is rule.mode
+        ]
+
+    @property
+    def observes(self) -> bool:
+        return Mode.OBSERVE in (self.mode, *(rule.mode for rule in self.exceptions))
+
+    @contextmanager
+    def looking_at(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except GuardError as failure:
+            self.unseen += [(part, problem) for problem in failure.problems]
+
+
+def survey(place: ProjectPlace) -> Survey:
+    found = Survey(target=place.target)
+    with found.looking_at("policy file"):
+        found.proposed = load_policy(place.directory)
+    with found.looking_at("ledger"):
+        _read_ledger(found, place)
+    missing: list[Problem] = []
+    with found.looking_at("wiring"):
+        missing += Layout(place.directory).missing_parts()
+    with found.looking_at("models"):
+        _read_project(found, place, missing)
+    if found.wiring_problems is None:
+        found.wiring_problems = missing or None
+    return found
+
+
+def _read_ledger(found: Survey, place: ProjectPlace) -> None:
+    try:
+        with place.dbt().connect() as (warehouse, ledger):
+            found.has_ledger, found.ledger_place = ledger.exists(warehouse.read), ledger.place
+            if found.has_ledger:
+                identity = ledger.identity(warehouse.read)
+                found.ledger_id, found.target = identity["ledger_id"], identity["target_name"]
+            run = ledger_run(warehouse, ledger, place.directory)
+            found.in_force = run.policy
+            found.once_built = {
+                state.known_as.lower()
+                for state in run.baseline.states.values()
+                if state.recipe or state.definition.contract
+            }
+            found.pending = Desk(run, warehouse).pending()
+            if found.observes:
+                found.let_through = status.let_through(ledger, warehouse.read)
+    except GuardError as failure:
+        # Raised for a DuckDB file that is not there, and for a schema without a ledger.
+        if failure.problems[0].cure != Ledger("", "").absent().problems[0].cure:
+            raise
+        found.has_ledger, found.pending = False, []
+
+
+def _read_project(found: Survey, place: ProjectPlace, missing: list[Problem]) -> None:
+    with place.dbt().open(must_connect=False) as opened:
+        project, wiring = opened.project, opened.wiring()
+        found.target = found.target or opened.invocation().target_name
+        # What dbt parsed has the last word: a project may be wired in a way of its own.
+        if wiring.package_version is None and missing:
+            found.wiring_problems = missing
+        else:
+            found.wiring_problems = [
+                *installation_problems(wiring),
+                *wiring_problems(wiring, project),
+            ]
+        with found.looking_at("contracts"):
+            bound = bind_contracts(project, place.directory, found.once_built)
+            found.notices += bound.notices
+            found.coverage = status.coverage(project, bound.contracts)
