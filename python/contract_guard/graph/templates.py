@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jinja2
+from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from contract_guard.graph.lineage import EPHEMERAL_PREFIX
@@ -28,7 +29,7 @@ def render_branches(project: Project, asset: Asset) -> list[str]:
     source = "".join([*macros_of(project, asset), asset.node.get("raw_code") or ""])
     branches = (False, True) if asset.materialized == "incremental" else (False,)
     try:
-        template = _ENVIRONMENT.from_string(source)
+        template = _ENVIRONMENT.from_string(_without_config(_ENVIRONMENT.parse(source)))
         return [template.render(_names(project, asset, branch)) for branch in branches]
     except (
         jinja2.TemplateError,
@@ -39,6 +40,14 @@ def render_branches(project: Project, asset: Asset) -> list[str]:
         ValueError,
     ):
         return []
+
+
+def _without_config(template: nodes.Template) -> nodes.Template:
+    """Its arguments write no SQL, and often need dbt, as in `enabled=var('on') | as_bool`."""
+    for call in list(template.find_all(nodes.Call)):
+        if isinstance(call.node, nodes.Name) and call.node.name == "config":
+            call.args, call.kwargs, call.dyn_args, call.dyn_kwargs = [], [], None, None
+    return template
 
 
 def macros_of(project: Project, asset: Asset) -> Iterator[str]:
