@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: test test-engines test-dbt demo lint
+.PHONY: test test-browser test-engines test-dbt demo lint
 
 test: .venv/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadscope
@@ -24,6 +24,9 @@ test-dbt:
 	cd .venv-dbt-$(DBT) && bin/uv pip install --quiet --python bin/python --override overrides.txt \
 	  --constraint constraints.txt --editable '..[dev]' 'dbt-core==$(DBT).*' dbt-duckdb
 	.venv-dbt-$(DBT)/bin/pytest -q -n 2 --dist loadscope $(TESTS)
+
+test-browser: .venv/installed
+	$(BIN)/pytest -q integration_tests/browser
 
 demo: .venv/installed
 	rm -rf contract_guard_demo

@@ -14,7 +14,11 @@ os.environ["DO_NOT_TRACK"] = "1"
 os.environ["CONTRACT_GUARD_ACTOR"] = "agent"
 os.environ.pop("CONTRACT_GUARD_REQUIRED", None)
 ENGINE = os.environ.get("TEST_ENGINE", "duckdb")
-collect_ignore = ["logistics", *(name for name in ("postgres", "spark") if name != ENGINE)]
+collect_ignore = [
+    "browser",
+    "logistics",
+    *(name for name in ("postgres", "spark") if name != ENGINE),
+]
 # These change nothing that dbt does, and save a third of a small build's time.
 enable_test_caching()
 BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")

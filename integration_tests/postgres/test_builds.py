@@ -249,4 +249,5 @@ def test_an_untested_adapter_is_named_and_gets_no_transactions(project, monkeypa
     assert project.sql("select count(*) from contract_guard_journal where kind = 'intent'") == [
         (2,)
     ]
-    assert (project.cli("verify").exit_code, project.relations()) == (0, {"raw", "whole"})
+    assert (verified := project.cli("verify")).exit_code == 0, verified.output
+    assert project.relations() == {"raw", "whole"}

@@ -24,7 +24,7 @@ def main() -> None:
     """Check data contracts before dbt writes, and read the decisions."""
 
 
-for _command in (*writes.COMMANDS, *owners.COMMANDS, *evidence.COMMANDS):
+for _command in (*writes.COMMANDS, *owners.COMMANDS, *evidence.COMMANDS, *report.COMMANDS):
     main.add_command(_command)
 
 

@@ -1,0 +1,54 @@
+"""Which of the assets in force have a contract."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from contract_guard.contracts.model import Unenforced
+from contract_guard.engines.warehouse import Warehouse
+from contract_guard.errors import GuardError
+from contract_guard.graph.context import Promise
+from contract_guard.graph.project import TABLE_KINDS, Asset
+from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.tables import Record
+from contract_guard.workflows.run import Run
+from contract_guard.workflows.writes.standing import standing_run
+
+
+@dataclass(frozen=True)
+class Coverage:
+    assets: list[Record]
+    problems: list[str]
+    """Why what is in force cannot be trusted. There are then no assets."""
+
+
+def read_coverage(warehouse: Warehouse, ledger: Ledger, project_dir: Path) -> Coverage:
+    try:
+        run = standing_run(warehouse, ledger, project_dir)
+        tables = (a for a in run.project.assets.values() if a.kind in TABLE_KINDS)
+        return Coverage([_record(run, a) for a in tables if not a.is_ledger], [])
+    except GuardError as failure:
+        return Coverage([], list(map(str, failure.problems)))
+
+
+def _record(run: Run, asset: Asset) -> Record:
+    readers = (run.project.assets[name] for name in run.project.children.get(asset.id, ()))
+    record = {
+        "name": asset.name,
+        "kind": asset.kind,
+        "owner": asset.owner,
+        "mode": run.mode(asset.id),
+        "exposures": sorted(reader.name for reader in readers if reader.kind == "exposure"),
+    }
+    if (contract := run.contracts.get(asset.id)) is None:
+        return record
+    return record | {
+        "owner": contract.owner or asset.owner,
+        "contract": f"{contract.id} {contract.version}",
+        "columns": len(contract.fields),
+        "rules": len(contract.rules),
+        "unchecked": sum(isinstance(r, Unenforced) and not r.deadline for r in contract.rules),
+        "on_violation": str(contract.on_violation),
+        "sla": Promise.of(contract).sla,
+    }
