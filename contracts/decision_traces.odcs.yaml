@@ -56,3 +56,4 @@ schema:
         description: Only allowed and modified pass.
         query: select count(*) from {object} where passed <> (outcome in ('allowed', 'modified'))
         mustBe: 0
+      - {name: seal, logicalType: string, required: true, unique: true}

@@ -11,6 +11,9 @@ mode: enforce
 #   - {target: dev, mode: sandbox}
 #   - {folder: models/experiments, mode: observe}
 
+# Treats these models' dbt tests and column types as a contract, as `contract: {enforced: true}` does.
+# dbt_contracts: {folders: [models/marts], tags: [finance]}
+
 # A change beyond these needs a signature, even if it keeps every promised value.
 limits:
   broken_consumers: 0

@@ -35,8 +35,8 @@ models:
       - {name: rows_deleted, description: The same.}
       - {name: rows_held, description: Rows that went into quarantine.}
       - {name: idempotency_key, description: The key that the writer gave a direct write.}
-      - {name: seal, description: "A hash of this trace and every row that goes with it, which `contract-guard verify` checks."}
       - {name: request_digest, description: Identifies that write's statement or rows.}
+      - {name: seal, description: "A hash of this trace and every row that goes with it, which `contract-guard verify` checks."}
 
   - name: decision_findings
     description: One row for each rule of a decision, whether it passed, failed or was not evaluated.

@@ -1,5 +1,6 @@
 """What is particular to builds on Postgres: bound views, constraints, readers and other runs."""
 
+import json
 import subprocess
 import sys
 import time
@@ -72,7 +73,9 @@ def test_every_materialization_lands_with_its_trace_or_not_at_all(project, targe
     )
     build = project.build("--target", target)
     for name in ("whole", "w" * 50, "merged", "daily", "history"):
-        assert "blocked" in {trace["outcome"] for trace in build.traces_of(name)}, name
+        assert build.traces_of(name)[-1]["outcome"] == "blocked", build.traces_of(name)[-1][
+            "reason"
+        ]
         assert project.rows(name, "id, status")[-1] == (1, "paused")
     assert (build.outcome("hooked"), project.rows("hooked")) == ("blocked", [(1, "active")])
     assert (build.traces_of("late")[-1]["outcome"], project.rows("late")) == (
@@ -167,6 +170,19 @@ def test_json_enums_and_exact_types(project):
         ("enum", "doc.tags[]"),
     }
     assert build.failures("typed") == {("type", "price")}
+
+
+def test_a_dbt_contract_casts_a_decimal_only_if_no_digit_is_lost(project):
+    columns = [{"name": "price", "data_type": "numeric(10, 0)"}]
+    models = [
+        {"name": n, "config": {"contract": {"enforced": True}}, "columns": columns}
+        for n in ("exact", "rounded")
+    ]
+    project.write("models/schema.yml", json.dumps({"models": models}))
+    project.model("exact", "select 7.000 as price")
+    project.model("rounded", "select 7.125 as price")
+    build = project.build()
+    assert (project.rows("exact"), build.failures("rounded")) == ([(7,)], {("storedType", "price")})
 
 
 def wait_until(project, query):

@@ -3,10 +3,16 @@
   {% if plan.mode == 'view' %}
     {{ return('(\n' ~ sql ~ '\n)') }}
   {% endif %}
-  {% do plan.update(renames=plan.mode == 'replace' and contract_guard._can_rename(this)) %}
+  {# dbt's own contract would round values and reject rows before the audit saw them. So it applies
+     only as the stage is copied into place. #}
+  {% set is_enforced = config.get('contract').enforced and not plan.accumulates %}
+  {% do plan.update(renames=plan.mode == 'replace' and not is_enforced and contract_guard._can_rename(this)) %}
+  {% if is_enforced %}
+    {% do context.update(config=contract_guard._python('config_without', 'contract', config)) %}
+  {% endif %}
   {% if config.get('location_root') %}
     {# The stage would share the live table's folder. #}
-    {% do context.update(config=contract_guard._python('config_without', 'location_root', config)) %}
+    {% do context.update(config=contract_guard._python('config_without', 'location_root', context.config)) %}
   {% endif %}
   {% if plan.materialization == 'seed' %}
     {% do contract_guard._stage_seed(plan) %}

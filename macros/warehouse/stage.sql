@@ -18,15 +18,7 @@
 {% endmacro %}
 
 {% macro duckdb__guard_can_rename(relation) %}
-  {% if adapter.catalog_supports_rename is defined and not adapter.catalog_supports_rename(relation) %}
-    {{ return(false) }}
-  {% endif %}
-  {# DuckDB keeps a foreign key under the name that its table was created with. #}
-  {% set constraints = model.get('constraints', []) | list %}
-  {% for column in model.get('columns', {}).values() %}
-    {% do constraints.extend(column.get('constraints', [])) %}
-  {% endfor %}
-  {{ return('foreign_key' not in constraints | map(attribute='type')) }}
+  {{ return(adapter.catalog_supports_rename is not defined or adapter.catalog_supports_rename(relation)) }}
 {% endmacro %}
 
 

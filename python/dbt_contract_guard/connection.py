@@ -251,16 +251,23 @@ class _Catalog:
     config: Any
 
     def columns(self, query: str) -> list[tuple[str, str]]:
-        adapter: Any = get_adapter(self.config)
-        try:
-            return [(c.name, c.dtype) for c in adapter.get_column_schema_from_query(query)]
-        except DbtRuntimeError as cause:
-            raise WarehouseError(cause.msg) from cause
+        return [(c.name, c.dtype) for c in self._ask("get_column_schema_from_query", query)]
 
     def tables(self, database: str, schema: str) -> list[str]:
+        found = self._ask("list_relations_without_caching", self._schema(database, schema))
+        return [each.identifier for each in found]
+
+    def create_schema(self, database: str, schema: str) -> None:
+        self._ask("create_schema", self._schema(database, schema))
+
+    def _schema(self, database: str, schema: str) -> Any:
         adapter: Any = get_adapter(self.config)
-        place = adapter.Relation.create(database or None, schema, quote_policy=self.config.quoting)
+        return adapter.Relation.create(database or None, schema, quote_policy=self.config.quoting)
+
+    def _ask(self, method: str, argument: Any) -> Any:
+        adapter: Any = get_adapter(self.config)
         try:
-            return [each.identifier for each in adapter.list_relations_without_caching(place)]
+            answer = getattr(adapter, method)(argument)
         except DbtRuntimeError as cause:
             raise WarehouseError(cause.msg) from cause
+        return answer

@@ -193,8 +193,8 @@ def _paths(contract: Contract) -> set[FieldPath]:
 
 
 def _checked(contract: Contract) -> list[Rule]:
-    """Without the keys that ODCS lacks, which promise nothing."""
-    return [rule for rule in contract.rules if rule.id != "key"]
+    """Keys that ODCS lacks promise nothing, and dbt's tests are compared as they are written."""
+    return [rule for rule in contract.rules if rule.id != "key" and not rule.test_id]
 
 
 def _covers(new: Rule, old: Rule) -> bool:

@@ -60,6 +60,8 @@ class Field(_Enforced):
     id: str | None = None
     logical_type: str | None = None
     physical_type: ColumnType | None = None
+    is_cast: bool = False
+    """Whether the type is dbt's, which takes any decimal that it can hold."""
     format: str | None = None
     with_time_zone: bool | None = None
     time_zone: str = "UTC"
@@ -133,6 +135,16 @@ class Rule(_Enforced):
     paths: tuple[FieldPath, ...] = ()
     limit: Limit = NONE_ALLOWED
     name: str | None = None
+    where: str | None = None
+    """SQL for the rows that it is about, if not all."""
+    test_id: str | None = None
+    """The dbt test that it stands for."""
+
+    @property
+    def counts_values(self) -> bool:
+        """The thresholds of two of dbt's tests are on distinct values, not on rows."""
+        is_grouped = self.id in ("unique", "accepted_values")
+        return is_grouped and self.test_id is not None and self.limit != NONE_ALLOWED
 
     @property
     def column(self) -> str | None:
@@ -208,6 +220,18 @@ class RowCount(Rule):
 @dataclass(frozen=True, kw_only=True)
 class Query(Rule):
     sql: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Condition(Rule):
+    """Counts the rows for which it is false, as a CHECK constraint does."""
+
+    sql: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class DbtTest(Rule):
+    """One that has to run as dbt compiles it."""
 
 
 @dataclass(frozen=True, kw_only=True)

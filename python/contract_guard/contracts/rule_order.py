@@ -46,6 +46,8 @@ def _counts_no_less(new: Any, old: Any) -> bool:
     if new.paths != old.paths:
         return False
     match old:
+        case model.Condition():
+            return bool(new.sql.split() == old.sql.split())
         case model.Present():
             return {*new.missing_values} >= {*old.missing_values}
         case model.Allowed():

@@ -79,6 +79,10 @@ class Engine(ABC):
     """Whether it has a TRY_CAST of its own."""
     default_strategy = "default"
     """Of an incremental model."""
+    microbatch_strategy: str | None = None
+    """The strategy by which it writes a microbatch, if not by replacing the batch's window."""
+    takes_any_decimal = True
+    """Whether dbt's own contract accepts, and casts, a decimal of another precision."""
     ledger_timestamp = "TIMESTAMP"
     temporary_schema: tuple[str | None, str | None]
 

@@ -22,6 +22,7 @@ class DuckDB(Engine):
     has_transactions = True
     has_temporary_tables = True
     has_constraints = True
+    takes_any_decimal = False
     temporary_schema = ("temp", "main")
 
     def describe(self, read: Reader, rows: str) -> Shape:

@@ -47,6 +47,7 @@ class Postgres(Engine):
     has_constraints = True
     constrains_by_default = True
     casts_leniently = False
+    microbatch_strategy = "merge"
     temporary_schema = (None, None)
 
     def describe(self, read: Reader, rows: str) -> Shape:

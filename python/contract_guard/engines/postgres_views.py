@@ -20,13 +20,13 @@ with recursive readers (oid, depth) as (
   where depth < 100
 )
 select nspname, relname, min(depth) = 1, pg_get_viewdef(c.oid), reloptions, array(
-  select format('grant %s on %I.%I to %s', privilege_type, nspname, relname,
+  select format('grant %s on %I.%I to %s', privilege_type, nspname, c.relname,
     case grantee when 0 then 'public' else cast(cast(grantee as regrole) as text) end)
-  from aclexplode(relacl)
+  from pg_class as own, aclexplode(own.relacl) where own.oid = c.oid
 )
 from readers join pg_class as c using (oid) join pg_namespace as n on n.oid = relnamespace
 where depth > 0 and relkind = 'v' and relpersistence <> 't'
-group by c.oid, n.oid order by max(depth), c.oid"""
+group by c.oid, nspname, relname, reloptions order by max(depth), c.oid"""
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,9 @@ class DependentViews:
 
     def before_replacing(self) -> None:
         """Locks them ahead of the table, as their readers do, or the two could deadlock."""
+        direct = [view for view in self.views if view.is_direct and not self._is_replaced]
         self._is_replaced = True
-        for view in (view for view in reversed(self.views) if view.is_direct):
+        for view in reversed(direct):
             with suppress(WarehouseError):
                 self._read(view.definition)
 

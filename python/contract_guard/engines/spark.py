@@ -22,6 +22,7 @@ class Spark(Engine):
     name = "spark"
     dialect = dialects.SPARK
     default_strategy = "append"
+    microbatch_strategy = "insert_overwrite"
     ledger_timestamp = _ZONELESS
 
     def __init__(self, schema: str) -> None:

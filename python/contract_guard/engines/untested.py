@@ -18,9 +18,12 @@ class Catalog(Protocol):
 
     def tables(self, database: str, schema: str) -> list[str]: ...
 
+    def create_schema(self, database: str, schema: str) -> None: ...
+
 
 class Untested(Engine):
     is_tested = False
+    microbatch_strategy = "unknown"
 
     def __init__(self, adapter: str, database: str, schema: str, catalog: Catalog) -> None:
         self.name = adapter
@@ -34,6 +37,10 @@ class Untested(Engine):
 
     def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
         return {name.lower() for name in self._catalog.tables(database, schema)}
+
+    def creating_schema(self, read: Reader, database: str, schema: str) -> list[str]:
+        self._catalog.create_schema(database, schema)
+        return []
 
     def records(self, types: Mapping[str, str], rows: Records) -> str:
         """Not every engine has VALUES."""

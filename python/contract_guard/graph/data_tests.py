@@ -24,13 +24,13 @@ _THRESHOLD = re.compile(r"(!=|<>|>=|>)\s*(\d+)")
 def tests_of(
     project: Project, asset: Asset, settings: Settings, run_parameters: Collection[str]
 ) -> list[DataTest]:
-    children = map(project.assets.__getitem__, project.children.get(asset.id, ()))
-    tests = [
-        _described(project, test, settings, run_parameters)
-        for test in children
-        if _is_about(test, asset)
-    ]
+    tests = [_described(project, test, settings, run_parameters) for test in about(project, asset)]
     return sorted(tests, key=canonical)
+
+
+def about(project: Project, asset: Asset) -> list[Asset]:
+    children = map(project.assets.__getitem__, project.children.get(asset.id, ()))
+    return [test for test in children if _is_about(test, asset)]
 
 
 def _is_about(test: Asset, asset: Asset) -> bool:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from contract_guard.errors import Location
@@ -178,6 +178,11 @@ class Project:
                     seen.add(child.id)
                     waiting.append(child.id)
                     yield child
+
+    def folder_of(self, asset: Asset) -> str:
+        """That of another package's asset starts with the package's name."""
+        folder = PurePosixPath(asset.location.file.replace("\\", "/")).parent
+        return str(folder if asset.package == self.name else asset.package / folder)
 
     def parents_of(self, asset: Asset) -> list[Asset]:
         return [self.assets[parent] for parent in asset.parents if parent in self.assets]

@@ -147,7 +147,8 @@ def trace_record(decision: Decision) -> Record:
 
 
 def trace_from_row(row: Record) -> Record:
-    return row | {"decided_at": _timestamp(row["decided_at"].replace(tzinfo=UTC))}
+    own = {name: value for name, value in row.items() if name != "seal"}
+    return own | {"decided_at": _timestamp(row["decided_at"].replace(tzinfo=UTC))}
 
 
 def _timestamp(moment: datetime) -> str:

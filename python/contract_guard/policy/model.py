@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import calendar
+from collections.abc import Collection
 from datetime import date, datetime
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -83,11 +84,22 @@ class ModeRule(_Section):
     """A path in the project, such as models/experiments."""
 
     def applies(self, target: str, folder: str | None) -> bool:
-        is_inside = self.folder is None or (
-            folder is not None
-            and PurePosixPath(folder).is_relative_to(self.folder.replace("\\", "/").strip("/"))
-        )
+        is_inside = self.folder is None or (folder is not None and _is_inside(folder, self.folder))
         return is_inside and self.target in (None, target)
+
+
+def _is_inside(folder: str, outer: str) -> bool:
+    return PurePosixPath(folder).is_relative_to(outer.replace("\\", "/").strip("/"))
+
+
+class DbtContracts(_Section):
+    """Further models whose column types, constraints and dbt tests are checked before they land."""
+
+    folders: tuple[_Name, ...] = ()
+    tags: tuple[_Name, ...] = ()
+
+    def covers(self, folder: str, tags: Collection[str]) -> bool:
+        return any(_is_inside(folder, own) for own in self.folders) or bool({*tags} & {*self.tags})
 
 
 class Limits(_Section):
@@ -235,6 +247,7 @@ class Policy(_Section):
     mode: _Mode = Mode.ENFORCE
     modes: tuple[ModeRule, ...] = ()
     """Exceptions to `mode`. The last that applies wins."""
+    dbt_contracts: DbtContracts = DbtContracts()
     limits: Limits = Limits()
     writers: tuple[WriterLimits, ...] = ()
     freezes: tuple[Freeze, ...] = ()

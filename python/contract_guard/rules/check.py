@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -31,6 +31,15 @@ class Subject:
     """The table once they are written. The same rows, unless it keeps stored ones."""
     rows_of_asset: Callable[[str], Rows]
     rows_named: Callable[[TableName], str | None]
+    test_query: Callable[[str], str] | None = None
+    """Of a dbt test by its id: its failures, and whether it warns and fails."""
+
+    def only(self, where: Expression) -> Subject:
+        batch, table = (
+            Rows(as_rows(select([exp.Star()], rows.sql, where)), rows.shape)
+            for rows in (self.batch, self.table)
+        )
+        return replace(self, batch=batch, table=table)
 
     def over_table(self, aggregate: Expression) -> Expression:
         if self.table == self.batch:

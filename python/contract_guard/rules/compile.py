@@ -23,18 +23,26 @@ from contract_guard.sql import Expression, TableName, as_rows, redirect, sql, ve
 
 def is_about_table(rule: Rule) -> bool:
     """Whether the rule needs the stored rows as well as the batch."""
-    return isinstance(rule, model.Distinct | model.RowCount | model.Query | model.Latency)
+    return isinstance(
+        rule, model.Distinct | model.RowCount | model.Query | model.Latency | model.DbtTest
+    )
 
 
 def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
     """Raises `InapplicableError` or `UnsupportedError` for a rule that has no SQL here."""
+    where = verbatim(as_rows(rule.where)) if rule.where else None
     match rule:
         case model.Unenforced():
             raise UnsupportedError(rule.why)
+        case model.DbtTest():
+            raise UnsupportedError("a dbt test is no part of the audit query")
+        case model.Condition():
+            is_false = sql("not :holds", holds=verbatim(as_rows(rule.sql)))
+            return Check(count_where(is_false), offends=lambda: is_false)
         case model.Distinct():
-            return keys.distinct(rule, subject)
+            return keys.distinct(rule, subject, subject.only(where) if where else subject)
         case model.ForeignKey():
-            return keys.foreign_key(rule, subject)
+            return keys.foreign_key(rule, subject.only(where) if where else subject)
         case model.RowCount():
             return Check(subject.over_table(sql("count(*)")))
         case model.Query():
@@ -50,9 +58,15 @@ def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
         path[1:],
         lambda value: _breaks(rule, replace(value, field=field)),
     )
+    broken = sql(":where and :broken", where=where, broken=broken) if where else broken
+    values = (
+        sql("count(distinct case when :broken then :v end)", broken=broken, v=example)
+        if rule.counts_values
+        else None
+    )
     only_nulls = isinstance(rule, model.Present) and not rule.missing_values
     samples = None if only_nulls else lambda: commonest(example, subject.batch.sql, broken)
-    return Check(count_where(broken), samples, offends=lambda: broken)
+    return Check(values or count_where(broken), samples, offends=lambda: broken)
 
 
 def _breaks(rule: Rule, value: Value) -> Expression:
@@ -96,6 +110,18 @@ def rules_from_types(contract: Contract, shape: Shape) -> Iterator[Rule]:
             value = _any_value(shape, field.path)
         except InapplicableError:
             continue  # The shape check reports a missing field.
+        if (
+            field.is_cast
+            and field.physical_type
+            and not field.physical_type.admits(value.type)
+            and value.type.family is Family.DECIMAL is field.physical_type.family
+        ):
+            yield model.Lossless(
+                id="storedType",
+                location=field.location,
+                paths=(field.path,),
+                stored_type=field.physical_type,
+            )
         stored_otherwise = field.physical_type is not None or value.type.family is Family.JSON
         logical = field.logical_type
         if logical and stored_otherwise and coercion.needs_parsing(logical, value):

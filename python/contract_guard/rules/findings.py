@@ -45,6 +45,8 @@ def _demand(rule: Rule) -> tuple[str, str]:
                 f"unchanged when stored as {rule.stored_type.text}",
                 "Produce the stored type. To change that of an incremental, use --full-refresh.",
             )
+        case model.Condition():
+            return " ".join(rule.sql.split()), correct
         case model.Distinct():
             return "unique", "Keep one row for each key; a join that fans out is a common cause."
         case model.ForeignKey():
@@ -60,10 +62,17 @@ def _expectation(rule: Rule) -> tuple[str, str | None]:
             return f"{rule.limit} rows", "Check the model's filters, joins and inputs."
         case model.Query():
             return f"{rule.limit} from: {' '.join(rule.sql.split())}", "Correct the rows it finds."
+        case model.DbtTest():
+            return (
+                "no failure of this dbt test",
+                "Correct the rows that `dbt compile` shows it to select.",
+            )
         case model.Latency():
             return f"a row from the last {spell(rule.within)}", "Load or select the recent rows."
     demand, fix = _demand(rule)
-    return (demand if rule.limit == NONE_ALLOWED else f"{rule.limit} rows not: {demand}"), fix
+    demand += f", where {' '.join(rule.where.split())}" if rule.where else ""
+    unit = "values" if rule.counts_values else "rows"
+    return (demand if rule.limit == NONE_ALLOWED else f"{rule.limit} {unit} not: {demand}"), fix
 
 
 def promise_of(rule: Rule) -> str:
@@ -99,6 +108,8 @@ def _judged(contract: Contract, rule: Rule, value: Fraction | str, observed: str
 def from_count(contract: Contract, rule: Rule, count: int, total: int) -> Finding:
     if isinstance(rule, model.RowCount):
         return _judged(contract, rule, Fraction(count), counted(count, "row"))
+    if rule.counts_values:
+        return _judged(contract, rule, Fraction(count), f"{counted(count, 'value')} failing")
     share = Fraction(100 * count, total or 1)
     what = " repeat a key" if isinstance(rule, model.Distinct) else " fail"
     observed = f"{count:,} of {counted(total, 'row')}{what}"
@@ -106,6 +117,16 @@ def from_count(contract: Contract, rule: Rule, count: int, total: int) -> Findin
         observed += f" ({float(share):.4g}%)"
     value = share if rule.limit.percent else Fraction(count)
     return replace(_judged(contract, rule, value, observed), failing_rows=count)
+
+
+def from_test(
+    contract: Contract, rule: Rule, failures: object, warns: bool, fails: bool
+) -> Finding:
+    blocks = bool(fails and rule.blocking)
+    found = finding(
+        contract, rule, Status.FAIL if warns or blocks else Status.PASS, f"{failures or 0} failing"
+    )
+    return replace(found, blocking=blocks) if found.status is Status.FAIL else found
 
 
 def from_query(contract: Contract, rule: model.Query, result: object) -> Finding:

@@ -66,7 +66,8 @@ def _surplus(key: Sequence[Expression]) -> Expression:
     return sql("count(:key) - count(distinct :key)", key=whole)
 
 
-def distinct(rule: Distinct, subject: Subject) -> Check:
+def distinct(rule: Distinct, whole: Subject, subject: Subject) -> Check:
+    """`subject` has the rows of `whole` that the rule is about."""
     size = len(rule.paths)
     key = [value.sql for value in _values(subject.table, rule.paths)]
     keys = _keys(subject.table.sql, key)
@@ -75,6 +76,13 @@ def distinct(rule: Distinct, subject: Subject) -> Check:
         written = _keys(subject.batch.sql, [v.sql for v in _values(subject.batch, rule.paths)])
         keys = as_rows(select(_key_columns(size), keys, _occurs_in(written, size)))
         measure, total = scalar(select([_surplus(_key_columns(size))], keys)), None
+    elif rule.counts_values:
+        repeats = (
+            select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
+        )
+        measure, total = scalar(select([sql("count(*)")], as_rows(repeats))), None
+    elif subject is not whole:
+        measure, total = scalar(select([_surplus(key)], subject.table.sql)), None
     else:
         measure, total = subject.over_table(_surplus(key)), subject.over_table(sql("count(*)"))
 

@@ -81,7 +81,13 @@ def _fits(field: Field, observed: ColumnType) -> bool:
     if has_clock and field.with_time_zone not in (None, observed.has_time_zone):
         return False
     if field.physical_type and field.physical_type.family is not Family.UNKNOWN:
-        return engine().declared(field.physical_type).admits(observed)
+        # The rows then show whether the cast loses a digit.
+        is_cast = (
+            field.is_cast
+            and engine().takes_any_decimal
+            and field.physical_type.family is observed.family is Family.DECIMAL
+        )
+        return is_cast or engine().declared(field.physical_type).admits(observed)
     if field.logical_type == "string" and observed.family in (Family.BINARY, Family.JSON):
         return observed.family is Family.JSON or field.format in ("binary", "byte")
     return field.logical_type is None or is_logically(field.logical_type, observed)

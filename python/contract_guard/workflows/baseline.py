@@ -6,7 +6,6 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any
 
 from contract_guard.contracts import codec
@@ -118,7 +117,6 @@ class Baseline:
     def _define(self, asset: Asset) -> Definition:
         contract, node = self.contracts.get(asset.id), asset.node
         terms, database = self.terms(asset.id), node.get("database") or ""
-        folder = PurePosixPath(asset.location.file.replace("\\", "/")).parent
         place = (
             "" if database.lower() == self.database.lower() else database,
             node.get("schema") or "",
@@ -127,7 +125,7 @@ class Baseline:
         return Definition(
             name=asset.name,
             owner=(contract.owner if contract else None) or asset.owner,
-            folder=str(folder if asset.package == self.project.name else asset.package / folder),
+            folder=self.project.folder_of(asset),
             stored_as=place if asset.is_stored else (),
             deprecated_at=str(date) if (date := node.get("deprecation_date")) else None,
             code=self.code(asset),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,7 +17,10 @@ from contract_guard.digests import digest
 from contract_guard.errors import GuardError, Problem, error, suggest
 from contract_guard.graph.naming import Names, qualified_name
 from contract_guard.graph.project import Asset, Project
+from contract_guard.policy.files import load_policy
+from contract_guard.policy.model import Policy
 from contract_guard.text import quoted
+from contract_guard.workflows.native.contracts import merged, native_contracts
 
 
 @dataclass
@@ -27,7 +31,12 @@ class Bound:
     notices: list[str] = field(default_factory=list)
 
 
-def bind_contracts(project: Project, project_dir: Path, once_built: Collection[str] = ()) -> Bound:
+def bind_contracts(
+    project: Project,
+    project_dir: Path,
+    once_built: Collection[str] = (),
+    in_force: Policy | None = None,
+) -> Bound:
     """Raises a `GuardError` with every problem of every contract file."""
     contracts, problems = load_contracts(find_contract_files(project_dir / FOLDER), project_dir)
     binder = _Binder(project, once_built)
@@ -39,7 +48,21 @@ def bind_contracts(project: Project, project_dir: Path, once_built: Collection[s
     # A relationship may point into a file that failed to load.
     if problems := problems or binder.link_relationships():
         raise GuardError(*problems)
-    return binder.bound
+    policies = [in_force] if in_force else []
+    with suppress(GuardError):  # Whoever loads the policy reports it.
+        policies.append(load_policy(project_dir))
+    bound = binder.bound
+    for asset_id, native in native_contracts(
+        project, project_dir, [p.dbt_contracts for p in policies]
+    ):
+        try:
+            own = bound.contracts.get(asset_id)
+            bound.contracts[asset_id] = merged(own, native) if own else native
+        except GuardError as failure:
+            problems += failure.problems
+    if problems:
+        raise GuardError(*problems)
+    return bound
 
 
 class _Binder:

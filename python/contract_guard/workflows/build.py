@@ -99,7 +99,8 @@ class Build:
 
     @cached_property
     def _merge(self) -> Merge:
-        return Merge(self.asset, self.request.window, self.run.project.has_own_strategy_macros)
+        window = None if engine().microbatch_strategy else self.request.window
+        return Merge(self.asset, window, self.run.project.has_own_strategy_macros)
 
     @cached_property
     def aftermath(self) -> Aftermath:

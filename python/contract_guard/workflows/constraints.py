@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from contract_guard.contracts.model import NONE_ALLOWED, Contract, ForeignKey, Present, Step, label
+from contract_guard.contracts.model import (
+    NONE_ALLOWED,
+    Condition,
+    Contract,
+    ForeignKey,
+    Present,
+    Step,
+    label,
+)
 from contract_guard.contracts.types import Shape, spelling_in
 from contract_guard.decisions import Finding, Mode, Status
 from contract_guard.digests import digest
@@ -88,10 +96,10 @@ def checks(
     admitted = {f.key for f in findings if f.status is Status.FAIL and not f.remedy}
     subject = Subject(rows, rows, lambda _: rows, lambda _: None)
     for rule in all_rules(contract, rows.shape):
-        is_on_one_value = not (is_about_table(rule) or isinstance(rule, ForeignKey)) and not any(
-            isinstance(step, Step) for path in rule.paths for step in path
-        )
-        is_absolute = rule.blocking and rule.limit == NONE_ALLOWED
+        is_on_one_value = not (
+            is_about_table(rule) or isinstance(rule, ForeignKey | Condition)
+        ) and not any(isinstance(step, Step) for path in rule.paths for step in path)
+        is_absolute = rule.blocking and rule.limit == NONE_ALLOWED and not rule.where
         if (
             is_on_one_value
             and is_absolute

@@ -50,12 +50,13 @@ _CONFIG_THAT_WRITES_VALUES = ("merge_update_set_expressions", "merge_clauses")
 class Merge:
     asset: Asset
     window: tuple[str, str] | None = None
-    """The start and end of a microbatch."""
+    """The start and end of a microbatch, where the engine writes only the rows between them."""
     has_own_strategy_macros: bool = False
 
     @property
     def _strategy(self) -> str:
-        return self.asset.config.get("incremental_strategy") or engine().default_strategy
+        own = self.asset.config.get("incremental_strategy") or engine().default_strategy
+        return engine().microbatch_strategy or own if own == "microbatch" else own
 
     @property
     def key(self) -> list[str]:

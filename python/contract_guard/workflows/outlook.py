@@ -20,6 +20,7 @@ from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.native.running import verdict_query
 from contract_guard.workflows.run import Run
 
 _PRIVATE = re.compile(r"contract_guard_private_(\d+)")
@@ -41,7 +42,12 @@ class Outlook:
         """The unbuilt assets that were read, and whether their rows could be foreseen."""
 
     def subject(self, batch: Rows, table: Rows) -> Subject:
-        return Subject(batch, table, self.referenced, self._rows_named)
+        def test_query(test_id: str) -> str:
+            return verdict_query(
+                self._run, self._warehouse, self._asset, table.shape, test_id, self._rows_named
+            )
+
+        return Subject(batch, table, self.referenced, self._rows_named, test_query)
 
     def rows_of(self, asset: Asset) -> Rows:
         """Raises `WarehouseError` if they do not bind, or `UnreadableSqlError`."""
@@ -89,7 +95,7 @@ class Outlook:
 
     def _rows_named(self, name: TableName) -> str | None:
         """The rows for a table that a `sql` rule names, if it is an asset of the project."""
-        matches = self._run.bound.names.best(".".join(name), physical=True)
+        matches = self._run.bound.names.best(".".join(filter(None, name)), physical=True)
         if len(matches) != 1 or not matches[0].is_stored:
             return None
         return self.referenced(matches[0].id).sql

@@ -69,7 +69,7 @@ def _load_contracts(run: Run) -> None:
         for state in run.baseline.states.values()
         if state.recipe or state.definition.contract
     }
-    run.bound = bind_contracts(run.project, run.invocation.project_dir, once_built)
+    run.bound = bind_contracts(run.project, run.invocation.project_dir, once_built, run.policy)
     run.baseline.contracts = run.bound.contracts
     for exposure in (a for a in run.project.assets.values() if a.kind == "exposure"):
         declarations.needs_of(exposure)

@@ -74,7 +74,7 @@ def _wire(options: Options, approvers: tuple[str, ...]) -> None:
     is_postgres = outputs and outputs[0].get("type") == "postgres"
     script = roles.script(place.directory, outputs[0]) if is_postgres else None
     lines += ["", script] if script else []
-    options.show("\n".join(lines), {"changed": changed, "roles": script})
+    options.show("\n".join(lines), {"changed": changed} | ({"roles": script} if script else {}))
 
 
 @main.command()

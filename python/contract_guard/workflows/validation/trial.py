@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from contract_guard.contracts.model import ForeignKey, Latency, Query
+from contract_guard.contracts.model import DbtTest, ForeignKey, Latency, Query
 from contract_guard.decisions import Finding, Mode, violations
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
@@ -274,7 +274,9 @@ class Trial:
     def _breaches(self, asset: Asset, pair: Pair) -> list[Finding]:
         if (contract := self.run.baseline.contracts.get(asset.id)) is None:
             return []
-        rules = [r for r in contract.rules if not isinstance(r, ForeignKey | Query | Latency)]
+        rules = [
+            r for r in contract.rules if not isinstance(r, ForeignKey | Query | Latency | DbtTest)
+        ]
         before, after = (
             Audit(
                 contract,

@@ -1,0 +1,1 @@
+"""Reads what dbt itself says of a model, its columns, constraints and tests, as a contract."""
