@@ -71,7 +71,8 @@ def tests_of(n: int) -> dict[str, object]:
 def create(folder: Path, files: Mapping[str, str], *, is_guarded: bool) -> Path:
     own = {
         "dbt_project.yml": "name: many\nprofile: many\nmodels: {many: {+materialized: table}}\n",
-        "profiles.yml": "many: {target: t, outputs: {t: {type: duckdb, path: m.duckdb, threads: 4}}}",
+        "profiles.yml": "many: {target: t, outputs: {t: {type: duckdb, path: m.duckdb, "
+        "threads: 4}}}",
     }
     for name, text in (own | dict(files)).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +101,8 @@ def compare(title: str, projects: Mapping[str, Path], rounds: int, *selection: s
     for name, cost in zip(projects, medians, strict=True):
         print(
             f"  {name:10} CPU {cost.cpu:6.1f} s {cost.cpu / medians[0].cpu:5.2f}x   "
-            f"wall {cost.wall:6.1f} s {cost.wall / medians[0].wall:5.2f}x   {cost.megabytes:4.0f} MB",
+            f"wall {cost.wall:6.1f} s {cost.wall / medians[0].wall:5.2f}x   {cost.megabytes:4.0f} "
+            "MB",
             flush=True,
         )
     return medians
@@ -124,7 +126,10 @@ def wide_change(root: Path, consumers: int, rounds: int) -> None:
     cold, *warm = (run(folder, *command, exits=1) for _ in range(rounds + 1))
     print(f"A changed model with {consumers} consumers, beyond an unchanged build")
     for name, cost in (("cold", cold), ("warm", _median(warm))):
-        print(f"  {name}: CPU {cost.cpu - unchanged.cpu:.1f} s, wall {cost.wall - unchanged.wall:.1f} s")
+        print(
+            f"  {name}: CPU {cost.cpu - unchanged.cpu:.1f} s, "
+            f"wall {cost.wall - unchanged.wall:.1f} s"
+        )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

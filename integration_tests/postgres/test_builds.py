@@ -182,6 +182,7 @@ def test_a_dbt_contract_casts_a_decimal_only_if_no_digit_is_lost(project):
     project.model("exact", "select 7.000 as price")
     project.model("rounded", "select 7.125 as price")
     build = project.build()
+    assert build.outcome("exact") == "allowed", build.output
     assert (project.rows("exact"), build.failures("rounded")) == ([(7,)], {("storedType", "price")})
 
 

@@ -31,7 +31,7 @@
 
 {% macro _settle_custom() %}
   {% do contract_guard._python('audit_published') %}
-  {% do contract_guard._write_trace() %}
+  {% do contract_guard._python('accept') %}
   {% do contract_guard._python('close') %}
   {{ return('') }}
 {% endmacro %}

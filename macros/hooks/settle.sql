@@ -1,35 +1,41 @@
-{# The one post-hook that dbt's own materialization sees. The rows are in place and not yet
-   committed, so this is the last moment at which a refusal can undo them. #}
-{% macro _settle() %}
+{# Has dbt's own materialization call the guard where it would run its hooks. That spares dbt
+   compiling a hook for every model. #}
+{% macro _take_over_hooks(plan, pre_hooks, post_hooks) %}
+  {% do plan.update(run_hooks=run_hooks) %}
+  {% do context.update(pre_hooks=pre_hooks, post_hooks=post_hooks, run_hooks=contract_guard._run_hooks) %}
+{% endmacro %}
+
+
+{% macro _run_hooks(hooks, inside_transaction=true) %}
   {% set plan = context.contract_guard_plan %}
-  {% if plan.has_dependent_views %}
-    {% do contract_guard._python('restore_views') %}
+  {% set own = hooks | reject('string') | list %}
+  {% if own %}
+    {% do plan.run_hooks(own, inside_transaction=inside_transaction) %}
   {% endif %}
-  {% if plan.mode != 'direct' %}
-    {% do context.update(plan.own_context) %}
-    {% do contract_guard._python('audit_published') %}
-    {% if plan.post_hooks %}
-      {% do contract_guard._python('before_hooks', late=false) %}
-      {% do run_hooks(plan.post_hooks, inside_transaction=true) %}
-      {% do contract_guard._python('after_hooks') %}
-      {% do contract_guard._python('begin', after_hooks=true) %}
-    {% endif %}
+  {% if inside_transaction and 'enforce' in hooks %}
+    {% do contract_guard.enforce() %}
+  {% elif inside_transaction and 'settle' in hooks %}
+    {% do contract_guard._settle(plan) %}
   {% endif %}
-  {% do contract_guard._write_trace() %}
   {{ return('') }}
 {% endmacro %}
 
 
-{% macro _settle_hook() %}
-  {{ return({'sql': '{{ contract_guard._settle() }}', 'transaction': true}) }}
-{% endmacro %}
-
-
-{% macro _write_trace() %}
-  {% set statements = contract_guard._python('accept') %}
-  {% if statements %}
-    {% do adapter.execute(statements | join(';\n'), auto_begin=true) %}
+{# The rows are in place and not yet committed, so this is the last moment at which a refusal can
+   undo them. #}
+{% macro _settle(plan) %}
+  {% if plan.mode == 'direct' or not plan.post_hooks %}
+    {% do contract_guard._python('settle') %}
+    {{ return('') }}
   {% endif %}
+  {% do context.update(plan.own_context) %}
+  {% do contract_guard._python('restore_views') %}
+  {% do contract_guard._python('audit_published') %}
+  {% do contract_guard._python('before_hooks', late=false) %}
+  {% do run_hooks(plan.post_hooks, inside_transaction=true) %}
+  {% do contract_guard._python('after_hooks') %}
+  {% do contract_guard._python('begin', after_hooks=true) %}
+  {% do contract_guard._python('accept') %}
 {% endmacro %}
 
 

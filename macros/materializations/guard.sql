@@ -28,11 +28,8 @@
       {% do contract_guard._prepare(plan) %}
     {% endif %}
     {% do contract_guard._before_publishing(plan) %}
-    {% set enforce_hook = {'sql': '{{ contract_guard.enforce() }}', 'transaction': true} %}
-    {% do context.update(
-      pre_hooks=([] if plan.needs_begin else plan.pre_hooks) + [enforce_hook],
-      post_hooks=plan.post_hooks + [contract_guard._settle_hook()]
-    ) %}
+    {% set own_pre_hooks = [] if plan.needs_begin else plan.pre_hooks %}
+    {% do contract_guard._take_over_hooks(plan, own_pre_hooks + ['enforce'], plan.post_hooks + ['settle']) %}
     {% set result = own() %}
   {% else %}
     {% set result = contract_guard._build_checked(own, plan) %}

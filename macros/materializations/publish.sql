@@ -2,7 +2,7 @@
    indexes, grants, docs and strategies all behave as they do without the guard. #}
 {% macro _publish(own, plan) %}
   {% set is_file = plan.materialization == 'external' %}
-  {% do context.update(pre_hooks=[], post_hooks=[] if is_file else [contract_guard._settle_hook()]) %}
+  {% do contract_guard._take_over_hooks(plan, [], [] if is_file else ['settle']) %}
   {% if plan.mode != 'view' %}
     {% do contract_guard._read_from_stage(plan) %}
   {% endif %}
@@ -12,7 +12,7 @@
   {% endif %}
   {% if is_file %}
     {# No transaction covers a file, so its trace comes first. #}
-    {% do contract_guard._write_trace() %}
+    {% do contract_guard._python('accept') %}
   {% endif %}
   {% do contract_guard._before_publishing(plan) %}
   {% set result = own() %}

@@ -16,7 +16,7 @@
   {% if plan.has_dependent_views and plan.materialization in ['view', 'seed'] %}
     {% do contract_guard._python('before_replacing') %}
   {% endif %}
-  {% if plan.mode != 'direct' and contract_guard._python('begin_publishing') %}
+  {% if plan.mode != 'direct' and contract_guard._python('begin_publishing', renames=plan.renames is true) %}
     {% do adapter.cache_dropped(this) %}
   {% endif %}
 {% endmacro %}

@@ -30,32 +30,41 @@ class UnreadableSqlError(Exception):
 
 def sql(template: str, **parts: Expression) -> Expression:
     """The template, in DuckDB's dialect, with each `:name` replaced by the part of that name."""
-    tree = _template(template).copy()
+    texts = {name: _enclosed(part) for name, part in parts.items()}
+    return verbatim(_template(template, dialect()).format_map(texts))
+
+
+@cache
+def _template(template: str, into: str) -> str:
+    """Translated once, since building a tree for every rule took longer than running it."""
+    tree = sqlglot.parse_one(template, read=DUCKDB.name)
     for placeholder in list(tree.find_all(exp.Placeholder)):
-        placeholder.replace(_enclosed(parts[placeholder.name].copy()))
-    return tree
+        placeholder.replace(verbatim(f"guard_part_{placeholder.name}"))
+    text = _enclosed(tree).replace("{", "{{").replace("}", "}}")
+    return re.sub(r"guard_part_(\w+)", r"{\1}", text)
 
 
-def _enclosed(part: Expression) -> Expression:
+def _enclosed(part: Expression) -> str:
     needs_parentheses = isinstance(part, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
-    return exp.Paren(this=part) if needs_parentheses else part
+    return f"({render(part)})" if needs_parentheses else render(part)
 
 
 def dialect() -> str:
     return CURRENT.get().name
 
 
-@cache
-def _template(template: str) -> Expression:
-    return sqlglot.parse_one(template, read=DUCKDB.name)
-
-
 def render(tree: Expression) -> str:
+    if type(tree) is exp.Var:
+        return str(tree.this)
+    if type(tree) is exp.Literal:
+        return literal(tree.this) if tree.is_string else str(tree.this)
+    if type(tree) is exp.Column and not tree.table and tree.this.args.get("quoted"):
+        return name_of(tree.name)
     return tree.sql(dialect(), unsupported_level=ErrorLevel.RAISE)
 
 
 def call(function: str, *arguments: Expression) -> Expression:
-    return verbatim(spelled(function, *(render(_enclosed(each.copy())) for each in arguments)))
+    return verbatim(spelled(function, *map(_enclosed, arguments)))
 
 
 def spelled(function: str, *arguments: str) -> str:
@@ -84,11 +93,15 @@ def _translated(function: str, into: str) -> str | None:
 
 
 def any_of(conditions: Sequence[Expression]) -> Expression:
-    return exp.or_(*conditions) if conditions else exp.false()
+    return _joined(" or ", conditions) if conditions else exp.false()
 
 
 def all_of(conditions: Sequence[Expression]) -> Expression:
-    return exp.and_(*conditions) if conditions else exp.true()
+    return _joined(" and ", conditions) if conditions else exp.true()
+
+
+def _joined(word: str, conditions: Sequence[Expression]) -> Expression:
+    return verbatim(f"({word.join(map(_enclosed, conditions))})")
 
 
 def identifier(name: str) -> exp.Identifier:
@@ -97,7 +110,12 @@ def identifier(name: str) -> exp.Identifier:
 
 def name_of(*parts: str | None) -> str:
     """A quoted name. Spark's have no database."""
-    return ".".join(render(identifier(part)) for part in parts if part)
+    return ".".join(_quoted(part, dialect()) for part in parts if part)
+
+
+@lru_cache(maxsize=4096)
+def _quoted(name: str, language: str) -> str:
+    return identifier(name).sql(language)
 
 
 def column(name: str, table: str | None = None) -> Expression:
@@ -109,15 +127,16 @@ def aliased(value: Expression, name: str) -> Expression:
 
 
 def string(value: str) -> Expression:
-    plain = exp.Literal.string(value)
-    if "${" in value and CURRENT.get() is SPARK:
-        # Spark puts a variable's value in place of ${name}, even inside a string.
-        return verbatim(render(plain).replace("${", "$\\u007B"))
-    return plain
+    # Only as text can it be escaped for Spark.
+    return verbatim(literal(value)) if "${" in value else exp.Literal.string(value)
 
 
 def literal(value: str) -> str:
-    return render(string(value))
+    if dialect() in ("duckdb", "postgres"):
+        return "'" + value.replace("'", "''") + "'"
+    text = exp.Literal.string(value).sql(dialect())
+    # Spark puts a variable's value in place of ${name}, even inside a string.
+    return text.replace("${", "$\\u007B") if CURRENT.get() is SPARK else text
 
 
 def number(value: int | Decimal) -> Expression:
@@ -130,7 +149,7 @@ def verbatim(text: str) -> Expression:
 
 
 def cast(value: Expression, type_text: str, *, lenient: bool = False) -> Expression:
-    given = render(_enclosed(value.copy()))
+    given = _enclosed(value)
     if lenient and value.is_string:
         given = cast_text(given, "VARCHAR")
     return verbatim(cast_text(given, type_text, lenient=lenient))

@@ -19,7 +19,7 @@ from contract_guard.engines import engine, use
 from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.interfaces.dbt.session import Session, StoppedError
 from contract_guard.workflows.build import Build, RefusedError
-from contract_guard.workflows.plan import Request
+from contract_guard.workflows.plan import Mode, Request
 from contract_guard.workflows.run import Run
 from dbt_contract_guard import invocation
 from dbt_contract_guard.connection import engine_of, warehouse_of
@@ -147,10 +147,8 @@ class _Bridge:
         if self._build.dependents:
             self._build.dependents.restore()
 
-    def begin_publishing(self) -> bool:
-        """True if the live table has been moved out of the way."""
-        self._build.begin_publishing()
-        return bool(self._build.publication and self._build.publication.is_renamed)
+    def begin_publishing(self, *, renames: bool) -> bool:
+        return self._build.begin_publishing(renames=renames)
 
     def drop_stage(self, stage: str) -> None:
         self._warehouse.read(engine().dropping("table", stage))
@@ -170,8 +168,17 @@ class _Bridge:
     def after_hooks(self) -> None:
         self._build.after_hooks()
 
-    def accept(self) -> list[str]:
-        return self._build.accept()
+    def accept(self) -> None:
+        if statements := self._build.accept():
+            self._warehouse.begin()
+            self._warehouse.read(";\n".join(statements))
+
+    def settle(self) -> None:
+        """All that is left to do if no hook of the user's is to run."""
+        self.restore_views()
+        if self._build.plan.mode is not Mode.DIRECT:
+            self.audit_published()
+        self.accept()
 
     def close(self) -> None:
         build, adapter = self._build, self._warehouse.adapter

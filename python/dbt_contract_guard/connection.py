@@ -26,6 +26,7 @@ from contract_guard.engines.untested import Untested
 from contract_guard.engines.warehouse import Row
 from contract_guard.errors import WarehouseError
 from contract_guard.graph.recipe import Recipe
+from contract_guard.ledger.tables import TRACES
 from dbt_contract_guard.compiling import compile_node
 from dbt_contract_guard.invocation import read_ledger
 from dbt_contract_guard.rendering import Rendering
@@ -59,6 +60,12 @@ def warehouse_of(config: Any, manifest: Any = None) -> AdapterWarehouse:
     )
 
 
+def _log(sql: str) -> None:
+    """The ledger is its own log."""
+    is_trace = sql.startswith("insert into") and f".{TRACES} (" in sql[:300]
+    fire_event(SQLQuery(conn_name="contract_guard", sql=sql[: 200 if is_trace else 100_000]))
+
+
 class AdapterWarehouse:
     def __init__(self, config: Any, manifest: Any = None) -> None:
         self._config = config
@@ -67,18 +74,17 @@ class AdapterWarehouse:
         self.adapter: Any = get_adapter(config)
 
     def read(self, sql: str) -> list[Row]:
-        # From the cursor: dbt's own result tables guess types and would turn '010' into 10.
-        connections = self.adapter.connections
+        # Not through dbt, whose three events a statement cost more than most of these do, and
+        # whose result tables guess types and would turn '010' into 10.
+        import duckdb
+
+        _log(sql)
         try:
-            _, cursor = connections.add_query(sql, auto_begin=False)
-            with connections.exception_handler(sql):
-                return list(cursor.fetchall())
+            handle = self.adapter.connections.get_thread_connection().handle
+            return list(handle.cursor().execute(sql).fetchall())
         except DbtRuntimeError as cause:
             raise WarehouseError(cause.msg) from cause
-        except Exception as cause:
-            # dbt-duckdb lets the driver's own error through if it cannot open the file.
-            if connections.get_thread_connection().state == "open":
-                raise
+        except duckdb.Error as cause:
             raise WarehouseError(str(cause)) from cause
 
     def read_aside(self, sql: str) -> list[Row]:
@@ -87,7 +93,7 @@ class AdapterWarehouse:
     def write_aside(self, statements: Sequence[str]) -> None:
         def write() -> None:
             self.begin()
-            self.adapter.connections.add_query(";\n".join(statements), abridge_sql_log=True)
+            self.read(";\n".join(statements))
             self.adapter.connections.commit()
 
         self.aside(write)
@@ -167,7 +173,7 @@ class PostgresWarehouse(AdapterWarehouse):
         from dbt_contract_guard import postgres
 
         # Not through dbt, which answers any failure with a rollback.
-        fire_event(SQLQuery(conn_name="contract_guard", sql=sql[:100_000]))
+        _log(sql)
         try:
             return postgres.run(self._handle, sql)
         except DbtRuntimeError as cause:

@@ -24,7 +24,7 @@ def find_contract_files(folder: Path) -> list[Path]:
         path
         for path in (_yaml_files(folder) if folder.is_dir() else ())
         if path.stem.lower().endswith(".odcs")
-        or _DECLARES_CONTRACT.search(yaml_tree.read_text(path, _shown(path, folder.parent)))
+        or _DECLARES_CONTRACT.search(yaml_tree.read_text(path, shown(path, folder.parent)))
     )
 
 
@@ -42,8 +42,8 @@ def _yaml_files(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
-def _shown(path: Path, base: Path) -> str:
-    return (path.relative_to(base) if path.is_relative_to(base) else path).as_posix()
+def shown(path: Path, base: Path) -> str:
+    return path.as_posix().removeprefix(f"{base.as_posix().rstrip('/')}/")
 
 
 def load_contracts(paths: Iterable[Path], base: Path) -> tuple[list[Contract], list[Problem]]:
@@ -51,7 +51,7 @@ def load_contracts(paths: Iterable[Path], base: Path) -> tuple[list[Contract], l
     contracts: list[Contract] = []
     problems: list[Problem] = []
     for path in paths:
-        file = _shown(path, base)
+        file = shown(path, base)
         try:
             contracts += odcs.read_document(yaml_tree.parse(yaml_tree.read_text(path, file), file))
         except GuardError as failure:

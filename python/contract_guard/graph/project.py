@@ -139,6 +139,17 @@ class Project:
         return any(_STRATEGY_MACRO.search(name) for name in self.macros)
 
     @cached_property
+    def has_foreign_keys(self) -> bool:
+        """Whether dbt gives any table such a constraint."""
+        nodes = (
+            a.node for a in self.assets.values() if (a.config.get("contract") or {}).get("enforced")
+        )
+        holders = (each for node in nodes for each in (node, *node["columns"].values()))
+        return any(
+            c["type"] == "foreign_key" for each in holders for c in each.get("constraints") or ()
+        )
+
+    @cached_property
     def functions(self) -> Mapping[str, list[str]]:
         """The run hooks and macros that create each SQL function, by its name in lower case."""
         nodes = (self.manifest.get("nodes") or {}).values()

@@ -51,6 +51,22 @@ class Owed:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The file from which a contract in force was read, and what its binding rested on."""
+
+    file: str
+    content: str
+    """A digest of the file, and of the version of the plugin that read it."""
+    objects: int
+    """How many contracts the file holds."""
+    is_physical: bool
+    names: list[str]
+    """By which a relationship can refer to it."""
+    targets: dict[str, str | None]
+    """The assets that its relationships refer to, with the digests of their files."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Accepted:
     """Equal to a later one unless something worth storing differs."""
 
@@ -65,6 +81,7 @@ class Accepted:
     """The name by which its contract, if any, referred to it."""
     promises: str | None = None
     """The key of the text with its contract and terms."""
+    origin: Origin | None = None
     recipe: str | None = None
     """The key of the text with its code."""
     is_partial: bool = False
@@ -92,6 +109,7 @@ class Accepted:
     def to_row(self) -> Record:
         state = vars(self) | {
             "definition": vars(self.definition),
+            "origin": self.origin and vars(self.origin),
             "shape": self.shape and [(name, kind.text) for name, kind in self.shape],
             "counts_on": {name: asdict(owed) for name, owed in self.counts_on.items()},
         }
@@ -107,6 +125,7 @@ class Accepted:
         parts = {
             "definition": Definition(**definition | {"stored_as": tuple(definition["stored_as"])}),
             "shape": shape and tuple((name, parse_type(kind)) for name, kind in shape),
+            "origin": Origin(**state["origin"]) if state["origin"] else None,
             "inputs": tuple(state["inputs"]),
             "counts_on": {name: Owed(**owed) for name, owed in state["counts_on"].items()},
         }

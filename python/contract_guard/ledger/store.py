@@ -199,12 +199,13 @@ class Ledger:
 
     def recent(self, read: Reader, most: int) -> list[Record]:
         """The newest few traces of each asset, the newest first."""
-        newest = sql(
-            f"row_number() over (partition by asset_id order by decided_at desc) <= {most:d}"
+        names = ", ".join(map(name_of, COLUMNS[TRACES]))
+        place = "row_number() over (partition by asset_id order by decided_at desc) as place"
+        rows = read(
+            f"select {names} from (select *, {place} from {self.relation(TRACES)}) as ranked "
+            f"where place <= {most:d} order by decided_at desc"
         )
-        return self._read(
-            read, TRACES, self._select(TRACES).qualify(newest).order_by("decided_at desc")
-        )
+        return [dict(zip(COLUMNS[TRACES], row, strict=True)) for row in rows]
 
     def decision(self, read: Reader, id_prefix: str) -> Decision:
         self.check_exists(read)

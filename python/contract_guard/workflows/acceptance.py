@@ -45,6 +45,8 @@ def acceptance(
     is_same = baseline.accepted_digest(asset.id) == baseline.proposed_digest(asset.id)
     if previous and (is_same or landing.is_clone):
         state = replace(previous, texts={})
+        if is_same and previous.origin != baseline.origins.get(asset.id):
+            state = _described(baseline, asset, state)  # Its lines may have moved.
     else:
         state = _described(
             baseline,
@@ -112,6 +114,7 @@ def _described(baseline: Baseline, asset: Asset, state: Accepted) -> Accepted:
         state,
         known_as=contract.written_name if contract else asset.name,
         promises=stored(promises) if contract or terms else None,
+        origin=baseline.origins.get(asset.id),
         recipe=recipe,
         relation=asset.relation if asset.kind == "source" and not _is_a_table(asset) else None,
         inputs=tuple(sorted(parent.id for parent in baseline.project.inputs(asset))),

@@ -28,7 +28,7 @@ from contract_guard.rules.check import Check, Rows, Subject
 from contract_guard.rules.compile import compile_rule, rules_from_types
 from contract_guard.rules.shape import check_shape
 from contract_guard.rules.values import InapplicableError
-from contract_guard.sql import aliased, render, select, sql
+from contract_guard.sql import ROWS, name_of, render
 from contract_guard.text import spell
 
 _NAMES_ONLY = re.compile(
@@ -186,11 +186,9 @@ class Audit:
 
 
 def _query(checks: Sequence[Check], subject: Subject) -> str:
-    measures = [sql("count(*)")]
-    for check in checks:
-        measures += [check.measure] if check.total is None else [check.measure, check.total]
-    named = [aliased(measure, f"guard_{index}") for index, measure in enumerate(measures)]
-    return render(select(named, subject.batch.sql))
+    parts = (part for check in checks for part in (check.measure, check.total) if part)
+    measures = (f"{text} as guard_{n}" for n, text in enumerate(["count(*)", *map(render, parts)]))
+    return f"select {', '.join(measures)} from {subject.batch.sql} as {name_of(ROWS)}"
 
 
 def _concerns(found: Finding, rule: Rule, shape_rule: str) -> bool:

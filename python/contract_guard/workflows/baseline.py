@@ -16,7 +16,7 @@ from contract_guard.graph import code, data_tests, exposure_changes
 from contract_guard.graph.code import Code, Settings
 from contract_guard.graph.project import BUILT_KINDS, Asset, Project, asset_of
 from contract_guard.graph.recipe import Recipe, recipe_of
-from contract_guard.ledger.state import ABSENT, POLICY, Accepted, Definition, Owed
+from contract_guard.ledger.state import ABSENT, POLICY, Accepted, Definition, Origin, Owed
 from contract_guard.policy import files
 from contract_guard.policy.model import Policy
 from contract_guard.sql import name_of
@@ -57,6 +57,7 @@ class Baseline:
     """Those that are not retired."""
     contracts: Mapping[str, Contract] = field(default_factory=dict)
     """As proposed."""
+    origins: Mapping[str, Origin] = field(default_factory=dict)
     policy: Policy = field(default_factory=Policy)
     """As proposed."""
     run_parameters: Collection[str] = ()
@@ -242,6 +243,12 @@ class Baseline:
         stored = self._read([state.promises])[0]["contract"] if state.promises else None
         contract: Contract | None = codec.decode(stored)
         return contract
+
+    def stored_contracts(self, asset_ids: Collection[str]) -> dict[str, Contract]:
+        """In one query."""
+        keys = [self.accepted[name].promises or "" for name in asset_ids]
+        stored = (codec.decode(text["contract"]) for text in self._read(keys))
+        return dict(zip(asset_ids, stored, strict=True))
 
     def terms_in_force(self, asset_id: str) -> Any:
         accepted = self.accepted.get(asset_id)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 
-from contract_guard.contracts.files import FOLDER, find_contract_files, load_contracts
+from contract_guard.contracts.files import FOLDER, find_contract_files, load_contracts, shown
 from contract_guard.contracts.model import Contract, FieldPath, ForeignKey, Rule, Unenforced
 from contract_guard.contracts.odcs_links import own_names
 from contract_guard.contracts.references import Reference, find_field
@@ -17,44 +18,51 @@ from contract_guard.digests import digest
 from contract_guard.errors import GuardError, Problem, error, suggest
 from contract_guard.graph.naming import Names, qualified_name
 from contract_guard.graph.project import Asset, Project
+from contract_guard.ledger.state import Accepted, Origin
 from contract_guard.policy.files import load_policy
-from contract_guard.policy.model import Policy
 from contract_guard.text import quoted
+from contract_guard.workflows.baseline import Baseline
+from contract_guard.workflows.known_contracts import Contracts, content_of, unchanged
 from contract_guard.workflows.native.contracts import merged, native_contracts
+
+_NO_TARGET = "its target is not a table of this project"
 
 
 @dataclass
 class Bound:
     names: Names
-    contracts: dict[str, Contract] = field(default_factory=dict)
-    """By asset id."""
+    contracts: Contracts = field(default_factory=Contracts)
     notices: list[str] = field(default_factory=list)
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """Of the contracts that a later run need not read again."""
 
 
 def bind_contracts(
     project: Project,
     project_dir: Path,
     once_built: Collection[str] = (),
-    in_force: Policy | None = None,
+    in_force: Baseline | None = None,
 ) -> Bound:
     """Raises a `GuardError` with every problem of every contract file."""
-    contracts, problems = load_contracts(find_contract_files(project_dir / FOLDER), project_dir)
-    binder = _Binder(project, once_built)
-    for contract in contracts:
-        try:
-            binder.bind(contract)
-        except GuardError as failure:
-            problems += failure.problems
-    # A relationship may point into a file that failed to load.
-    if problems := problems or binder.link_relationships():
-        raise GuardError(*problems)
-    policies = [in_force] if in_force else []
+    policies = [in_force.policy_in_force()] if in_force else []
     with suppress(GuardError):  # Whoever loads the policy reports it.
         policies.append(load_policy(project_dir))
-    bound = binder.bound
-    for asset_id, native in native_contracts(
-        project, project_dir, [p.dbt_contracts for p in policies]
-    ):
+    natives = dict(native_contracts(project, project_dir, [p.dbt_contracts for p in policies]))
+    paths = {shown(path, project_dir): path for path in find_contract_files(project_dir / FOLDER)}
+    contents = {file: content_of(path) for file, path in paths.items()}
+    names = Names(project.assets.values(), project.name)
+    known = unchanged(in_force.accepted, contents, names, natives) if in_force else {}
+    while True:
+        binder = _Binder(project, once_built, names, known, in_force)
+        binder.read(
+            [path for file, path in paths.items() if file not in known], project_dir, contents
+        )
+        if not (outdated := binder.with_other_targets()):
+            break
+        known = {file: states for file, states in known.items() if file not in outdated}
+    bound, problems = binder.bound, list[Problem]()
+    for asset_id, native in natives.items():
+        bound.origins.pop(asset_id, None)
         try:
             own = bound.contracts.get(asset_id)
             bound.contracts[asset_id] = merged(own, native) if own else native
@@ -66,11 +74,63 @@ def bind_contracts(
 
 
 class _Binder:
-    def __init__(self, project: Project, once_built: Collection[str]) -> None:
+    def __init__(
+        self,
+        project: Project,
+        once_built: Collection[str],
+        names: Names,
+        known: Mapping[str, Sequence[Accepted]],
+        in_force: Baseline | None,
+    ) -> None:
+        self.project = project
         self.once_built = once_built
-        self.bound = Bound(Names(project.assets.values(), project.name))
+        origins = {s.asset_id: s.origin for states in known.values() for s in states if s.origin}
+        contracts = Contracts(origins, in_force.stored_contracts) if in_force else Contracts()
+        self.bound = Bound(names, contracts, origins=origins)
         self.disabled = Names(project.disabled, project.name)
         self.by_object_name: dict[str, list[str]] = defaultdict(list)
+        self.contents = {asset_id: origin.content for asset_id, origin in origins.items()}
+        """Of each bound contract's file."""
+        for asset_id, origin in origins.items():
+            for spelling in origin.names:
+                self.by_object_name[spelling].append(asset_id)
+
+    def read(self, paths: Sequence[Path], project_dir: Path, contents: Mapping[str, str]) -> None:
+        contracts, problems = load_contracts(paths, project_dir)
+        for contract in contracts:
+            try:
+                self.bind(contract)
+            except GuardError as failure:
+                problems += failure.problems
+        bound = self.bound
+        fresh = [name for name in bound.contracts if name not in bound.contracts.known]
+        # A relationship may point into a file that failed to load.
+        if problems := problems or self.link_relationships(fresh):
+            raise GuardError(*problems)
+        self.contents |= {name: contents[bound.contracts[name].location.file] for name in fresh}
+        objects = Counter(contract.location.file for contract in contracts)
+        for asset_id, own in ((name, bound.contracts[name]) for name in fresh):
+            targets = [rule.target_id for rule in own.rules if isinstance(rule, ForeignKey)]
+            # A target that is missing now may be there next time.
+            if not any(isinstance(r, Unenforced) and r.why == _NO_TARGET for r in own.rules):
+                bound.origins[asset_id] = Origin(
+                    file=own.location.file,
+                    content=self.contents[asset_id],
+                    objects=objects[own.location.file],
+                    is_physical=own.physical_name is not None,
+                    names=sorted({*own_names(own.name, own.physical_name, own.object_id)}),
+                    targets={name: self.contents.get(name) for name in targets if name},
+                )
+
+    def with_other_targets(self) -> set[str]:
+        """The unread files whose relationships have to be linked anew after all."""
+
+        def is_alike(asset_id: str, content: str | None) -> bool:
+            target = self.project.assets.get(asset_id)
+            return bool(target and target.is_stored and self.contents.get(asset_id) == content)
+
+        origins = map(self.bound.origins.__getitem__, self.bound.contracts.known)
+        return {own.file for own in origins if not all(starmap(is_alike, own.targets.items()))}
 
     def bind(self, contract: Contract) -> None:
         name, bound = contract.written_name, self.bound
@@ -117,9 +177,9 @@ class _Binder:
                 contract.location,
             )
 
-    def link_relationships(self) -> list[Problem]:
+    def link_relationships(self, asset_ids: Sequence[str]) -> list[Problem]:
         problems: list[Problem] = []
-        for asset_id, contract in self.bound.contracts.items():
+        for asset_id, contract in ((name, self.bound.contracts[name]) for name in asset_ids):
             try:
                 rules = tuple(
                     self.link(rule) if isinstance(rule, ForeignKey) else rule
@@ -144,7 +204,7 @@ class _Binder:
                 location=rule.location,
                 paths=rule.paths,
                 promise=f"found in {', '.join(rule.references)}",
-                why="its target is not a table of this project",
+                why=_NO_TARGET,
             )
         target_id = found[0][0]
         if any(asset_id != target_id for asset_id, _ in found):

@@ -279,11 +279,25 @@ class Build:
             rows = stage if is_replaced else self._live()
             self._constraints.prepare(name, rows, staged.table.shape, self.findings)
 
-    def begin_publishing(self) -> None:
+    def begin_publishing(self, *, renames: bool) -> bool:
+        """True if the live table is now out of the way."""
+        asset, request = self.asset, self.request
         if not engine().has_transactions:
             self.publication = Publication.begin(
-                self.run, self.warehouse, self.asset, self.request, self.plan
+                self.run, self.warehouse, asset, request, self.plan
             )
+            return self.publication.is_renamed
+        is_plain = renames and request.materialization == request.live_type == "table"
+        if (
+            is_plain
+            and request.can_roll_back
+            and engine().name == "duckdb"
+            and not self.run.project.has_foreign_keys
+        ):
+            # A rollback brings it back, so dbt need not rename it to a backup and drop that.
+            self.warehouse.read(engine().dropping("table", asset.relation))
+            return True
+        return False
 
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""

@@ -99,7 +99,8 @@ def states_after(run: Run, asset: Asset, decision: Decision, landing: Landing) -
 def _owner_of(run: Run, broken: Sequence[Finding]) -> str | None:
     """The owner of a view or source whose contract refused an asset without an owner."""
     files = {finding.location.file for finding in broken if finding.location}
-    contracts = run.contracts.values() if files else ()
+    names = {finding.asset for finding in broken}
+    contracts = (run.contracts[n] for n in run.contracts if run.project.assets[n].name in names)
     return next((c.owner for c in contracts if c.location.file in files and c.owner), None)
 
 

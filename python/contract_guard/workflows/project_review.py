@@ -69,8 +69,9 @@ def _load_contracts(run: Run) -> None:
         for state in run.baseline.states.values()
         if state.recipe or state.definition.contract
     }
-    run.bound = bind_contracts(run.project, run.invocation.project_dir, once_built, run.policy)
-    run.baseline.contracts = run.bound.contracts
+    run.bound = bind_contracts(run.project, run.invocation.project_dir, once_built, run.baseline)
+    run.baseline.contracts, run.baseline.origins = run.bound.contracts, run.bound.origins
+    run.bound.contracts.load(run.invocation.selected)
     for exposure in (a for a in run.project.assets.values() if a.kind == "exposure"):
         declarations.needs_of(exposure)
         declarations.deadline_of(exposure)
@@ -83,15 +84,14 @@ def _load_policy(run: Run) -> None:
 
 def _unguardable(run: Run) -> Iterator[tuple[Asset, Problem]]:
     """A custom materialization need not run any hook, so only the run's start can stop it."""
-    for asset_id, contract in run.contracts.items():
-        asset = run.project.assets[asset_id]
-        if asset_id in run.invocation.selected and _is_custom(asset):
+    for asset_id in sorted(run.invocation.selected):
+        if asset_id in run.contracts and _is_custom(asset := run.project.assets[asset_id]):
             cause = (
                 f"{asset.name} has a contract, but the guard cannot check the materialization "
                 f"'{asset.materialized}' before it writes."
             )
             cure = f"Use one of: {', '.join(GUARDED_MATERIALIZATIONS)}."
-            yield asset, Problem(cause, cure, contract.location)
+            yield asset, Problem(cause, cure, run.contracts[asset_id].location)
 
 
 def _is_custom(asset: Asset) -> bool:

@@ -1,1 +1,1 @@
-{"approvers": [{"name": "olga", "key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIG0W3pXa1iAL6dt01i+8f69jJsSVCizwGOnSxaTm37DL olga\n", "teams": []}]}
+{"approvers": [{"name": "olga", "key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGZF0+gINdAp2GTWOQ+soiIHnpbIXaupDgp+jCrSfYQ4 olga\n", "teams": []}]}

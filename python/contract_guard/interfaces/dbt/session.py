@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from contract_guard.decisions import Decision
 from contract_guard.engines import engine
@@ -171,5 +172,12 @@ class Session:
             )
             self._report.parent.mkdir(parents=True, exist_ok=True)
             draft = self._report.with_suffix(".tmp")
-            draft.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+            draft.write_text(_in_lines(document), encoding="utf-8")
             draft.replace(self._report)
+
+
+def _in_lines(document: Mapping[str, Any]) -> str:
+    """A line for each decision. With `indent`, Python would not use its C encoder."""
+    facts = json.dumps({key: value for key, value in document.items() if key != "decisions"})
+    decisions = ",\n".join(map(json.dumps, document["decisions"]))
+    return f'{facts[:-1]}, "decisions": [\n{decisions}\n]}}\n'

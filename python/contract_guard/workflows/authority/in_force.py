@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from dataclasses import replace
 
 from pydantic import ValidationError
@@ -31,9 +32,9 @@ def settle(run: Run, warehouse: Warehouse) -> list[str]:
     notices = _settle_policy(run, warehouse)
     baseline = run.baseline
     # A direct write finds the targets of its relationships in the ledger.
-    targets = {
-        getattr(rule, "target_id", None) for c in baseline.contracts.values() for rule in c.rules
-    }
+    unlisted = (baseline.contracts[n] for n in baseline.contracts if n not in baseline.origins)
+    targets = {getattr(rule, "target_id", None) for own in unlisted for rule in own.rules}
+    targets |= {name for origin in baseline.origins.values() for name in origin.targets}
     declared = [
         asset
         for asset in baseline.project.assets.values()
@@ -112,8 +113,10 @@ def _action(run: Run) -> str:
 
 def _choose_contracts(run: Run) -> None:
     baseline = run.baseline
-    contracts = dict(baseline.contracts)
+    contracts = ChainMap({}, run.bound.contracts)
     for asset_id, accepted in baseline.accepted.items():
+        if asset_id in run.bound.contracts.known:
+            continue
         was, proposed = accepted.definition.contract, contracts.get(asset_id)
         if was and was != (proposed and proposed.digest) and baseline.is_present(asset_id):
             is_due = asset_id in run.invocation.selected or asset_id.startswith("source.")

@@ -10,6 +10,7 @@ from contract_guard.contracts import model
 from contract_guard.contracts.model import NONE_ALLOWED, Contract, Field, Rule
 from contract_guard.contracts.rule_order import folded, implies
 from contract_guard.contracts.types import Family, is_logically
+from contract_guard.contracts.yaml_tree import to_flag, to_number
 from contract_guard.digests import digest
 from contract_guard.errors import GuardError, Location, Problem
 from contract_guard.graph.project import BUILT_KINDS, Asset, Project
@@ -117,11 +118,11 @@ def _conflicts(odcs: Contract, native: Contract) -> Iterator[Problem]:
             yield Problem(cause, _AGREE, own.location)
     for mine in _value_lists(odcs):
         for rule in _value_lists(native):
-            values = [
-                sorted({v.lower() if v in ("True", "False") else v for v in r.values or ()})
-                for r in (mine, rule)
-            ]
-            if folded(rule.paths[0]) == folded(mine.paths[0]) and values[0] != values[1]:
+            values = [sorted(own.values or ()) for own in (mine, rule)]
+            if (
+                folded(rule.paths[0]) == folded(mine.paths[0])
+                and len({*map(_meanings, values)}) > 1
+            ):
                 here, there = (listed(map(quoted, each)) for each in values)
                 cause = f"{mine.column} allows {here} here, but {there} at {rule.location}."
                 yield Problem(cause, _AGREE, mine.location)
@@ -148,3 +149,11 @@ def _value_lists(contract: Contract) -> list[model.Allowed]:
         and rule.values is not None
         and (rule.blocking, rule.where, rule.limit) == (True, None, NONE_ALLOWED)
     ]
+
+
+def _meanings(values: Sequence[str]) -> frozenset[object]:
+    """Two spellings of a number or a flag are no conflict. Both rules hold in any case."""
+    return frozenset(
+        next((m for m in (to_number(value), to_flag(value)) if m is not None), value)
+        for value in values
+    )

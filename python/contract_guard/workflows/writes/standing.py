@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from contract_guard.contracts.model import Contract, ForeignKey
+from contract_guard.contracts.model import ForeignKey
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error, suggest
@@ -19,8 +18,8 @@ from contract_guard.text import quoted
 from contract_guard.workflows import turns
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.authority.desk import ledger_run
-from contract_guard.workflows.baseline import Baseline
 from contract_guard.workflows.binding import Bound
+from contract_guard.workflows.known_contracts import Contracts
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.writes.clauses import Target
 
@@ -29,40 +28,14 @@ class NotInForceError(GuardError):
     """No contract in force has that name."""
 
 
-class _Contracts(Mapping[str, Contract]):
-    """Each is decoded when it is first needed."""
-
-    def __init__(self, baseline: Baseline) -> None:
-        self._baseline = baseline
-        self._states = {
-            n: state for n, state in baseline.accepted.items() if state.definition.contract
-        }
-        self._decoded: dict[str, Contract] = {}
-
-    def __getitem__(self, asset_id: str) -> Contract:
-        if asset_id not in self._decoded:
-            contract = self._baseline.contract_of(self._states[asset_id])
-            assert contract is not None
-            self._decoded[asset_id] = contract
-        return self._decoded[asset_id]
-
-    def __contains__(self, asset_id: object) -> bool:
-        return asset_id in self._states
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._states)
-
-    def __len__(self) -> int:
-        return len(self._states)
-
-
 def standing_run(warehouse: Warehouse, ledger: Ledger, project_dir: Path) -> Run:
     run = ledger_run(warehouse, ledger, project_dir)
     baseline = run.baseline
     baseline.stand_still(run.project)
     assets = [baseline.as_in_force(name) for name in baseline.accepted if name != POLICY]
     run.project = baseline.project = Project("", {}).with_assets(assets)
-    run.contracts = baseline.contracts = _Contracts(baseline)
+    contracted = list(filter(baseline.has_contract_in_force, baseline.accepted))
+    run.contracts = baseline.contracts = Contracts(contracted, baseline.stored_contracts)
     run.bound = Bound(Names(assets, ""))
     run.views_at_start = run.read_views(warehouse)
     return run
