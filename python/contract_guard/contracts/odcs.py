@@ -56,6 +56,10 @@ def read_document(root: Node) -> list[Contract]:
     return contracts
 
 
+def is_classified(classification: str) -> bool:
+    return classification.strip().lower() not in _UNCLASSIFIED
+
+
 class _Reader:
     def __init__(self, root: Node, is_3_0: bool) -> None:
         self.root = root
@@ -168,7 +172,7 @@ class _Reader:
             format=options.text_of("format"),
             with_time_zone=zoned.flag() if (zoned := options.get("timezone")) else None,
             time_zone=read_time_zone(options),
-            classified=(node.text_of("classification") or "").strip().lower() not in _UNCLASSIFIED,
+            classified=is_classified(node.text_of("classification") or ""),
             on_violation=settings.on_violation,
             children=children,
             **column_settings(node),

@@ -12,7 +12,7 @@ import click
 from contract_guard import __version__
 from contract_guard.decisions import Outcome
 from contract_guard.errors import error
-from contract_guard.interfaces.cli import evidence, owners, report, writes
+from contract_guard.interfaces.cli import draft, evidence, owners, report, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 from contract_guard.interfaces.cli.progress import working
 from contract_guard.text import printable
@@ -24,7 +24,13 @@ def main() -> None:
     """Check data contracts before dbt writes, and read the decisions."""
 
 
-for _command in (*writes.COMMANDS, *owners.COMMANDS, *evidence.COMMANDS, *report.COMMANDS):
+for _command in (
+    *writes.COMMANDS,
+    *owners.COMMANDS,
+    *evidence.COMMANDS,
+    *report.COMMANDS,
+    *draft.COMMANDS,
+):
     main.add_command(_command)
 
 

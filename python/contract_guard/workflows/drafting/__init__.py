@@ -1,0 +1,1 @@
+"""Writes first contracts from what dbt and the warehouse already know."""

@@ -1,0 +1,43 @@
+"""Reads the arguments of a dbt test as the values that its SQL would compare."""
+
+from __future__ import annotations
+
+import re
+
+from sqlglot import exp
+
+from contract_guard import sql
+from contract_guard.contracts.types import NUMERIC, ColumnType, Family
+from contract_guard.contracts.yaml_tree import to_flag, to_number
+from contract_guard.workflows.drafting.sketch import Scalar, UntranslatableError
+
+_TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
+
+
+def accepted(values: object, kind: ColumnType | None, *, is_quoted: bool) -> tuple[Scalar, ...]:
+    if not isinstance(values, list) or not values or any(_TEMPLATE.search(str(v)) for v in values):
+        raise UntranslatableError("its values are computed")
+    # dbt puts quotes around a value and escapes nothing, so authors write O''Hare.
+    texts = (str(v).replace("''", "'") if is_quoted else _literal(str(v)) for v in values)
+    return tuple(dict.fromkeys(typed(text, kind) for text in texts))
+
+
+def typed(text: str, kind: ColumnType | None) -> Scalar:
+    family = kind.family if kind else None
+    if family in NUMERIC and (number := to_number(text)) is not None:
+        return number
+    if family is Family.BOOLEAN and (flag := to_flag(text)) is not None:
+        return flag
+    return text
+
+
+def _literal(text: str) -> str:
+    if to_number(text) is not None or text.lower() in ("true", "false"):
+        return text
+    try:
+        query = sql.parse_query(f"select {text}")
+    except sql.UnreadableSqlError as cause:
+        raise UntranslatableError("its values are SQL expressions") from cause
+    if len(query.expressions) != 1 or not isinstance(query.expressions[0], exp.Literal):
+        raise UntranslatableError("its values are SQL expressions")
+    return query.expressions[0].name
