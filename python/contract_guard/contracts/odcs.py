@@ -34,6 +34,13 @@ from contract_guard.text import quoted
 _VERSION = re.compile(r"v?3\.([012])(\.\d+)?", re.IGNORECASE)
 _UNCLASSIFIED = ("", "public", "none", "unclassified")
 _COMMON_TYPES = ["varchar", "integer", "bigint", "decimal", "double", "boolean", "timestamp"]
+_STORED_AS = {
+    "timestamp_tz": "timestamptz",
+    "smallserial": "smallint",
+    "serial": "integer",
+    "bigserial": "bigint",
+}
+"""Spellings in datacontract-cli's output that no catalog reports."""
 
 
 def read_document(root: Node) -> list[Contract]:
@@ -245,7 +252,7 @@ def _property_rules(node: Node, field: Field) -> Iterator[Rule]:
 def _physical_type(node: Node | None) -> ColumnType | None:
     if node is None:
         return None
-    parsed = parse_type(node.text())
+    parsed = parse_type(_STORED_AS.get(node.text().strip().lower(), node.text()))
     # Other engines' types load and are reported as not evaluated. A typo must not.
     if parsed.family is Family.UNKNOWN and (
         match := closest(node.text().partition("(")[0], _COMMON_TYPES, cutoff=0.8)

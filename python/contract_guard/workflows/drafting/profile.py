@@ -32,10 +32,7 @@ def suggest(sketch: Sketch, rows: Rows, read: Reader, may_show: Callable[[Column
         if not total:
             sketch.notes.append("Nothing is suggested, as it has no rows.")
             return
-        remark = (
-            f"Suggested by --profile from {counted(total, 'row')}. "
-            "Delete `severity` to accept it, or the rule to reject it."
-        )
+        remark = f"Suggested from {counted(total, 'row')}. Delete `severity` to accept it."
         for index, each in enumerate(group):
             present, distinct, negative = counts[3 * index : 3 * index + 3]
             paths, found = (each.path,), []

@@ -92,7 +92,7 @@ class Shapes:
             stand_ins = {p.id: self._stand_in(p, self._first_shape(p)) for p in unbuilt}
             query = self._query(asset, stand_ins, is_incremental=False)
         except WarehouseError as cause:
-            why = gist(cause, masked=True)[:200].rstrip(".")
+            why = gist(cause)[:200].rstrip(".")
             return replace(known, gap=f"its query cannot be described ({why})")
         known = replace(known, query=query, has_inputs=not unbuilt)
         if asset.materialized == "incremental":
