@@ -27,7 +27,7 @@ MODELS = {
 }
 PROPERTIES = """
 groups: [{name: sales, owner: {name: Sales, email: sales@example.com}}]
-sources: [{name: raw, tables: [{name: absent}]}]
+sources: [{name: raw, tables: [{name: absent, columns: [{name: id}]}]}]
 seeds:
   - name: people
     config: {quote_columns: true}
@@ -179,9 +179,10 @@ def test_only_force_replaces_a_contract_and_it_keeps_classifications(story):
     project, path = story.project, story.project.path / "contracts/orders.odcs.yaml"
     project.replace(path, "- name: tier\n", "- name: tier\n        classification: internal\n")
     edited = path.read_text()
-    refused = project.cli("draft", "orders")
+    refused = project.cli("draft", "orders", "raw.absent")
     assert (refused.exit_code, path.read_text()) == (2, edited)
     assert "--force" in refused.output
+    assert read(path.with_name("raw.absent.odcs.yaml").read_text())[0].name == "raw.absent"
     assert project.cli("draft", "orders", "--force", "--profile").exit_code == 0
     assert path.read_text() != edited
     assert properties(path.read_text())["tier"]["classification"] == "internal"

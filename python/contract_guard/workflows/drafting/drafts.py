@@ -101,9 +101,11 @@ def draft_contracts(
 
 def _is_mended_by_hook(project: Project, asset: Asset) -> bool:
     post_hooks = asset.config.get("post-hook") or ()
+    if not hooks.may_change_rows(post_hooks):
+        return False
     texts = [hook["sql"] for hook in post_hooks]
     texts += [project.macros[name]["macro_sql"] for name in macros_used(project, [asset])]
-    return hooks.may_change_rows(post_hooks) and any(map(_MENDS.search, texts))
+    return any(map(_MENDS.search, texts))
 
 
 class _Drafter:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import uuid
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -137,5 +138,7 @@ class Shapes:
         return self._stand_ins[asset.id]
 
     def _query(self, asset: Asset, stand_ins: dict[str, str], *, is_incremental: bool) -> Rows:
-        query = self._connected.compile(asset.id, stand_ins, is_incremental=is_incremental)
+        # dbt's seed reader warns of each `column_types` entry that a file lacks.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            query = self._connected.compile(asset.id, stand_ins, is_incremental=is_incremental)
         return Rows(as_rows(query), engine().describe(self._connected.read, as_rows(query)))
