@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from contract_guard.contracts.types import parse_type
+from contract_guard.workflows.drafting.values import accepted
 from contract_text import read
 
 CODES = ["NO", "010", "O'Hare", "1e3"]
@@ -164,6 +166,10 @@ def test_odd_values_stay_text(story):
     rule = properties(story.built["people"])["Home Port"]["quality"][0]
     assert rule["arguments"]["validValues"] == CODES
     assert "'1e3'" in story.built["people"]
+
+
+def test_a_number_keeps_the_spelling_that_dbt_has():
+    assert accepted(["010", 2], parse_type("int"), is_quoted=True) == ("010", 2)
 
 
 def test_suggestions_only_warn_and_show_no_classified_value(story):

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from contract_guard import sql
 from contract_guard.contracts.types import NUMERIC, ColumnType, Family
-from contract_guard.contracts.yaml_tree import to_flag, to_number
+from contract_guard.contracts.yaml_tree import to_number
 from contract_guard.workflows.drafting.sketch import Scalar, UntranslatableError
 
 _TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
@@ -23,11 +23,12 @@ def accepted(values: object, kind: ColumnType | None, *, is_quoted: bool) -> tup
 
 
 def typed(text: str, kind: ColumnType | None) -> Scalar:
+    """Text, unless YAML would spell it alike: the list must equal dbt's own to merge with it."""
     family = kind.family if kind else None
     if family in NUMERIC and (number := to_number(text)) is not None:
-        return number
-    if family is Family.BOOLEAN and (flag := to_flag(text)) is not None:
-        return flag
+        return number if f"{number:f}" == text else text
+    if family is Family.BOOLEAN and text in ("true", "True", "false", "False"):
+        return text.lower() == "true"
     return text
 
 
