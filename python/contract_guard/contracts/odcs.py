@@ -34,6 +34,13 @@ from contract_guard.text import quoted
 _VERSION = re.compile(r"v?3\.([012])(\.\d+)?", re.IGNORECASE)
 _UNCLASSIFIED = ("", "public", "none", "unclassified")
 _COMMON_TYPES = ["varchar", "integer", "bigint", "decimal", "double", "boolean", "timestamp"]
+_STORED_AS = {
+    "timestamp_tz": "timestamptz",
+    "smallserial": "smallint",
+    "serial": "integer",
+    "bigserial": "bigint",
+}
+"""Spellings in datacontract-cli's output that no catalog reports."""
 
 
 def read_document(root: Node) -> list[Contract]:
@@ -54,6 +61,10 @@ def read_document(root: Node) -> list[Contract]:
     if reader.problems:
         raise GuardError(*dict.fromkeys(reader.problems))
     return contracts
+
+
+def is_classified(classification: str) -> bool:
+    return classification.strip().lower() not in _UNCLASSIFIED
 
 
 class _Reader:
@@ -168,7 +179,7 @@ class _Reader:
             format=options.text_of("format"),
             with_time_zone=zoned.flag() if (zoned := options.get("timezone")) else None,
             time_zone=read_time_zone(options),
-            classified=(node.text_of("classification") or "").strip().lower() not in _UNCLASSIFIED,
+            classified=is_classified(node.text_of("classification") or ""),
             on_violation=settings.on_violation,
             children=children,
             **column_settings(node),
@@ -241,7 +252,7 @@ def _property_rules(node: Node, field: Field) -> Iterator[Rule]:
 def _physical_type(node: Node | None) -> ColumnType | None:
     if node is None:
         return None
-    parsed = parse_type(node.text())
+    parsed = parse_type(_STORED_AS.get(node.text().strip().lower(), node.text()))
     # Other engines' types load and are reported as not evaluated. A typo must not.
     if parsed.family is Family.UNKNOWN and (
         match := closest(node.text().partition("(")[0], _COMMON_TYPES, cutoff=0.8)
