@@ -65,7 +65,7 @@
   {% if plan.can_roll_back %}
     {% do contract_guard._python('begin', after_hooks=plan.pre_hooks | length > 0) %}
   {% endif %}
-  {% do contract_guard._python('audit', rows) %}
+  {% do contract_guard._python('audit', rows, renames=plan.renames is true) %}
   {% set result = contract_guard._publish(own, plan) %}
   {% if plan.late_hooks %}
     {% do contract_guard._run_late_hooks(plan, result.relations[0]) %}

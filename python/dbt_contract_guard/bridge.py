@@ -156,8 +156,8 @@ class _Bridge:
     def review(self, query: str) -> None:
         self._build.review(query)
 
-    def audit(self, stage: str) -> None:
-        self._build.audit(stage)
+    def audit(self, stage: str, *, renames: bool) -> None:
+        self._build.audit(stage, renames=renames)
 
     def audit_published(self) -> None:
         self._build.audit_published()

@@ -22,6 +22,7 @@ from dbt.config.runtime import RuntimeConfig
 from dbt.context.providers import generate_runtime_macro_context
 from dbt.flags import set_flags
 from dbt.mp_context import get_mp_context
+from dbt.parser.manifest import ManifestLoader
 from dbt_common.context import set_invocation_context
 from dbt_common.events.event_manager_client import cleanup_event_logger
 from dbt_common.exceptions import DbtBaseException
@@ -180,6 +181,9 @@ class DbtProject:
                 config.credentials.config_options = options | {"access_mode": "READ_ONLY"}
             register_adapter(config, get_mp_context())
             warehouse = warehouse_of(config, manifest)
+            if not (manifest or engine_of(config).is_tested):
+                # Only the adapter's macros know its catalog.
+                manifest = ManifestLoader.load_macros(config, lambda _: None, base_macros_only=True)
             if manifest:
                 warehouse.adapter.set_macro_context_generator(generate_runtime_macro_context)
                 warehouse.adapter.set_macro_resolver(manifest)

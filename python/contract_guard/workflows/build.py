@@ -226,7 +226,7 @@ class Build:
             [finding for finding in findings if finding.status is Status.FAIL and finding.blocking]
         )
 
-    def audit(self, stage: str) -> Rows:
+    def audit(self, stage: str, *, renames: bool = False) -> Rows:
         """`stage` is a relation, or a query in parentheses. Returns what the asset will hold."""
         rows = Rows(stage, engine().describe(self.warehouse.read, stage))
         if self.asset.kind == "seed" and self._is_partial and self.plan.mode is Mode.REPLACE:
@@ -259,7 +259,7 @@ class Build:
         self._answer_to_policy(
             may_wait=later.may_show_a_breach(staged) and later.is_sure_to_roll_back
         )
-        self._constrain(rows, staged)
+        self._constrain(rows, staged, renames)
         if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
             self._transaction = engine().transaction_id(self.warehouse.read)
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
@@ -271,13 +271,16 @@ class Build:
         is_exact = self._merge.is_predictable(live.shape, batch.shape)
         return Staged(batch, self._merge.after(live, batch), live, is_exact)
 
-    def _constrain(self, stage: Rows, staged: Staged) -> None:
+    def _constrain(self, stage: Rows, staged: Staged, renames: bool) -> None:
         is_table = self.request.materialization in ("table", "incremental", "seed")
         if is_table and self.request.can_roll_back and not self.run.invocation.is_check:
             is_replaced = self.plan.mode is Mode.REPLACE
+            if is_replaced and not renames:
+                return self._constraints.postpone()
             name = self.plan.stage_name if is_replaced else self.asset.node["alias"]
             rows = stage if is_replaced else self._live()
             self._constraints.prepare(name, rows, staged.table.shape, self.findings)
+        return None
 
     def begin_publishing(self, *, renames: bool) -> bool:
         """True if the live table is now out of the way."""

@@ -69,6 +69,10 @@ class Constraints:
         missing = self._set(name, Rows(rows.sql, () if is_altered else steady), findings)
         self._are_due = bool(self._contract and (missing or is_altered or steady != shape_after))
 
+    def postpone(self) -> None:
+        """For a stage that is copied into place, which would leave them behind."""
+        self._are_due = self._contract is not None
+
     def complete(self, live: Callable[[], Rows], findings: Sequence[Finding]) -> Iterator[Finding]:
         """What had to wait until the rows were in place and the hooks had run."""
         if self._are_due and (missing := self._set(self.asset.node["alias"], live(), findings)):
