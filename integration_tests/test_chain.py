@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import contract_guard
-from contract_guard.ledger import formats, seals, tables
+from contract_guard.ledger import chain, formats, seals, tables
 from harness import STATUS_CONTRACT, Project, approver
 
 THIRD = "(select trace_id from contract_guard_chain where position = 3)"
@@ -88,6 +88,15 @@ def fault(project, *options):
 def test_verify_names_the_first_fault(project, statement, expected):
     project.sql(statement)
     assert fault(project) == expected
+
+
+@pytest.mark.parametrize("hiding", ["", "alter table decision_findings add column rowid int;"])
+def test_a_page_finds_its_rows_wherever_they_are_stored(project, monkeypatch, hiding):
+    monkeypatch.setattr(chain, "PAGE", 2)
+    project.sql(f"{hiding} select 1")
+    assert fault(project) is None
+    project.sql(f"insert into decision_findings (trace_id) select {THIRD}")
+    assert fault(project) == ("edited", 3)
 
 
 def test_the_seal_covers_every_column_that_analysts_read():

@@ -5,9 +5,11 @@ from __future__ import annotations
 import hashlib
 import json
 
+_ENCODER = json.JSONEncoder(default=str, sort_keys=True, separators=(",", ":"))
+
 
 def canonical(value: object) -> str:
-    return json.dumps(value, default=str, sort_keys=True, separators=(",", ":"))
+    return _ENCODER.encode(value)
 
 
 def digest(value: object) -> str:

@@ -84,6 +84,8 @@ class Engine(ABC):
     takes_any_decimal = True
     """Whether dbt's own contract accepts, and casts, a decimal of another precision."""
     ledger_timestamp = "TIMESTAMP"
+    row_number: str | None = None
+    """A hidden column by which a scan skips rows, where the ledger has no indexes."""
     temporary_schema: tuple[str | None, str | None]
 
     @abstractmethod

@@ -23,6 +23,7 @@ class DuckDB(Engine):
     has_temporary_tables = True
     has_constraints = True
     takes_any_decimal = False
+    row_number = "rowid"
     temporary_schema = ("temp", "main")
 
     def describe(self, read: Reader, rows: str) -> Shape:

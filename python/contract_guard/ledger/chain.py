@@ -7,7 +7,7 @@ many at a time, by whichever run ends next.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader, Warehouse
@@ -26,11 +26,13 @@ def head(ledger: Ledger, read: Reader) -> Record:
     return next(iter(ledger.plain_rows(read, CHAIN, "true order by position desc limit 1")), _START)
 
 
-def contents(ledger: Ledger, read: Reader, trace_ids: str) -> dict[str, dict[str, list[Record]]]:
-    """`trace_ids` is a query for them, or a list."""
+def contents(
+    ledger: Ledger, read: Reader, trace_ids: str, within: Mapping[str, str] | None = None
+) -> dict[str, dict[str, list[Record]]]:
+    """`trace_ids` is a query for them, or a list. `within` says where alone their rows can be."""
     found: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
-    for table in seals.SEALED:
-        for row in ledger.plain_rows(read, table, f"trace_id in ({trace_ids})"):
+    for table, where in (dict.fromkeys(seals.SEALED, "true") if within is None else within).items():
+        for row in ledger.plain_rows(read, table, f"{where} and trace_id in ({trace_ids})"):
             found[row["trace_id"]][table].append(row)
     return found
 

@@ -61,6 +61,15 @@ def plain(table: str, row: Mapping[str, Any]) -> Record:
     }
 
 
+def plain_rows(table: str, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Record]:
+    """As `plain`, for what a query returned. `verify` spends much of its time here."""
+    forms = [(place, name, _FORMS[COLUMNS[table][name]]) for place, name in enumerate(names)]
+    return [
+        {name: form(value) for place, name, form in forms if (value := row[place]) is not None}
+        for row in rows
+    ]
+
+
 def _hash(value: object) -> str:
     return hashlib.sha256(canonical(value).encode()).hexdigest()
 

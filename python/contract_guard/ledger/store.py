@@ -169,7 +169,7 @@ class Ledger:
             f"select {', '.join(map(name_of, names))} from {self.relation(table)} as t "
             f"where {where}"
         )
-        return [seals.plain(table, dict(zip(names, row, strict=True))) for row in read(query)]
+        return seals.plain_rows(table, names, read(query))
 
     def texts(self, read: Reader, keys: Collection[str]) -> dict[str, str]:
         rows = self.rows(read, TEXTS, column("digest").isin(*map(string, keys)))

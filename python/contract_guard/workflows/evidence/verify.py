@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -19,6 +20,9 @@ from contract_guard.sql import literal
 from contract_guard.workflows.evidence.checker import Checker, Checkpoint, FaultError
 
 Visitor = Callable[[Record, seals.Contents], None]
+Spans = dict[int, tuple[int, int]]
+"""By page of the chain, the first and the last of a table's rows that belong to it."""
+_NEEDS_NO_ESCAPE = re.compile("[0-9a-f-]+")
 
 
 @dataclass(frozen=True)
@@ -65,18 +69,45 @@ def _records(ledger: Ledger, read: Reader) -> Iterator[tuple[Record, seals.Conte
     yield from (
         (link, {}) for link in ledger.plain_rows(read, CHAIN, "coalesce(position, 0) < 1 limit 1")
     )
-    last = 0
+    last, spans = 0, {table: _spans(ledger, read, table) for table in seals.SEALED}
     while links := ledger.plain_rows(
         read, CHAIN, f"position > {last} order by position limit {chain.PAGE + 1}"
     ):
         # The one beyond the page shows a position that is there twice.
         is_twice = len(links) > chain.PAGE and links[-1]["position"] == links[-2]["position"]
         links = links if is_twice else links[: chain.PAGE]
-        found = chain.contents(
-            ledger, read, ", ".join(literal(link.get("trace_id", "")) for link in links)
-        )
+        trace_ids = ", ".join(_listed(link.get("trace_id", "")) for link in links)
+        found = chain.contents(ledger, read, trace_ids, dict(_within(spans, links)))
         yield from ((link, found.get(link.get("trace_id", ""), {})) for link in links)
         last = links[-1]["position"]
+
+
+def _listed(trace_id: str) -> str:
+    """Rendering a literal costs as much as hashing a record."""
+    return f"'{trace_id}'" if _NEEDS_NO_ESCAPE.fullmatch(trace_id) else literal(trace_id)
+
+
+def _spans(ledger: Ledger, read: Reader, table: str) -> Spans | None:
+    """Without an index, each page would scan the whole table. None if the engine cannot tell."""
+    number, relation = engine().row_number, ledger.relation(table)
+    # A real column of that name would hide the engine's, and could hide rows with it.
+    if not number or number in (name.lower() for name, _ in engine().describe(read, relation)):
+        return None
+    rows = read(
+        f"select floor((c.position - 1) / {chain.PAGE}), min(t.{number}), max(t.{number}) "
+        f"from {relation} as t join {ledger.relation(CHAIN)} as c on c.trace_id = t.trace_id "
+        "where c.position > 0 group by 1"
+    )
+    return {int(page): (first, last) for page, first, last in rows}
+
+
+def _within(spans: dict[str, Spans | None], links: list[Record]) -> Iterator[tuple[str, str]]:
+    pages = {(link["position"] - 1) // chain.PAGE for link in links}
+    for table, own in spans.items():
+        if own is None:
+            yield table, "true"
+        elif ends := [end for page in pages for end in own.get(page, ())]:
+            yield table, f"t.{engine().row_number} between {min(ends)} and {max(ends)}"
 
 
 def _check_the_rest(ledger: Ledger, read: Reader, checker: Checker) -> int:
