@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: test test-browser test-engines test-dbt demo lint
+.PHONY: test test-browser test-engines test-faults test-dbt demo lint
 
 test: .venv/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadscope
@@ -13,6 +13,9 @@ test-engines: .venv/engines
 	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 --dist loadscope $(SCENARIOS) integration_tests/postgres
 	TEST_ENGINE=spark $(BIN)/pytest -q $(SCENARIOS)
 	TEST_ENGINE=spark TEST_SPARK_MASTER='local-cluster[1,2,1024]' $(BIN)/pytest -q integration_tests/spark
+
+test-faults: .venv/engines
+	$(BIN)/python benchmarks/faults.py --kills 12 --repeats 1
 
 # dbt-core 1.12 runs without the parser that it would download.
 DBT ?= 1.12
