@@ -12,8 +12,10 @@
 
 {% macro _build(materialization) %}
   {% set plan = contract_guard._open(materialization) %}
-  {% set own = dbt[contract_guard._python('own_materialization', materialization) | select('in', dbt) | first] %}
-  {% do context.update(submit_python_job=contract_guard._submit_python_job) %}
+  {% set own = dbt[plan.own_names | select('in', dbt) | first] %}
+  {% do context.update(
+    submit_python_job=contract_guard._submit_python_job, load_cached_relation=plan.load_cached_relation
+  ) %}
   {% if plan.run_has_indexes %}
     {% do contract_guard._skip_needless_index_lookups(plan) %}
   {% endif %}
@@ -40,11 +42,10 @@
 
 
 {% macro _open(materialization) %}
-  {% set live = load_cached_relation(this) %}
   {% set plan = contract_guard._python(
     'open',
     materialization,
-    live_type=live.type | string if live else none,
+    this,
     full_refresh=true if should_full_refresh() else false,
     pre_hooks=pre_hooks,
     post_hooks=post_hooks,

@@ -58,6 +58,7 @@
   {% set own_context = {} %}
   {% for name in [
     'this', 'sql', 'compiled_code', 'model', 'config', 'should_full_refresh', 'create_table_as',
+    'drop_relation_if_exists',
     'create_indexes', 'load_agate_table', 'create_csv_table', 'reset_csv_table', 'load_csv_rows',
   ] %}
     {% do own_context.update({name: context[name]}) %}

@@ -24,7 +24,7 @@
       {% do plan.update(stage=make_temp_relation(plan.stage)) %}
     {% endif %}
     {% do plan.update(code=create_table_as(is_temporary, plan.stage, compiled_code, model.language)) %}
-    {% call statement('main', language=model.language, auto_begin=false) %}
+    {% call statement('stage', language=model.language, auto_begin=false) %}
       {{- plan.code }}
     {%- endcall %}
   {% endif %}

@@ -18,5 +18,15 @@
   {% endif %}
   {% if plan.mode != 'direct' and contract_guard._python('begin_publishing', renames=plan.renames is true) %}
     {% do adapter.cache_dropped(this) %}
+    {% do context.update(drop_relation_if_exists=contract_guard._drop_if_cached) %}
   {% endif %}
+{% endmacro %}
+
+
+{# dbt would drop a backup that it never made. #}
+{% macro _drop_if_cached(relation) %}
+  {% if relation and load_cached_relation(relation) %}
+    {% do adapter.drop_relation(relation) %}
+  {% endif %}
+  {{ return('') }}
 {% endmacro %}

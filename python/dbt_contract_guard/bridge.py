@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -102,15 +101,15 @@ class _Bridge:
                 failures[asset_id] = None if result.status == "success" else str(result.message)
         return session.end(self._warehouse, failures)
 
-    def open(self, materialization: str, **facts: Any) -> dict[str, Any]:
+    def open(self, materialization: str, this: Any, **facts: Any) -> dict[str, Any]:
         adapter, batch = self._warehouse.adapter, getattr(self._node, "batch", None)
-        relation = adapter.Relation.create_from(self._config, self._node)
-        supports = getattr(adapter, "catalog_supports_transactions", lambda _: True)(relation)
+        supports = getattr(adapter, "catalog_supports_transactions", lambda _: True)(this)
         supports = supports and engine().has_transactions
         turned_off = getattr(self._config.credentials, "disable_transactions", False)
         number, count = invocation.batch_position() if batch else (0, 1)
         request = Request(
             materialization=materialization,
+            live_type=str(live.type) if (live := self._cached(this)) else None,
             can_roll_back=supports,
             is_transactional=supports and not turned_off,
             window=batch and (str(batch.event_time_start), str(batch.event_time_end)),
@@ -119,14 +118,17 @@ class _Bridge:
             **facts,
         )
         build = self._session.open(self._build_key, self._warehouse, request)
+        kinds = *get_adapter_type_names(self._config.credentials.type), "default"
         is_overtaken = bool(build.request.live_type and not (request.live_type or batch))
         if is_overtaken:
-            adapter.cache_added(relation.incorporate(type=build.request.live_type))
+            adapter.cache_added(this.incorporate(type=build.request.live_type))
         return (
-            asdict(build.request)
-            | asdict(build.plan)
+            vars(build.request)
+            | vars(build.plan)
             | {
                 "run_has_indexes": build.run.has_indexes,
+                "load_cached_relation": self._cached,
+                "own_names": [f"materialization_{materialization}_{kind}" for kind in kinds],
                 "is_overtaken": is_overtaken,
                 "has_dependent_views": build.dependents is not None,
                 "has_temporary_tables": engine().has_temporary_tables,
@@ -134,10 +136,20 @@ class _Bridge:
             }
         )
 
-    def own_materialization(self, name: str) -> list[str]:
-        """The names that dbt's own may have, the adapter's first."""
-        kinds = get_adapter_type_names(self._config.credentials.type)
-        return [f"materialization_{name}_{kind}" for kind in (*kinds, "default")]
+    def _cached(self, relation: Any) -> Any:
+        """As dbt's `load_cached_relation`, which goes through every relation of the schema."""
+        adapter, path = (
+            self._warehouse.adapter,
+            (relation.database, relation.schema, relation.identifier),
+        )
+        if path[:2] in adapter.cache:
+            found = adapter.cache.relations.get(tuple(part and part.lower() for part in path))
+            if (
+                found is None
+                or (found.inner.database, found.inner.schema, found.inner.identifier) == path
+            ):
+                return found and found.inner
+        return adapter.get_relation(*path)
 
     def before_replacing(self) -> None:
         if self._build.dependents:

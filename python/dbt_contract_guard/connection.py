@@ -61,9 +61,10 @@ def warehouse_of(config: Any, manifest: Any = None) -> AdapterWarehouse:
 
 
 def _log(sql: str) -> None:
-    """The ledger is its own log."""
+    """The ledger is its own log, and a probe's query is logged when it runs."""
     is_trace = sql.startswith("insert into") and f".{TRACES} (" in sql[:300]
-    fire_event(SQLQuery(conn_name="contract_guard", sql=sql[: 200 if is_trace else 100_000]))
+    if not (is_trace or sql.startswith("describe")):
+        fire_event(SQLQuery(conn_name="contract_guard", sql=sql[:100_000]))
 
 
 class AdapterWarehouse:

@@ -97,6 +97,11 @@ class DuckDB(Engine):
         )
 
     def records(self, types: Mapping[str, str], rows: Records) -> str:
+        if len(rows) == 1:
+            cells = ((rows[0].get(name), name_of(name)) for name in types)
+            return "select " + ", ".join(
+                f"{'null' if v is None else literal(str(v))} as {n}" for v, n in cells
+            )
         # One literal, however many rows: much faster to build and to parse than VALUES.
         records, kinds = (literal(json.dumps(each, default=str)) for each in (rows, [types]))
         return f"select unnest(from_json({records}, {kinds}), recursive := true)"

@@ -102,7 +102,12 @@ class Ledger:
         return self._inserting(table, [seals.plain(table, row) for row in rows])
 
     def _inserting(self, table: str, rows: Sequence[Record]) -> str:
-        query = engine().records(COLUMNS[table], rows)
+        types = COLUMNS[table]
+        if engine().has_transactions:
+            # Most columns are null, and binding each takes longer than storing the row.
+            filled = {name for row in rows for name in row}
+            types = {name: kind for name, kind in types.items() if name in filled}
+        query = engine().records(types, rows)
         if table == TEXTS and engine().has_transactions:
             # Many models share a macro's text.
             stored = (
@@ -110,7 +115,7 @@ class Ledger:
                 "and t.text = given.text"
             )
             query = f"select * from ({query}) as given where not exists ({stored})"
-        return self.inserting(table, query)
+        return engine().appending(self.relation(table), types, query)
 
     def inserting(self, table: str, query: str) -> str:
         return engine().appending(self.relation(table), COLUMNS[table], query)
