@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export DO_NOT_TRACK := 1
+# Many tests start Python, which would else compile the plugin each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test test-browser test-engines test-faults test-dbt demo lint
 

@@ -51,9 +51,9 @@ schema:
       - {name: rows_held, logicalType: integer}
       - {name: idempotency_key, logicalType: string}
       - {name: request_digest, logicalType: string}
+      - {name: seal, logicalType: string, required: true, unique: true}
     quality:
       - type: sql
         description: Only allowed and modified pass.
         query: select count(*) from {object} where passed <> (outcome in ('allowed', 'modified'))
         mustBe: 0
-      - {name: seal, logicalType: string, required: true, unique: true}

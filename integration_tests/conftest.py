@@ -4,6 +4,7 @@ import os
 import pytest
 from dbt_common.behavior_flags import BehaviorFlagRendered
 from dbt_common.tests import enable_test_caching
+from jinja2 import Environment
 
 import support_desk
 import warehouses
@@ -23,6 +24,20 @@ collect_ignore = [
 enable_test_caching()
 BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
 gc.set_threshold(50_000)
+_compile, _compiled = Environment.compile, {}
+
+
+def _compile_once(environment, source, *arguments, **options):
+    """dbt compiles the same macros anew for every command."""
+    if not isinstance(source, str):
+        return _compile(environment, source, *arguments, **options)
+    key = type(environment), source, arguments, *options.items()
+    if key not in _compiled:
+        _compiled[key] = _compile(environment, source, *arguments, **options)
+    return _compiled[key]
+
+
+Environment.compile = _compile_once
 
 
 @pytest.fixture(scope="session", autouse=True)

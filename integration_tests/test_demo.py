@@ -6,6 +6,7 @@ import pytest
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.demo import denormalised
 from harness import Project
+from manual import blocks, commands
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +41,15 @@ def test_the_demo_plays_its_story_through_real_builds(played):
     assert before == rolled_back != approved
     statuses = query(folder, "select distinct customer_status from dim_customers order by 1")
     assert statuses == [("active",), ("churned",), ("paused",)]
+
+
+def test_the_manuals_queries_and_audit_commands_work_on_it(played, tmp_path):
+    queries = blocks("docs/analysts.md", "sql")
+    assert [bool(query(played[0], sql)) for sql in queries] == [True] * 10
+    story = Project(played[0] / "story").copy_to(tmp_path)
+    for command in commands("docs/auditing.md"):
+        result = story.cli(*command)
+        assert result.exit_code == 0, result.output
 
 
 def test_exactly_the_jobs_that_it_names_fail_without_the_guard(played, tmp_path):

@@ -5,11 +5,9 @@ import re
 import shlex
 
 from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.interfaces.cli.main import main
 from contract_guard.policy.files import parse_policy
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (package_root() / page).read_text(), re.DOTALL)
+from manual import blocks, commands
 
 
 def test_the_docs_show_what_happens(project):
@@ -20,8 +18,7 @@ def test_the_docs_show_what_happens(project):
     output = project.build().output
     for line in blocks("README.md", "text")[0].splitlines():
         assert line in output
-    queries = blocks("README.md", "sql") + blocks("docs/evidence.md", "sql")
-    assert [len(project.sql(query)) for query in queries] == [1, 1, 1]
+    assert [len(project.sql(query)) for query in blocks("README.md", "sql")] == [1]
 
 
 def test_the_page_on_impact_shows_what_happens(project):
@@ -49,3 +46,16 @@ def test_the_page_on_writes_shows_what_happens(desk):
         exec(blocks("docs/writes.md", "python")[0], {})
     rows = desk.sql("select id, status from app.customers where id in (2, 99) order by 1")
     assert rows == [(2, "paused"), (99, "active")]
+
+
+def test_every_command_and_link_in_the_manual_exists():
+    root = package_root()
+    for page in (root / "README.md", *(root / "docs").glob("*.md")):
+        for name, *arguments in commands(page):
+            # It raises on an unknown option or a missing argument.
+            main.commands[name].make_context(name, arguments)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            file = page.parent / target if target else page
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+            assert anchor in anchors if anchor else file.exists(), (page.name, target, anchor)

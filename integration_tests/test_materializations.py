@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import duckdb
 import pytest
 
 from harness import STATUS_CONTRACT
@@ -115,8 +116,10 @@ def days(template, tmp_path_factory, request):
     def day(rows, *arguments):
         load(project, rows)
         build = project.build("--target", request.param, *arguments)
-        relations = project.relations()
-        live = {name: project.rows(name, "id, status") for name in NAMES if name in relations}
+        # While it is open, the file need not be opened again for each table.
+        with duckdb.connect(project.path / "warehouse.duckdb"):
+            relations = project.relations()
+            live = {name: project.rows(name, "id, status") for name in NAMES if name in relations}
         return SimpleNamespace(build=build, live=live, relations=relations)
 
     return SimpleNamespace(

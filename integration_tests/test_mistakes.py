@@ -214,7 +214,7 @@ def test_a_table_is_computed_once_and_audited_in_one_query(story):
     statements = story.first.statements
     tables = len(MISTAKES) + 1
     assert sum(GOOD in s and "create" in s for s in statements) == tables
-    assert sum('"guard_0"' in s for s in statements) == tables
+    assert sum("guard_0" in s for s in statements) == tables
     copies = [
         s for s in statements if "contract_guard_stage" in s and "create" in s and GOOD not in s
     ]

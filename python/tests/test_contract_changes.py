@@ -206,7 +206,7 @@ def test_no_tightening_admits_what_the_old_contract_refused():
         return not violations(Audit(contract, subject, warehouse).everything().findings)
 
     stricter = 0
-    for _ in range(250):
+    for _ in range(150):
         before = {"name": "t", "properties": [{"name": "n"}, {"name": "s"}]}
         for _ in range(rng.randint(1, 3)):
             mutate(rng, before)

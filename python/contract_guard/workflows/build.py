@@ -38,7 +38,7 @@ from contract_guard.workflows.plan import (
     plan_for,
     proposal_of,
 )
-from contract_guard.workflows.publication import Publication
+from contract_guard.workflows.publication import Publication, drop_ahead
 from contract_guard.workflows.remedies import Remedy
 from contract_guard.workflows.review import Review, hides_its_shape, review
 from contract_guard.workflows.run import Run
@@ -87,7 +87,7 @@ class Build:
         self._has_escaped = not request.can_roll_back
         self._has_hook_escaped = False
         self._is_published = False
-        self.publication: Publication | None = None
+        self._publication: Publication | None = None
         self.dependents: DependentViews | None = None
 
     @cached_property
@@ -156,14 +156,10 @@ class Build:
 
     def _take_turn(self) -> None:
         run, warehouse, asset = self.run, self.warehouse, self.asset
-        inputs = run.project.inputs(asset, through=("ephemeral", "view"))
-        self._locks.enter_context(turns.turn(warehouse, [asset, *self.views], inputs))
+        self._locks.enter_context(turns.to_build(run, warehouse, asset))
         if turns.catch_up(run, warehouse, asset):
             self._hearing = Hearing(run, warehouse, asset, spans_batches=self.plan.accumulates)
-        if self.request.live_type is None and turns.has_appeared(warehouse, asset):
-            # Its query was compiled as for a first build.
-            kind = "view" if self.request.materialization == "view" else "table"
-            self.request = replace(self.request, live_type=kind, full_refresh=True)
+        self.request = turns.as_it_stands(warehouse, asset, self.request)
 
     def _protect_filled_tables(self) -> None:
         if self._is_partial:
@@ -259,7 +255,8 @@ class Build:
         self._answer_to_policy(
             may_wait=later.may_show_a_breach(staged) and later.is_sure_to_roll_back
         )
-        self._constrain(rows, staged, renames)
+        target = rows if renames else staged.stored
+        self._constraints.prepare(self.request, target, staged.table.shape, self.findings)
         if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
             self._transaction = engine().transaction_id(self.warehouse.read)
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
@@ -271,36 +268,14 @@ class Build:
         is_exact = self._merge.is_predictable(live.shape, batch.shape)
         return Staged(batch, self._merge.after(live, batch), live, is_exact)
 
-    def _constrain(self, stage: Rows, staged: Staged, renames: bool) -> None:
-        is_table = self.request.materialization in ("table", "incremental", "seed")
-        if is_table and self.request.can_roll_back and not self.run.invocation.is_check:
-            is_replaced = self.plan.mode is Mode.REPLACE
-            if is_replaced and not renames:
-                return self._constraints.postpone()
-            name = self.plan.stage_name if is_replaced else self.asset.node["alias"]
-            rows = stage if is_replaced else self._live()
-            self._constraints.prepare(name, rows, staged.table.shape, self.findings)
-        return None
-
     def begin_publishing(self, *, renames: bool) -> bool:
         """True if the live table is now out of the way."""
-        asset, request = self.asset, self.request
-        if not engine().has_transactions:
-            self.publication = Publication.begin(
-                self.run, self.warehouse, asset, request, self.plan
-            )
-            return self.publication.is_renamed
-        is_plain = renames and request.materialization == request.live_type == "table"
-        if (
-            is_plain
-            and request.can_roll_back
-            and engine().name == "duckdb"
-            and not self.run.project.has_foreign_keys
-        ):
-            # A rollback brings it back, so dbt need not rename it to a backup and drop that.
-            self.warehouse.read(engine().dropping("table", asset.relation))
-            return True
-        return False
+        self._publication = Publication.begin(
+            self.run, self.warehouse, self.asset, self.request, self.plan
+        )
+        if self._publication:
+            return self._publication.is_renamed
+        return renames and drop_ahead(self.run, self.warehouse, self.asset, self.request)
 
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""
@@ -383,8 +358,8 @@ class Build:
     def close(self) -> None:
         if self.decision:
             self.run.note(self.decision, self._states)
-        if self.decision and self.publication:
-            self.publication.finish(self.warehouse)
+        if self.decision and self._publication:
+            self._publication.finish(self.warehouse)
         self._locks.close()
 
     def rehearsed(self) -> None:
@@ -401,7 +376,7 @@ class Build:
             self.decision = None
         try:
             if self.decision is None:
-                if self.publication and self.publication.undo(self.warehouse):
+                if self._publication and self._publication.undo(self.warehouse):
                     self._has_escaped = False
                 self._hearing.discard_copies()
             refusal = self._refusal(cause, self.aftermath.restore())

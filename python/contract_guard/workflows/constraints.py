@@ -30,6 +30,7 @@ from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import render
 from contract_guard.text import listed
 from contract_guard.workflows.audit import all_rules
+from contract_guard.workflows.plan import Request, stage_name
 from contract_guard.workflows.run import Run
 
 
@@ -57,21 +58,28 @@ class Constraints:
         return run.baseline.contracts.get(self.asset.id) if is_wanted else None
 
     def prepare(
-        self, name: str, rows: Rows, shape_after: Shape, findings: Sequence[Finding]
+        self, request: Request, rows: Rows | None, shape_after: Shape, findings: Sequence[Finding]
     ) -> None:
-        """On the stage that will replace the asset, or on its table before a batch joins it."""
+        """`rows` are the stage that will become the table, or the table that a batch will join.
+
+        There are none for a stage that is copied into place, which would leave constraints behind.
+        """
         accepted = self.run.baseline.accepted.get(self.asset.id)
-        if not (self._contract or (accepted and accepted.has_constraints)):
+        is_table = (
+            request.materialization in ("table", "incremental", "seed") and request.can_roll_back
+        )
+        is_concerned = self._contract or (accepted and accepted.has_constraints)
+        if not (is_table and is_concerned) or self.run.invocation.is_check:
+            return
+        self._are_due = self._contract is not None
+        if rows is None:
             return
         # The engine cannot change the type of a column that a constraint reads.
-        steady = tuple(part for part in rows.shape if part in shape_after)
         is_altered = config_uses.alters_its_table(self.asset)
-        missing = self._set(name, Rows(rows.sql, () if is_altered else steady), findings)
-        self._are_due = bool(self._contract and (missing or is_altered or steady != shape_after))
-
-    def postpone(self) -> None:
-        """For a stage that is copied into place, which would leave them behind."""
-        self._are_due = self._contract is not None
+        steady = () if is_altered else tuple(part for part in rows.shape if part in shape_after)
+        name = self.asset.node["alias"] if request.adds_rows else stage_name(self.asset)
+        missing = self._set(name, Rows(rows.sql, steady), findings)
+        self._are_due &= bool(missing) or steady != shape_after
 
     def complete(self, live: Callable[[], Rows], findings: Sequence[Finding]) -> Iterator[Finding]:
         """What had to wait until the rows were in place and the hooks had run."""

@@ -44,7 +44,9 @@ class Publication:
     @classmethod
     def begin(
         cls, run: Run, warehouse: Warehouse, asset: Asset, request: Request, plan: Plan
-    ) -> Publication:
+    ) -> Publication | None:
+        if engine().has_transactions:
+            return None
         node, read, entry_id = asset.node, warehouse.read, uuid.uuid4().hex
         is_table = plan.mode is not Mode.VIEW
         own = cls(
@@ -99,6 +101,14 @@ class Publication:
     def finish(self, warehouse: Warehouse) -> None:
         if self.backup:
             warehouse.write_aside([engine().dropping("table", self._backup)])
+
+
+def drop_ahead(run: Run, warehouse: Warehouse, asset: Asset, request: Request) -> bool:
+    """On DuckDB a rollback brings the table back, so dbt need not keep it as a backup."""
+    is_plain = request.materialization == request.live_type == "table" and request.can_roll_back
+    if is_dropped := is_plain and engine().name == "duckdb" and not run.project.has_foreign_keys:
+        warehouse.read(engine().dropping("table", asset.relation))
+    return is_dropped
 
 
 def reconcile(run: Run, warehouse: Warehouse) -> None:

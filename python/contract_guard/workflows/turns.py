@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import error
 from contract_guard.graph.project import Asset
 from contract_guard.ledger.state import Accepted
+from contract_guard.workflows.plan import Request
 from contract_guard.workflows.run import Run
 
 
@@ -20,6 +22,11 @@ def turn(
         [".".join(a.table_name) for a in assets if a.is_stored] for assets in (written, read)
     )
     return engine().locked(warehouse.read, own, shared)
+
+
+def to_build(run: Run, warehouse: Warehouse, asset: Asset) -> AbstractContextManager[None]:
+    inputs = run.project.inputs(asset, through=("ephemeral", "view"))
+    return turn(warehouse, [asset, *run.views_showing(asset)], inputs)
 
 
 def catch_up(run: Run, warehouse: Warehouse, asset: Asset) -> bool:
@@ -41,5 +48,13 @@ def catch_up(run: Run, warehouse: Warehouse, asset: Asset) -> bool:
     return False
 
 
-def has_appeared(warehouse: Warehouse, asset: Asset) -> bool:
-    return asset.table_name[-1] in engine().tables_in(warehouse.read, *asset.table_name[:2])
+def as_it_stands(warehouse: Warehouse, asset: Asset, request: Request) -> Request:
+    """If another run has created the table since, a first build replaces it."""
+    *place, name = asset.table_name
+    if request.live_type or name not in engine().tables_in(warehouse.read, *place):
+        return request
+    return replace(
+        request,
+        live_type="view" if request.materialization == "view" else "table",
+        full_refresh=True,
+    )

@@ -151,7 +151,11 @@ def check(options: Options, variables: str | None, **choices: Any) -> None:
     options.show(
         layouts.as_format(options.format, report, options.project_dir), layouts.as_document(report)
     )
-    sys.exit(0 if report.passed else EXIT_CODES[report.outcome])
+    sys.exit(
+        0
+        if report.passed
+        else EXIT_CODES[Outcome.worst(d.outcome for d in report.decisions if not d.lands)]
+    )
 
 
 @main.command()
