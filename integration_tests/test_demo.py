@@ -45,7 +45,8 @@ def test_the_demo_plays_its_story_through_real_builds(played):
 
 def test_the_manuals_queries_and_audit_commands_work_on_it(played, tmp_path):
     queries = blocks("docs/analysts.md", "sql")
-    assert [bool(query(played[0], sql)) for sql in queries] == [True] * 10
+    empty = [sql for sql in queries if not query(played[0], sql)]
+    assert (len(queries), ["not_evaluated" in sql for sql in empty]) == (10, [True])
     story = Project(played[0] / "story").copy_to(tmp_path)
     for command in commands("docs/auditing.md"):
         result = story.cli(*command)

@@ -68,8 +68,7 @@ def test_init_adds_its_hook_keeps_the_rest_and_can_run_twice(tmp_path, name):
         assert [line for line in wired.splitlines(keepends=True) if line in kept] == kept
     first = snapshot(tmp_path)
     assert json.loads(run("init", "--project-dir", tmp_path, "--format=json").output) == {
-        "changed": [],
-        "roles": None,
+        "changed": []
     }
     assert snapshot(tmp_path) == first
 
