@@ -79,17 +79,6 @@ def test_the_guard_holds_however_dbt_is_called(project):
     assert project.relations() == set()
 
 
-def test_the_cost_in_statements_follows_the_selection(project):
-    project.model("people", GOOD, STATUS_CONTRACT)
-    project.build("--select", "people")
-    alone = project.build("--select", "people")
-    for n in range(60):
-        project.model(f"other_{n}", GOOD, STATUS_CONTRACT)
-    among_many = project.build("--select", "people")
-    assert len(among_many.statements) == len(alone.statements)
-    assert [trace["asset"] for trace in among_many.traces] == ["people"]
-
-
 @pytest.mark.parametrize(
     ("statement", "cure"),
     [

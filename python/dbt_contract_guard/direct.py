@@ -80,9 +80,6 @@ class DirectWarehouse(ABC):
         finally:
             self._depth -= 1
 
-    def load(self, table: str, file: Path) -> None:
-        raise WarehouseError("this engine reads files itself")
-
     def compile(self, asset_id: str, *_: Any, **__: Any) -> str:
         raise WarehouseError(f"{asset_id} cannot be compiled without the project")
 

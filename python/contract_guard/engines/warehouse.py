@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from contract_guard.graph.recipe import Recipe
@@ -10,6 +11,11 @@ from contract_guard.graph.recipe import Recipe
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
 Reader = Callable[[str], list[Row]]
+
+
+class Loading(Protocol):
+    def load(self, table: str, file: Path) -> None:
+        """Appends a CSV file with no header, on the connection that `read` uses."""
 
 
 class Warehouse(Protocol):

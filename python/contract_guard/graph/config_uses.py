@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 
 from contract_guard.contracts.types import Shape, parse_type, row_type
+from contract_guard.graph.code import macros_used
 from contract_guard.graph.project import Asset, Project
 from contract_guard.graph.templates import macros_of
 
+_INTROSPECTS = re.compile(r"get_column|get_relation|load_re|run_query|statement|adapter\s*[.[]")
 _ALTERS_COLUMNS = re.compile(
     r"alter\s+table\s+\{\{\s*this\s*\}\}\s+(add|alter|drop|rename)\s+(?!constraint|primary)", re.I
 )
@@ -64,6 +66,14 @@ def adapts_to_its_input(project: Project, asset: Asset) -> bool:
     """Whether its SQL is written from its input's columns, as by `dbt_utils.star`."""
     sources = (asset.node.get("raw_code") or "", *macros_of(project, asset))
     return any("get_columns_in_relation" in source for source in sources)
+
+
+def asks_the_warehouse(project: Project, asset: Asset) -> bool:
+    """Whether its SQL may come out differently with other inputs."""
+    inlined = [parent for parent in project.inputs(asset) if not parent.is_stored]
+    macros = (project.macros[name]["macro_sql"] for name in macros_used(project, [asset, *inlined]))
+    texts = (*(each.node.get("raw_code") or "" for each in (asset, *inlined)), *macros)
+    return any(map(_INTROSPECTS.search, texts))
 
 
 def dbt_contract_breach(asset: Asset, shape: Shape) -> str | None:

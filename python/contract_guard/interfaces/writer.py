@@ -14,7 +14,7 @@ from typing import Any, Self, cast
 
 from contract_guard.digests import digest
 from contract_guard.engines import engine, use
-from contract_guard.engines.warehouse import Warehouse
+from contract_guard.engines.warehouse import Loading, Warehouse
 from contract_guard.errors import WarehouseError, error
 from contract_guard.graph.project import Asset
 from contract_guard.interfaces.project import PathLike, ProjectPlace
@@ -139,7 +139,7 @@ class Writer:
                 def clauses(target: Target) -> Sequence[Clause]:
                     if engine().name == "duckdb":
                         return source.load(warehouse.read, target, folder).clauses(target, key)
-                    load = cast(Any, warehouse).load
+                    load = cast(Loading, warehouse).load
                     return transferred(source, warehouse.read, load, target, folder).clauses(
                         target, key
                     )

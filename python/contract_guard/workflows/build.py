@@ -43,6 +43,7 @@ from contract_guard.workflows.remedies import Remedy
 from contract_guard.workflows.review import Review, hides_its_shape, review
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sources import source_violations
+from contract_guard.workflows.undoing import Reach
 
 
 class RefusedError(Exception):
@@ -83,10 +84,7 @@ class Build:
         self._rows_audited: int | None = None
         self._remedy: Remedy | None = None
         self._constraints = Constraints(run, warehouse, asset)
-        self._transaction: int | None = None
-        self._has_escaped = not request.can_roll_back
-        self._has_hook_escaped = False
-        self._is_published = False
+        self._reach = Reach(warehouse.read, covers_publishing=request.can_roll_back)
         self._publication: Publication | None = None
         self.dependents: DependentViews | None = None
 
@@ -149,9 +147,8 @@ class Build:
         self._pending, self._began = self.run.pending(), time.perf_counter()
         if self.plan.mode is Mode.DIRECT and not self.asset.has_sql:
             self._answer_to_policy()
-        self._has_hook_escaped = self.request.adds_rows and hooks.commits_a_change(
-            self.plan.pre_hooks
-        )
+        if self.request.adds_rows and hooks.commits_a_change(self.plan.pre_hooks):
+            self._reach.covers_pre_hooks = False
         self.aftermath.note_stored_rows()
 
     def _take_turn(self) -> None:
@@ -199,10 +196,10 @@ class Build:
         return not self._mode.lets_land(outcome_of(findings))
 
     def _review_consumers(self, shape: Shape) -> None:
-        if config_uses.alters_its_table(self.asset) and not self._is_published:
+        if config_uses.alters_its_table(self.asset) and not self._reach.is_published:
             return
         if self._review is None:
-            if self.request.adds_rows and not self._is_published:
+            if self.request.adds_rows and not self._reach.is_published:
                 shape = self._merge.shape_after(self._live().shape, shape)
             self._shape = shape
             is_clone = self.run.invocation.partial == "dbt clone"
@@ -258,7 +255,7 @@ class Build:
         target = rows if renames else staged.stored
         self._constraints.prepare(self.request, target, staged.table.shape, self.findings)
         if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
-            self._transaction = engine().transaction_id(self.warehouse.read)
+            self._reach.note_transaction()
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
 
     def _predict(self, stage: Rows) -> Staged:
@@ -279,7 +276,7 @@ class Build:
 
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""
-        self._is_published = True
+        self._reach.is_published = True
         found = self.aftermath.published(self._staged, self.findings, is_partial=self._is_partial)
         self._add(self._without_holds(found))
 
@@ -302,9 +299,7 @@ class Build:
             self._refuse()
 
     def _refuse(self) -> None:
-        if self._is_published and not self._has_escaped:
-            now = engine().transaction_id(self.warehouse.read)
-            self._has_escaped = now != (self._transaction or now)
+        self._reach.check_transaction()
         raise RefusedError
 
     def decide(self, further: Sequence[Finding] = ()) -> Decision:
@@ -321,8 +316,10 @@ class Build:
         Empty if that transaction cannot carry them: then the trace is written here, ahead of it.
         """
         if config_uses.alters_its_table(self.asset) and self.is_wrapped and self.request.live_type:
-            self._is_published = True
-            self._has_escaped |= self.plan.mode is Mode.DIRECT and not self.request.is_transactional
+            self._reach.is_published = True
+            self._reach.covers_publishing &= (
+                self.plan.mode is not Mode.DIRECT or self.request.is_transactional
+            )
             self._review_consumers(self._live().shape)
         self._answer_to_policy()
         self.findings += [*self._constraints.complete(self._live, self.findings)]
@@ -377,7 +374,7 @@ class Build:
         try:
             if self.decision is None:
                 if self._publication and self._publication.undo(self.warehouse):
-                    self._has_escaped = False
+                    self._reach.covers_publishing = True
                 self._hearing.discard_copies()
             refusal = self._refusal(cause, self.aftermath.restore())
         finally:
@@ -388,20 +385,15 @@ class Build:
     def _refusal(self, cause: object, is_restored: bool) -> Decision:
         is_after_trace = self.decision is not None
         proposal = "Finish building" if is_after_trace else self._proposal
-        if isinstance(cause, RefusedError):
-            late = (
-                decide(self.run, self.asset, proposal, violations(self.findings))
-                if is_after_trace
-                else None
-            )
-            refusal = late or self.decide()
-        else:
+        if not isinstance(cause, RefusedError):
             refusal = decide_error(self.run, self.asset, proposal, cause)
+        elif is_after_trace:
+            refusal = decide(self.run, self.asset, proposal, violations(self.findings))
+        else:
+            refusal = self.decide()
         if is_restored:
             return replace(refusal, reason=f"{refusal.reason} {RESTORED}")
-        if is_after_trace or self._has_hook_escaped or (self._is_published and self._has_escaped):
-            return escaped(refusal)
-        return refusal
+        return escaped(refusal) if is_after_trace or self._reach.has_escaped else refusal
 
     @property
     def _proposal(self) -> str:

@@ -152,8 +152,11 @@ class _Trial:
         attempts: list[Callable[[Sandbox], list[str]]] = []
         if accepted:
             attempts.append(lambda box: [box.redirected(query) for query in accepted])
-        if not (accepted and self.run.baseline.has_new_code(asset)):
-            # Compiled anew, since a macro may adapt to its input's columns.
+        # Compiling takes far longer than binding, so only what may now differ is compiled anew.
+        may_differ = asset.materialized == "incremental" or config_uses.asks_the_warehouse(
+            self.graph, asset
+        )
+        if not accepted or (may_differ and not self.run.baseline.has_new_code(asset)):
             attempts.insert(0, lambda box: self.proposed(asset, box))
         for queries_in in attempts:
             try:
