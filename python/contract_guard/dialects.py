@@ -31,11 +31,16 @@ _FUNCTIONS: dict[str, tuple[str, str | None, str | None]] = {
     "uuid": ("uuid()", "gen_random_uuid()", "uuid()"),
     "starts_with": ("starts_with({0}, {1})", "starts_with({0}, {1})", "startswith({0}, {1})"),
     "matches": ("regexp_matches({0}, {1})", "({0} ~ {1})", "regexp_like({0}, {1})"),
+    "glob": ("({0} glob {1})", None, None),
+    "is_listed": ("(list_position([{1}], {0}) is not null)", None, None),
+    # Of 64 neighbouring integers: which are there, as the bits of one number.
+    "bitmap": ("bit_or(cast(1 as ubigint) << cast({0} & 63 as ubigint))", None, None),
     "first_group": (
         "regexp_extract({0}, {1}, 1)",
         "coalesce(substring({0} from {1}), '')",
         "regexp_extract({0}, {1}, 1)",
     ),
+    "count_nulls": ("(count(*) - count({0}))", None, "(count(*) - count({0}))"),
     "is_nan": ("isnan({0})", "({0} = 'NaN')", "isnan({0})"),
     "is_finite": ("isfinite({0})", "(abs({0}) < 'Infinity')", "(abs({0}) < double('inf'))"),
     "is_finite_moment": ("isfinite({0})", "isfinite({0})", "true"),
@@ -118,13 +123,21 @@ class Dialect:
     """Where one is not listed, sqlglot translates DuckDB's."""
     types: Mapping[str, str | None] = field(default_factory=dict)
     """By DuckDB's name in capitals, where they differ."""
+    skips_blocks: bool = False
+    """Whether it counts a table without reading it, and a join reads only its keys' range."""
+    counts_distinct_apart: bool = False
+    """Whether a distinct count slows the aggregates beside it by more than a second scan costs."""
+
+    def has(self, function: str) -> bool:
+        """Whether it has a spelling of its own. A shortcut pays only where it was measured."""
+        return self.functions.get(function) is not None
 
 
 def _functions(position: int) -> dict[str, str | None]:
     return {name: spellings[position] for name, spellings in _FUNCTIONS.items()}
 
 
-DUCKDB = Dialect("duckdb", _functions(0))
+DUCKDB = Dialect("duckdb", _functions(0), skips_blocks=True)
 POSTGRES = Dialect(
     "postgres",
     _functions(1),
@@ -136,6 +149,7 @@ POSTGRES = Dialect(
         "UHUGEINT": None,
         "JSON": "jsonb",
     },
+    counts_distinct_apart=True,
 )
 SPARK = Dialect(
     "spark",
@@ -149,6 +163,7 @@ SPARK = Dialect(
         "TIME": None,
         "JSON": None,
     },
+    counts_distinct_apart=True,
 )
 CURRENT: ContextVar[Dialect] = ContextVar("dialect", default=DUCKDB)
 

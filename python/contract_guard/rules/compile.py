@@ -44,7 +44,7 @@ def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
         case model.ForeignKey():
             return keys.foreign_key(rule, subject.only(where) if where else subject)
         case model.RowCount():
-            return Check(subject.over_table(sql("count(*)")))
+            return Check(subject.row_count())
         case model.Query():
             return Check(verbatim(as_rows(_redirected(rule.sql, contract, subject))))
         case model.Latency():

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from contract_guard.contracts.model import NONE_ALLOWED, Distinct, FieldPath, ForeignKey
-from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family
+from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family, row_type
+from contract_guard.dialects import CURRENT
 from contract_guard.rules.check import Check, Rows, Subject, commonest
 from contract_guard.rules.values import InapplicableError, Value, single_value
 from contract_guard.sql import (
@@ -25,6 +26,8 @@ from contract_guard.sql import (
     string,
     verbatim,
 )
+
+_FITS_A_BITMAP = ("SMALLINT", "INT", "BIGINT", "USMALLINT", "UINT", "UBIGINT")
 
 
 def _values(rows: Rows, paths: Sequence[FieldPath]) -> list[Value]:
@@ -66,16 +69,62 @@ def _surplus(key: Sequence[Expression]) -> Expression:
     return sql("count(:key) - count(distinct :key)", key=whole)
 
 
+def _has_bitmap(values: Sequence[Value]) -> bool:
+    is_integer = len(values) == 1 and values[0].type.name in _FITS_A_BITMAP
+    return is_integer and CURRENT.get().has("bitmap")
+
+
+def _surplus_in(keys: str, values: Sequence[Value]) -> Expression:
+    key = _key_columns(len(values))
+    if not _has_bitmap(values):
+        return scalar(select([_surplus(key)], keys))
+    # As exact as count(distinct), with a 64th of its hash table where the keys lie close together.
+    repeats = sql("count(*) - :found", found=call("bit_count", call("bitmap", key[0])))
+    blocks = select([aliased(repeats, "guard_repeats")], keys).group_by(sql(":k >> 6", k=key[0]))
+    return scalar(select([sql("coalesce(sum(guard_repeats), 0)")], as_rows(blocks)))
+
+
+def _is_computed(subject: Subject) -> bool:
+    """Whether a second look at the rows would run a view's query again."""
+    return subject.table == subject.batch and subject.batch.sql.startswith("(")
+
+
+def _written_keys(subject: Subject, paths: Sequence[FieldPath]) -> str:
+    """The table's keys that the batch has too, once for each row that holds them."""
+
+    def keys_of(rows: Rows) -> str:
+        return _keys(rows.sql, [value.sql for value in _values(rows, paths)])
+
+    size, written = len(paths), keys_of(subject.batch)
+    if stored := _displaced_by(subject, paths):
+        # No stored row is read. The union only lends the batch the stored columns' collation.
+        none = select(_key_columns(size), keys_of(stored), exp.false())
+        return as_rows(exp.union(none, select(_key_columns(size), written), distinct=False))
+    return as_rows(select(_key_columns(size), keys_of(subject.table), _occurs_in(written, size)))
+
+
+def _displaced_by(subject: Subject, paths: Sequence[FieldPath]) -> Rows | None:
+    """The stored rows, if the merge removes each one that equals a written row in these columns."""
+    upsert = subject.table.upsert
+    if upsert is None or upsert.batch != subject.batch or any(len(path) > 1 for path in paths):
+        return None
+    names = {str(path[0]).lower() for path in paths}
+    sides = [row_type(rows.shape) for rows in (upsert.stored, upsert.batch, subject.table)]
+    # A cast could make two keys equal after the merge has compared them.
+    is_uncast = all(len({side.member(name) for side in sides}) == 1 for name in names)
+    return upsert.stored if is_uncast and names >= {*map(str.lower, upsert.key)} else None
+
+
 def distinct(rule: Distinct, whole: Subject, subject: Subject) -> Check:
     """`subject` has the rows of `whole` that the rule is about."""
     size = len(rule.paths)
-    key = [value.sql for value in _values(subject.table, rule.paths)]
+    values = _values(subject.table, rule.paths)
+    key = [value.sql for value in values]
     keys = _keys(subject.table.sql, key)
     if subject.table != subject.batch and rule.limit == NONE_ALLOWED:
         # Duplicates stored before the rule existed must not hold up every later batch.
-        written = _keys(subject.batch.sql, [v.sql for v in _values(subject.batch, rule.paths)])
-        keys = as_rows(select(_key_columns(size), keys, _occurs_in(written, size)))
-        measure, total = scalar(select([_surplus(_key_columns(size))], keys)), None
+        keys = _written_keys(subject, rule.paths)
+        measure, total = _surplus_in(keys, values), None
     elif rule.counts_values:
         repeats = (
             select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
@@ -83,8 +132,12 @@ def distinct(rule: Distinct, whole: Subject, subject: Subject) -> Check:
         measure, total = scalar(select([sql("count(*)")], as_rows(repeats))), None
     elif subject is not whole:
         measure, total = scalar(select([_surplus(key)], subject.table.sql)), None
+    elif _has_bitmap(values) and not _is_computed(subject):
+        measure, total = _surplus_in(keys, values), subject.row_count()
+    elif CURRENT.get().counts_distinct_apart and not _is_computed(subject):
+        measure, total = scalar(select([_surplus(key)], subject.table.sql)), subject.row_count()
     else:
-        measure, total = subject.over_table(_surplus(key)), subject.over_table(sql("count(*)"))
+        measure, total = subject.over_table(_surplus(key)), subject.row_count()
 
     def offends() -> Expression:
         """Every row with a repeated key: nothing says which of them is right."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -10,13 +11,22 @@ from contract_guard.contracts.model import Allowed, Present
 from contract_guard.contracts.patterns import to_re2
 from contract_guard.contracts.types import NUMERIC, Family
 from contract_guard.contracts.yaml_tree import to_flag, to_number
+from contract_guard.dialects import CURRENT
 from contract_guard.engines import engine
 from contract_guard.rules.values import Value
-from contract_guard.sql import Expression, any_of, call, cast, number, sql, string
+from contract_guard.sql import Expression, any_of, call, cast, number, render, sql, string, verbatim
+
+_LONGEST_SEARCHED_LIST = 8
+"""Beyond this, the hash table that `in` builds can be faster."""
+_LONGEST_GLOB = 16
+"""In characters matched. Beyond this, the regular expression can be faster."""
+_FIXED_PART = re.compile(
+    r"(\[(?:0-9|a-z|A-Z|a-f|A-F)+\]|\\d|[A-Za-z0-9 _:/@#-])(?:\{([1-9][0-9]?)\})?"
+)
 
 
 def is_missing(rule: Present, value: Value) -> Expression:
-    is_null = sql(":v is null", v=value.sql)
+    is_null = exp.Is(this=value.sql.copy(), expression=exp.null())
     if not rule.missing_values:
         return is_null
     return any_of([is_null, is_among(value, rule.missing_values)])
@@ -33,7 +43,22 @@ def is_not_allowed(rule: Allowed, value: Value) -> Expression:
 
 
 def matches(value: Value, pattern: str) -> Expression:
+    if CURRENT.get().has("glob") and (glob := _as_glob(pattern)):
+        return call("glob", call("exact", value.as_text()), string(glob))
     return call("matches", value.as_text(), string(engine().pattern(pattern)))
+
+
+def _as_glob(pattern: str) -> str | None:
+    """The glob that matches the same texts as a code of fixed length, such as `^[A-Z]{2}-\\d$`."""
+    body = pattern[1:-1]
+    if pattern != f"^{body}$" or _FIXED_PART.sub("", body):
+        return None
+    characters = [
+        "[0-9]" if part == r"\d" else part
+        for part, times in _FIXED_PART.findall(body)
+        for _ in range(int(times or 1))
+    ]
+    return "".join(characters) if len(characters) <= _LONGEST_GLOB else None
 
 
 def is_among(value: Value, written: Sequence[str]) -> Expression:
@@ -49,6 +74,9 @@ def is_among(value: Value, written: Sequence[str]) -> Expression:
         # A column's own collation could make 'ACTIVE' equal 'active'.
         subject = call("exact", value.as_text())
         options = [string(text) for text in written]
+        if 0 < len(options) <= _LONGEST_SEARCHED_LIST and CURRENT.get().has("is_listed"):
+            # Unlike `in`, this runs once for each entry of a compressed column's dictionary.
+            return call("is_listed", subject, verbatim(", ".join(map(render, options))))
     else:
         options = [cast(string(text), value.type.text, lenient=True) for text in written]
     return (

@@ -9,7 +9,7 @@ from sqlglot import exp
 from contract_guard.contracts.types import Family, Shape, parse_type, row_type, spelling_in
 from contract_guard.engines import engine
 from contract_guard.graph.project import Asset
-from contract_guard.rules.check import Rows
+from contract_guard.rules.check import Rows, Upsert
 from contract_guard.sql import (
     ROWS,
     Expression,
@@ -157,7 +157,9 @@ class Merge:
         shape = self.shape_after(live.shape, batch.shape)
         kept = select(_as_stored(live.shape, shape), live.sql, self._survives(live, batch))
         added = select(_as_stored(batch.shape, shape), batch.sql)
-        return Rows(as_rows(exp.union(kept, added, distinct=False)), shape)
+        is_keyed = self.key and not self.window and self._has_plain_key(live.shape, batch.shape)
+        upsert = Upsert(live, batch, tuple(self.key)) if is_keyed else None
+        return Rows(as_rows(exp.union(kept, added, distinct=False)), shape, upsert)
 
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
         if self.window:
