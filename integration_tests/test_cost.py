@@ -59,6 +59,16 @@ def test_an_edited_file_is_read_with_those_that_refer_to_it(built, calls, tmp_pa
     assert ("enum" in lines[found["contract_line"] - 1], documents) == (True, [])
 
 
+def test_an_unchanged_file_is_read_if_its_relationship_now_means_another_table(built, tmp_path):
+    project = built.copy_to(tmp_path)
+    project.model("other", "select 2 as id", alias="elsewhere")
+    project.sql("create table elsewhere as select 1 as id")
+    project.model("fresh", "select 1 as id", REFERS.replace("m0", "elsewhere"))
+    assert project.build("--select", "fresh").success
+    project.model("elsewhere", "select 3 as id", alias="yonder")
+    assert not project.build("--select", "elsewhere", "fresh").landed("fresh")
+
+
 def test_plain_consumers_are_proven_without_being_compiled(built, calls, tmp_path):
     project, compiled = built.copy_to(tmp_path), calls(connection, "compile_node")
     project.model("m3", "select 1 as id", "properties: [{name: id}]")

@@ -43,6 +43,12 @@ CASES = {
     "custom": ("status", {"data_tests": ["short"]}, "short"),
     "singular": ("id", {}, "test"),
     "filtered": ("id", {"data_tests": [configured("unique", where="status = 'active'")]}, None),
+    "narrowed": ("note", {"data_tests": [configured("not_null", where="id < 3")]}, None),
+    "narrowed_list": (
+        "status",
+        {"data_tests": [configured(STATUSES, where="id > 2")]},
+        "accepted_values",
+    ),
     "mild": ("note", {"data_tests": [configured("not_null", severity="warn")]}, None),
     "tolerant": ("status", {"data_tests": [configured(STATUSES, error_if="> 1")]}, None),
     "strict": ("note", {"data_tests": [configured("not_null", error_if="> 1")]}, "not_null"),

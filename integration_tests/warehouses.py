@@ -113,7 +113,11 @@ class PostgresDatabase(Warehouse):
     def __init__(self, port, database):
         self.address = {"host": "127.0.0.1", "port": port, "dbname": database}
         prod = self.output("admin")
-        self.outputs = {"prod": prod, "autocommit": prod | {"autocommit": True}}
+        self.outputs = {
+            "prod": prod,
+            "autocommit": prod | {"autocommit": True},
+            "dev": prod | {"schema": "dev"},
+        }
 
     def output(self, user):
         fixed = {"type": "postgres", "password": "", "schema": "main", "threads": 4}

@@ -1,6 +1,7 @@
 """What is particular to builds on Postgres: bound views, constraints, readers and other runs."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -103,6 +104,40 @@ def test_views_outlive_their_parents_rebuild_and_their_own_refusal(project):
         "shown", joined.replace("id, status", "id, 'gone' as status"), materialized="view"
     )
     assert (project.build().outcome("shown"), project.rows("shown")) == ("blocked", [(1, "paused")])
+
+
+def test_a_seed_is_refilled_under_a_materialized_view(project):
+    project.write("seeds/people.csv", "id,status\n1,active\n")
+    project.contract("people", STATUS_CONTRACT)
+    project.model("kept", "select * from {{ ref('people') }}", materialized="materialized_view")
+    assert project.build().success
+    assert project.dbt("seed").success
+    assert (project.rows("kept"), admits(project, "people", "'gone'")) == ([(1, "active")], False)
+
+
+def test_columns_are_added_shapes_compared_and_clones_built_on(project):
+    project.writes_artifacts = True
+    project.model("batch", PLAIN, STATUS_CONTRACT, **KEYED, on_schema_change="append_new_columns")
+    for n in range(4):
+        project.model(
+            f"table_{n}",
+            "select id, point(1, 2) as at from raw",
+            "properties: [{name: id}, {name: at}]",
+        )
+        project.model(
+            f"view_{n}",
+            f"select id from {{{{ ref('table_{n}') }}}}",
+            "properties: [{name: id}]",
+            materialized="view",
+        )
+    assert project.build().success
+    project.replace("models/batch.sql", "id, status", "id, status, 1 as more")
+    project.contract("batch", STATUS_CONTRACT + "  - {name: more}")
+    project.replace("models/table_0.sql", "select id,", "select id + 0 as id,")
+    assert (build := project.build()).success, build.output
+    shutil.copytree(project.path / "target", project.path / "state")
+    assert project.dbt("clone", "--state=state", "--target=dev").success
+    assert (build := project.build("--target=dev")).success, build.output
 
 
 def test_constraints_are_on_and_follow_the_contract(project, keys):

@@ -12,7 +12,6 @@ PLAIN = "select id, status from {{ target.schema }}.raw"
 def project(new_project):
     project = new_project()
     project.raw("raw", "select 1 as id, 'active' as status")
-    project.raw("trouble", "select 'select 1' as hook")
     project.model("whole", PLAIN, STATUS_CONTRACT)
     project.model(
         "by_id",

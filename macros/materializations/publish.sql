@@ -81,6 +81,10 @@
 
 {% macro _replace_seed(model) %}
   {% do [varargs] %}
+  {% set plan = context.contract_guard_plan %}
+  {% if plan.renames and plan.live_type == 'table' and contract_guard._python('refill_seed', plan.stage | string) %}
+    {{ return(sql) }}
+  {% endif %}
   {% set live = load_cached_relation(this) %}
   {% if live %}
     {% do adapter.drop_relation(live) %}

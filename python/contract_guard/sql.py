@@ -149,7 +149,7 @@ def verbatim(text: str) -> Expression:
 
 
 def cast(value: Expression, type_text: str, *, lenient: bool = False) -> Expression:
-    given = _enclosed(value)
+    given, lenient = _enclosed(value), lenient and not isinstance(value, exp.Null)
     if lenient and value.is_string:
         given = cast_text(given, "VARCHAR")
     return verbatim(cast_text(given, type_text, lenient=lenient))

@@ -162,6 +162,16 @@ class _Bridge:
     def begin_publishing(self, *, renames: bool) -> bool:
         return self._build.begin_publishing(renames=renames)
 
+    def refill_seed(self, stage: str) -> bool:
+        """In place, as dbt would, where replacing the table would take views with it."""
+        build, read = self._build, self._warehouse.read
+        live = build.asset.relation
+        if not build.dependents or engine().describe(read, stage) != engine().describe(read, live):
+            return False
+        build.constraints.lift()
+        read(f"truncate {live}; insert into {live} select * from {stage}; drop table {stage}")
+        return True
+
     def drop_stage(self, stage: str) -> None:
         self._warehouse.read(engine().dropping("table", stage))
 

@@ -1,8 +1,12 @@
+import ast
+from pathlib import Path
+
 import pytest
 
+from contract_guard import dialects
 from contract_guard.contracts.types import parse_type
 from contract_guard.graph.hooks import may_change_rows
-from contract_guard.sql import redirect
+from contract_guard.sql import redirect, render, sql, verbatim
 
 
 @pytest.mark.parametrize(
@@ -60,3 +64,22 @@ def test_types_compare_by_meaning(declared, observed, fits):
 )
 def test_a_hook_is_watched_unless_it_plainly_cannot_write(hook, watched):
     assert may_change_rows([{"sql": hook}]) is watched
+
+
+def test_every_template_in_the_source_translates_for_every_engine():
+    """A placeholder that is also a keyword would fail only once its rule is used."""
+    source = Path(dialects.__file__).parent
+    calls = (
+        node
+        for path in source.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "sql"
+    )
+    written = [call for call in calls if isinstance(call.args[0], ast.Constant)]
+    assert len(written) > 30
+    for dialect in (dialects.DUCKDB, dialects.POSTGRES, dialects.SPARK):
+        with dialects.speaking(dialect):
+            for call in written:
+                parts = {each.arg: verbatim(f"<{each.arg}>") for each in call.keywords}
+                text = render(sql(call.args[0].value, **parts))
+                assert all(f"<{name}>" in text for name in parts)

@@ -104,6 +104,10 @@ class Engine(ABC):
         """Each live view's definition by its full name. None where no one query tells."""
         return None
 
+    def single_views(self, read: Reader) -> Mapping[TableName, str] | None:
+        """The same, for a build that holds locks and looks at only a few."""
+        return self.view_statements(read)
+
     def view_query(self, statement: str) -> str:
         return statement
 

@@ -90,9 +90,12 @@ class Postgres(Engine):
         )
         return {tuple(row[:3]): row[3].rstrip(";") for row in rows if row[3]}
 
+    def single_views(self, read: Reader) -> Mapping[TableName, str]:
+        return _SingleViews(read)
+
     def dependent_views(self, read: Reader, relation: str) -> DependentViews | None:
         found = DependentViews(read, relation)
-        return found if found.views else None
+        return found if found.are_any else None
 
     def writable(self, read: Reader, table: Sequence[str], relation: str) -> Writable:
         rows = read(_DEFAULTS.format(literal(relation)))
@@ -185,6 +188,32 @@ class Postgres(Engine):
             f"create {'unique ' * k.is_unique}index on {relation} ({k.columns})" for k in keys
         )
         return [*super().ledger_table(relation, types, ()), *indexes]
+
+
+class _SingleViews(Mapping[TableName, str]):
+    """Reading a view's definition waits for whoever is replacing it, or one of its tables."""
+
+    def __init__(self, read: Reader) -> None:
+        self._read = read
+        rows = read(
+            "select lower(current_database()), lower(nspname), lower(relname), c.oid "
+            "from pg_class as c "
+            f"join pg_namespace as n on n.oid = relnamespace where relkind = 'v' and {_OWN_SCHEMAS}"
+        )
+        self._ids = {tuple(row[:3]): row[3] for row in rows}
+
+    def __getitem__(self, name: TableName) -> str:
+        query = f"{PROBE}set local search_path = ''; select pg_get_viewdef({self._ids[name]:d})"
+        return str(self._read(query)[0][0] or "").rstrip(";")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._ids
+
+    def __iter__(self) -> Iterator[TableName]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
 
 
 def _lock_key(name: str) -> int:

@@ -19,14 +19,14 @@ with recursive readers (oid, depth) as (
   join pg_rewrite as r on r.oid = objid and ev_class <> readers.oid
   where depth < 100
 )
-select nspname, relname, min(depth) = 1, pg_get_viewdef(c.oid), reloptions, array(
+select relkind = 'v', nspname, relname, min(depth) = 1, pg_get_viewdef(c.oid), reloptions, array(
   select format('grant %s on %I.%I to %s', privilege_type, nspname, c.relname,
     case grantee when 0 then 'public' else cast(cast(grantee as regrole) as text) end)
   from pg_class as own, aclexplode(own.relacl) where own.oid = c.oid
 )
 from readers join pg_class as c using (oid) join pg_namespace as n on n.oid = relnamespace
-where depth > 0 and relkind = 'v' and relpersistence <> 't'
-group by c.oid, nspname, relname, reloptions order by max(depth), c.oid"""
+where depth > 0 and relkind in ('v', 'm') and relpersistence <> 't'
+group by c.oid, relkind, nspname, relname, reloptions order by max(depth), c.oid"""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,10 @@ class DependentViews:
 
     def __init__(self, read: Reader, relation: str) -> None:
         self._read = read
-        self.views = [View(*row) for row in read(_DEPENDENTS.format(literal(relation)))]
+        found = read(_DEPENDENTS.format(literal(relation)))
+        self.views = [View(*row) for is_plain, *row in found if is_plain]
+        self.are_any = bool(found)
+        """Materialized ones included, which are not restored."""
         self._is_replaced = False
 
     def before_replacing(self) -> None:

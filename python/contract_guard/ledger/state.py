@@ -64,6 +64,8 @@ class Origin:
     """By which a relationship can refer to it."""
     targets: dict[str, str | None]
     """The assets that its relationships refer to, with the digests of their files."""
+    lookups: dict[str, list[str]]
+    """The assets that each name in those relationships stood for."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,7 +58,7 @@ def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
         path[1:],
         lambda value: _breaks(rule, replace(value, field=field)),
     )
-    broken = sql(":where and :broken", where=where, broken=broken) if where else broken
+    broken = sql(":chosen and :broken", chosen=where, broken=broken) if where else broken
     values = (
         sql("count(distinct case when :broken then :v end)", broken=broken, v=example)
         if rule.counts_values

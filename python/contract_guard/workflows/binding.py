@@ -89,6 +89,8 @@ class _Binder:
         self.bound = Bound(names, contracts, origins=origins)
         self.disabled = Names(project.disabled, project.name)
         self.by_object_name: dict[str, list[str]] = defaultdict(list)
+        self.lookups: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        """By file."""
         self.contents = {asset_id: origin.content for asset_id, origin in origins.items()}
         """Of each bound contract's file."""
         for asset_id, origin in origins.items():
@@ -119,6 +121,7 @@ class _Binder:
                     objects=objects[own.location.file],
                     is_physical=own.physical_name is not None,
                     names=sorted({*own_names(own.name, own.physical_name, own.object_id)}),
+                    lookups=self.lookups[own.location.file],
                     targets={name: self.contents.get(name) for name in targets if name},
                 )
 
@@ -130,7 +133,12 @@ class _Binder:
             return bool(target and target.is_stored and self.contents.get(asset_id) == content)
 
         origins = map(self.bound.origins.__getitem__, self.bound.contracts.known)
-        return {own.file for own in origins if not all(starmap(is_alike, own.targets.items()))}
+        return {
+            own.file
+            for own in origins
+            if not all(starmap(is_alike, own.targets.items()))
+            or any(self.meant_by(name) != meant for name, meant in own.lookups.items())
+        }
 
     def bind(self, contract: Contract) -> None:
         name, bound = contract.written_name, self.bound
@@ -229,8 +237,13 @@ class _Binder:
             rule.location,
         )
 
+    def meant_by(self, name: str) -> list[str]:
+        objects = self.by_object_name.get(name.lower(), ())
+        return [*sorted(asset.id for asset in self.bound.names.best(name)), *sorted(objects)]
+
     def target(self, name: str, file: str | None, rule: ForeignKey) -> str | None:
         """An object of the file referred to, else an asset or any object of that name."""
+        self.lookups[rule.location.file][name] = self.meant_by(name)
         objects = self.by_object_name.get(name.lower(), [])
         folder = posixpath.dirname(rule.location.file)
         wanted = posixpath.normpath(posixpath.join(folder, file)) if file else rule.location.file

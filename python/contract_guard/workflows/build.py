@@ -83,7 +83,7 @@ class Build:
         self._staged: Staged | None = None
         self._rows_audited: int | None = None
         self._remedy: Remedy | None = None
-        self._constraints = Constraints(run, warehouse, asset)
+        self.constraints = Constraints(run, warehouse, asset)
         self._reach = Reach(warehouse.read, covers_publishing=request.can_roll_back)
         self._publication: Publication | None = None
         self.dependents: DependentViews | None = None
@@ -122,7 +122,7 @@ class Build:
             branch=INCREMENTAL if is_batch else FULL,
             is_partial=self._is_partial,
             is_view=self.request.materialization == "view",
-            has_constraints=self._constraints.are_present,
+            has_constraints=self.constraints.are_present,
         )
 
     def open(self) -> None:
@@ -253,7 +253,7 @@ class Build:
             may_wait=later.may_show_a_breach(staged) and later.is_sure_to_roll_back
         )
         target = rows if renames else staged.stored
-        self._constraints.prepare(self.request, target, staged.table.shape, self.findings)
+        self.constraints.prepare(self.request, target, staged.table.shape, self.findings)
         if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
             self._reach.note_transaction()
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
@@ -322,7 +322,7 @@ class Build:
             )
             self._review_consumers(self._live().shape)
         self._answer_to_policy()
-        self.findings += [*self._constraints.complete(self._live, self.findings)]
+        self.findings += [*self.constraints.complete(self._live, self.findings)]
         if self.is_wrapped and (self._shape is None or self.asset.kind == "snapshot"):
             self._shape = self._live().shape
         hearing, seconds = self._hearing, time.perf_counter() - self._began

@@ -81,6 +81,14 @@ class Constraints:
         missing = self._set(name, Rows(rows.sql, steady), findings)
         self._are_due &= bool(missing) or steady != shape_after
 
+    def lift(self) -> None:
+        """Off the live table, until `complete`."""
+        engine().set_checks(self.warehouse.read, self._table(self.asset.node["alias"]), {})
+        self._are_due = self._contract is not None
+
+    def _table(self, name: str) -> tuple[str, ...]:
+        return self.asset.node["database"], self.asset.node["schema"], name
+
     def complete(self, live: Callable[[], Rows], findings: Sequence[Finding]) -> Iterator[Finding]:
         """What had to wait until the rows were in place and the hooks had run."""
         if self._are_due and (missing := self._set(self.asset.node["alias"], live(), findings)):
@@ -95,7 +103,7 @@ class Constraints:
     def _set(self, name: str, rows: Rows, findings: Sequence[Finding]) -> list[str]:
         wanted = dict(checks(self._contract, rows, findings)) if self._contract else {}
         is_stage = name != self.asset.node["alias"]
-        table = self.asset.node["database"], self.asset.node["schema"], name
+        table = self._table(name)
         present = engine().set_checks(self.warehouse.read, table, wanted, is_audited=is_stage)
         self.are_present = bool(present)
         return [each.rpartition(" ")[0] for each in wanted if each not in present]

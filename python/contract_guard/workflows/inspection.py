@@ -49,7 +49,9 @@ class Inspection:
         findings = check_shape(self._without_added_columns(), shape)
         if self.run.invocation.partial == "dbt clone":
             # A pull request clones production first, and then builds its change on top.
-            return [replace(finding, blocking=False) for finding in findings]
+            return [
+                replace(f, blocking=False) for f in findings if not Merge(self.asset).adds(f.column)
+            ]
         return findings
 
     def staged(self, staged: Staged, *, is_partial: bool) -> Audited:
@@ -63,7 +65,12 @@ class Inspection:
                 )
             rules += storage.cast_rules(contract, shape, staged.table.shape)
         if is_partial:
-            unknown = [rule for rule in rules if _needs_all_rows(rule)]
+            is_history = (
+                self.asset.kind == "snapshot" and self.run.invocation.partial == "dbt clone"
+            )
+            unknown = [
+                r for r in rules if _needs_all_rows(r) or (is_history and isinstance(r, Distinct))
+            ]
             why = f"{self.run.invocation.partial} builds only some of the rows"
             findings += skipped(contract, unknown, why)
             rules = [rule for rule in rules if rule not in unknown]

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from functools import cached_property
 
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
@@ -38,6 +37,7 @@ class Outlook:
         self._ahead = ahead
         self._changed: dict[TableName, str | None] = {}
         self._private: list[Rows] = []
+        self._read_views: LiveViews | None = None
         self.awaited: dict[str, bool] = {}
         """The unbuilt assets that were read, and whether their rows could be foreseen."""
 
@@ -106,9 +106,11 @@ class Outlook:
         shape = engine().describe(self._warehouse.read_aside, probe)
         return Rows(_PRIVATE.sub(lambda n: self._private[int(n[1])].sql, rows), shape)
 
-    @cached_property
+    @property
     def _views(self) -> LiveViews:
-        return self._run.read_views(self._warehouse)
+        # Not a cached_property: on Python 3.11 all threads would wait behind one query.
+        self._read_views = self._read_views or self._run.read_views(self._warehouse, singly=True)
+        return self._read_views
 
     def _changed_rows(self, name: TableName) -> str | None:
         """None where the live relation already has the right rows."""

@@ -166,8 +166,9 @@ class Run:
     def deferred(self, asset: Asset) -> str | None:
         return self.invocation.deferred.get(asset.id)
 
-    def read_views(self, warehouse: Warehouse) -> LiveViews:
-        if (statements := engine().view_statements(warehouse.read)) is None:
+    def read_views(self, warehouse: Warehouse, *, singly: bool = False) -> LiveViews:
+        reading = engine().single_views if singly else engine().view_statements
+        if (statements := reading(warehouse.read)) is None:
             baseline = self.baseline
             landed = (
                 baseline.as_in_force(n) for n, s in baseline.accepted.copy().items() if s.is_view

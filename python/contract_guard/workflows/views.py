@@ -67,7 +67,9 @@ class ViewCheck:
         shown = self.audit(rows, is_published=is_published)
         if not violations(shown):
             return [self._verdict(Status.PASS, "it does")]
-        caused = worsened(shown, self.warehouse.aside(self._as_committed))
+        # Another session would wait for this one's lock on the published table.
+        is_locked = is_published and engine().has_concurrent_sessions
+        caused = worsened(shown, [] if is_locked else self.warehouse.aside(self._as_committed))
         if not caused:
             already = self._verdict(Status.FAIL, "it breaks its contract already, and no further")
             return [replace(already, blocking=False)]
@@ -91,6 +93,11 @@ class ViewCheck:
         except UnreadableSqlError:
             if not is_published:
                 raise
+        *place, name = self.view.table_name
+        if engine().has_concurrent_sessions and name not in engine().tables_in(
+            self.warehouse.read, *place
+        ):
+            return []  # It went with a table that this run has replaced, and shows nothing.
         live = Rows(self.view.relation, engine().describe(self.warehouse.read, self.view.relation))
         return (
             Audit(self._contract, ahead.subject(live, live), self.warehouse).everything().findings

@@ -1,1 +1,1 @@
-{"approvers": [{"name": "olga", "key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGZF0+gINdAp2GTWOQ+soiIHnpbIXaupDgp+jCrSfYQ4 olga\n", "teams": []}]}
+{"approvers": [{"name": "olga", "key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAINWxOcvkPCzPe/NcPUOanezGGTE1hWjfFvAl4amZEDUD olga\n", "teams": []}]}

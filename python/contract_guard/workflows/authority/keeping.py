@@ -51,7 +51,7 @@ def keep(run: Run, warehouse: Warehouse, assessment: Assessment) -> list[Record]
     request_id = assessment.grant.signed[-1].statement.trace_id
     earlier = run.ledger.rows(warehouse.read_aside, KEPT, request_id=request_id)
     copied = {row["asset_id"] for row in earlier if row["copy"] or row["view_query"]}
-    views = warehouse.aside(lambda: run.read_views(warehouse))
+    views = run.read_views(warehouse, singly=True)
     records = []
     for asset in (asset for asset in assets if not _obstacle(run, asset)):
         state = run.baseline.states.get(asset.id)

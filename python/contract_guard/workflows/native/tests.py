@@ -31,6 +31,8 @@ _PASSES = {
 
 
 def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
+    # A snapshot's tests are about its history, with the columns that dbt adds.
+    is_plain = asset.kind != "snapshot"
     for test in sorted(data_tests.about(project, asset), key=lambda test: test.id):
         generic = test.node.get("test_metadata") or {}
         column = _plain_name((generic.get("kwargs") or {}).get("column_name"))
@@ -43,7 +45,7 @@ def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
             "test_id": test.id,
         }
         warns, fails = (_limit(test.config.get(key) or "!= 0") for key in ("warn_if", "error_if"))
-        rule = _built_in(project, test, common) if column and warns and fails else None
+        rule = _built_in(project, test, common) if column and warns and fails and is_plain else None
         if rule and warns and fails:
             yield replace(rule, limit=warns if is_mild else fails)
             if warns != fails and not is_mild:

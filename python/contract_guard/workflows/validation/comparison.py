@@ -145,7 +145,7 @@ def _leaves(
         # A column's own collation could make 'ACTIVE' equal 'active'.
         text = call("exact", cast(value, "VARCHAR"))
         yield _Leaf(name, text, text)
-    elif families in ({Family.JSON}, {Family.MAP}):
+    elif len(families) == 1 and families <= {Family.JSON, Family.MAP, Family.OTHER, Family.UNKNOWN}:
         # Not every engine can compare them as they are.
         yield _Leaf(name, cast(value, "VARCHAR"), cast(value, "VARCHAR"))
     elif len(families) == 1 and old.has_time_zone == new.has_time_zone:
