@@ -29,9 +29,7 @@ def postgres(_: Path) -> Iterator[Server]:
 
 @contextlib.contextmanager
 def spark(folder: Path) -> Iterator[Server]:
-    session = warehouses.spark_session(folder, "local[2]")
-    # Spark's own default, which the tests' session gives up to start sooner.
-    session.conf.set("spark.sql.codegen.wholeStage", "true")
+    session = warehouses.spark_session(folder, "local[2]", starts_quickly=False)
     try:
         yield lambda: warehouses.SparkSchema(session), session.sparkContext._gateway.proc.pid
     finally:

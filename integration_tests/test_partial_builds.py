@@ -48,7 +48,11 @@ def test_a_filled_table_is_not_replaced(filled, flags):
 
 def test_they_work_in_a_fresh_schema_until_it_holds_a_real_build(filled, tmp_path):
     project = filled.copy_to(tmp_path)
-    for flags, rows in ((("--empty",), 0), (SAMPLE, 1), (("--empty", "--full-refresh"), 0)):
+    for flags, rows in (
+        (("--empty",), 0),
+        (SAMPLE, 1),
+        (("--empty", "--full-refresh", "--exclude=codes"), 0),
+    ):
         build = project.build("--target", "dev", *flags, schema="dev")
         assert build.success, build.output
         assert [len(project.rows(f"dev.{name}")) for name in CONTRACTED] == [rows] * 4

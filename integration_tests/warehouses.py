@@ -167,7 +167,7 @@ class SparkSchema(Warehouse):
         return super().evidence(self.schema, invocation_id)
 
 
-def spark_session(folder, master):
+def spark_session(folder, master, *, starts_quickly=True):
     """dbt-spark's session method takes the one that is running."""
     import pyspark
 
@@ -175,15 +175,16 @@ def spark_session(folder, master):
     scala = next(home.glob("jars/scala-library-*.jar")).name.split("-")[-1].rpartition(".")[0]
     os.environ.update(SPARK_HOME=str(home), SPARK_SCALA_VERSION=scala, SPARK_LOCAL_IP="127.0.0.1")
     os.environ["SPARK_WORKER_DIR"] = str(folder / "workers")
+    # A short test spends more on the optimising compilers than it gets back.
+    compilers = "-XX:TieredStopAtLevel=1" if starts_quickly else ""
     settings = {
         "spark.sql.warehouse.dir": folder / "tables",
         "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
-        # A short test spends more on the optimising compiler than it gets back.
-        "spark.driver.extraJavaOptions": f"-Dderby.system.home={folder} -XX:TieredStopAtLevel=1",
+        "spark.driver.extraJavaOptions": f"-Dderby.system.home={folder} {compilers}",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "2g",
         "spark.sql.shuffle.partitions": 2,
-        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.wholeStage": str(not starts_quickly).lower(),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "OFF",

@@ -17,7 +17,10 @@ class _Modules(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if name != "contract_guard":
             raise KeyError(name)
-        from dbt_contract_guard.bridge import call
+        from contract_guard.memory import uncollected
+
+        with uncollected():
+            from dbt_contract_guard.bridge import call
 
         return call
 

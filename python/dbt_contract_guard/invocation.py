@@ -32,8 +32,10 @@ def read_project(config: Any, manifest: Any) -> Project:
     }
     disabled = {name: [n.to_dict() for n in nodes] for name, nodes in manifest.disabled.items()}
     metadata = {"adapter_type": config.credentials.type}
-    sections = {**manifest.flat_graph, "macros": macros, "disabled": disabled, "metadata": metadata}
-    return Project(config.project_name, sections)
+    # From dbt 1.12 these are views, which convert a node anew at each look.
+    sections = {name: dict(section) for name, section in manifest.flat_graph.items()}
+    further = {"macros": macros, "disabled": disabled, "metadata": metadata}
+    return Project(config.project_name, sections | further)
 
 
 def read_ledger(config: Any) -> Ledger:

@@ -20,12 +20,13 @@ def find_contract_files(folder: Path) -> list[Path]:
 
     A contract under the wrong name would otherwise be skipped without a word.
     """
-    return sorted(
+    found = (
         path
         for path in (_yaml_files(folder) if folder.is_dir() else ())
         if path.stem.lower().endswith(".odcs")
         or _DECLARES_CONTRACT.search(yaml_tree.read_text(path, shown(path, folder.parent)))
     )
+    return sorted(found, key=lambda path: path.parts)
 
 
 def _yaml_files(folder: Path) -> Iterator[Path]:

@@ -70,7 +70,7 @@ class Asset:
     def relation(self) -> str:
         return str(self.node["relation_name"])
 
-    @property
+    @cached_property
     def table_name(self) -> TableName:
         node = self.node
         parts = (

@@ -16,6 +16,7 @@ from contract_guard.ledger import seals
 from contract_guard.ledger.state import Accepted
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
+from contract_guard.memory import uncollected
 from contract_guard.sql import literal
 
 PAGE = 2000
@@ -106,6 +107,7 @@ def link(ledger: Ledger, warehouse: Warehouse) -> None:
     ledger.sealed.clear()
 
 
+@uncollected()
 def state_in_force(ledger: Ledger, read: Reader, identity: Record) -> list[Accepted]:
     """Raises unless it is what the chain, and the sealed traces after it, have put in force."""
     with engine().transaction(read, is_steady=True):

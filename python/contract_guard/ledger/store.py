@@ -33,6 +33,7 @@ from contract_guard.ledger.tables import (
 )
 from contract_guard.sql import (
     Expression,
+    TableName,
     all_of,
     call,
     column,
@@ -60,6 +61,10 @@ class Ledger:
     @cached_property
     def _qualifier(self) -> str:
         return name_of(self.database, self.schema)
+
+    def shares_database(self, table: TableName) -> bool:
+        """A DuckDB transaction writes to one database only."""
+        return table[0] == self.database.lower()
 
     def relation(self, table: str) -> str:
         return f"{self._qualifier}.{table}"

@@ -65,23 +65,28 @@ _Date = Annotated[date, BeforeValidator(_day)]
 
 
 class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    # Reading descriptions from docstrings would cost every dbt run a tenth of a second.
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Approver(_Section):
     name: _Name
-    key: Annotated[str, AfterValidator(public_key)]
-    """An OpenSSH public key, as in its .pub file."""
-    teams: tuple[_Name, ...] = ()
-    """If given, they sign only for what these teams own."""
+    key: Annotated[str, AfterValidator(public_key)] = Field(
+        description="An OpenSSH public key, as in its .pub file."
+    )
+    teams: tuple[_Name, ...] = Field(
+        default=(), description="If given, they sign only for what these teams own."
+    )
 
 
 class ModeRule(_Section):
     mode: _Mode
-    target: _Name | None = None
-    """The dbt target for which the warehouse's ledger was created."""
-    folder: _Name | None = None
-    """A path in the project, such as models/experiments."""
+    target: _Name | None = Field(
+        default=None, description="The dbt target for which the warehouse's ledger was created."
+    )
+    folder: _Name | None = Field(
+        default=None, description="A path in the project, such as models/experiments."
+    )
 
     def applies(self, target: str, folder: str | None) -> bool:
         is_inside = self.folder is None or (folder is not None and _is_inside(folder, self.folder))
@@ -105,23 +110,29 @@ class DbtContracts(_Section):
 class Limits(_Section):
     """A change beyond any of these needs a signature."""
 
-    risk: Annotated[Literal["low", "medium"], _Lower] = "medium"
-    """The highest risk that may land unattended."""
-    broken_consumers: _Count = 0
-    """Models and tests that it may break. It may never break an exposure or a contract."""
-    affected_consumers: _Count | None = None
-    """Models and exposures that it may reach."""
-    consumers_with_sla: _Count | None = None
-    """Consumers with an SLA that it may reach."""
-    criticality: Annotated[Literal["low", "medium", "high", "critical"], _Lower] | None = None
-    """It may reach no exposure of this criticality or above."""
+    risk: Annotated[Literal["low", "medium"], _Lower] = Field(
+        default="medium", description="The highest risk that may land unattended."
+    )
+    broken_consumers: _Count = Field(
+        default=0,
+        description="Models and tests that it may break. It may never break an exposure "
+        "or a contract.",
+    )
+    affected_consumers: _Count | None = Field(
+        default=None, description="Models and exposures that it may reach."
+    )
+    consumers_with_sla: _Count | None = Field(
+        default=None, description="Consumers with an SLA that it may reach."
+    )
+    criticality: Annotated[Literal["low", "medium", "high", "critical"], _Lower] | None = Field(
+        default=None, description="It may reach no exposure of this criticality or above."
+    )
 
 
 class WriterLimits(Limits):
     """These apply as well as the general limits, so they can only be stricter."""
 
-    name: _Name
-    """CONTRACT_GUARD_ACTOR, where * stands for anything."""
+    name: _Name = Field(description="CONTRACT_GUARD_ACTOR, where * stands for anything.")
 
 
 class Freeze(_Section):
@@ -130,8 +141,9 @@ class Freeze(_Section):
     name: _Name = "freeze"
     time_zone: Annotated[str, AfterValidator(_zone)] = "UTC"
     last_days_of_month: Annotated[int, Field(ge=1, le=31)] | None = None
-    first_days_of_month: Annotated[int, Field(ge=1, le=31)] | None = None
-    """Together with last_days_of_month, either is enough."""
+    first_days_of_month: Annotated[int, Field(ge=1, le=31)] | None = Field(
+        default=None, description="Together with last_days_of_month, either is enough."
+    )
     weekdays: tuple[
         Annotated[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"], _Lower], ...
     ] = ()
@@ -158,27 +170,36 @@ class Freeze(_Section):
 
 
 class RequiredTeam(_Section):
-    team: _Name
-    """Applies to a change that reaches anything that this team owns."""
-    count: Annotated[int, Field(ge=1)] = 1
-    """Approvers who list the team."""
+    team: _Name = Field(
+        description="Applies to a change that reaches anything that this team owns."
+    )
+    count: Annotated[int, Field(ge=1)] = Field(
+        default=1, description="Approvers who list the team."
+    )
 
 
 class Approvals(_Section):
-    count: Annotated[int, Field(ge=1)] = 1
-    """Signatures that an escalated change needs."""
+    count: Annotated[int, Field(ge=1)] = Field(
+        default=1, description="Signatures that an escalated change needs."
+    )
     required: tuple[RequiredTeam, ...] = ()
-    valid_days: Annotated[_Days, Field(gt=0)] = 7
-    """The longest that an approval or a waiver lasts."""
-    rollback_days: _Days = 7
-    """How long the previous relation is kept. With 0, no copy is made."""
+    valid_days: Annotated[_Days, Field(gt=0)] = Field(
+        default=7, description="The longest that an approval or a waiver lasts."
+    )
+    rollback_days: _Days = Field(
+        default=7, description="How long the previous relation is kept. With 0, no copy is made."
+    )
 
 
 class Validation(_Section):
-    float_tolerance: Annotated[float, Field(ge=0, le=0.01)] = 1e-9
-    """Relative. Single-precision floats get at least 1e-6."""
-    noise_seconds: Annotated[float, Field(ge=0, le=86400)] = 2
-    """A model that slows by less than this, or by less than a quarter, has not slowed."""
+    float_tolerance: Annotated[float, Field(ge=0, le=0.01)] = Field(
+        default=1e-9, description="Relative. Single-precision floats get at least 1e-6."
+    )
+    noise_seconds: Annotated[float, Field(ge=0, le=86400)] = Field(
+        default=2,
+        description="A model that slows by less than this, or by less than a quarter, "
+        "has not slowed.",
+    )
 
 
 class Cap(_Section):
@@ -193,8 +214,7 @@ class Cap(_Section):
 
 class ProtectedColumn(_Section):
     asset: _Name
-    column: _Name
-    """Here and in `asset`, * stands for anything."""
+    column: _Name = Field(description="Here and in `asset`, * stands for anything.")
     protection: Annotated[Literal["immutable", "owner_only"], _Lower]
 
     def covers(self, asset: str, column: str) -> bool:
@@ -206,8 +226,7 @@ class Writes(Cap):
     """The rows that one writer may update or delete in a table, within the window."""
 
     rows: _Count = 10
-    most_rows: _Count = 1000
-    """However large the table is."""
+    most_rows: _Count = Field(default=1000, description="However large the table is.")
     window_minutes: Annotated[float, Field(ge=0, le=525_600)] = 60
     columns: tuple[ProtectedColumn, ...] = ()
 
@@ -216,18 +235,24 @@ class Remedies(Cap):
     """The rows that one build or write may quarantine. Past that, it is blocked."""
 
     rows: _Count = 100
-    criticality: Annotated[Literal["low", "medium", "high", "critical"], _Lower] | None = None
-    """A remedy above a consumer of this criticality or higher needs a signature."""
+    criticality: Annotated[Literal["low", "medium", "high", "critical"], _Lower] | None = Field(
+        default=None,
+        description="A remedy above a consumer of this criticality or higher needs a signature.",
+    )
 
 
 class Webhook(_Section):
     name: _Name
     url: str | None = None
-    url_env: _Name | None = None
-    """The environment variable that holds the address, which keeps it out of the ledger."""
+    url_env: _Name | None = Field(
+        default=None,
+        description="The environment variable that holds the address, "
+        "which keeps it out of the ledger.",
+    )
     format: Annotated[Literal["json", "slack"], _Lower] = "json"
-    teams: tuple[_Name, ...] = ()
-    """If given, it gets only the notices for these owners."""
+    teams: tuple[_Name, ...] = Field(
+        default=(), description="If given, it gets only the notices for these owners."
+    )
     timeout_seconds: Annotated[float, Field(gt=0, le=60)] = 5
     retries: Annotated[int, Field(ge=0, le=5)] = 2
 
@@ -245,21 +270,27 @@ class Policy(_Section):
 
     approvers: tuple[Approver, ...] = ()
     mode: _Mode = Mode.ENFORCE
-    modes: tuple[ModeRule, ...] = ()
-    """Exceptions to `mode`. The last that applies wins."""
+    modes: tuple[ModeRule, ...] = Field(
+        default=(), description="Exceptions to `mode`. The last that applies wins."
+    )
     dbt_contracts: DbtContracts = DbtContracts()
     limits: Limits = Limits()
     writers: tuple[WriterLimits, ...] = ()
-    freezes: tuple[Freeze, ...] = ()
-    """While one holds, a change of medium risk needs a signature."""
+    freezes: tuple[Freeze, ...] = Field(
+        default=(), description="While one holds, a change of medium risk needs a signature."
+    )
     approvals: Approvals = Approvals()
-    run_parameters: tuple[_Name, ...] = ()
-    """Vars and environment variables whose new value is not a change."""
+    run_parameters: tuple[_Name, ...] = Field(
+        default=(), description="Vars and environment variables whose new value is not a change."
+    )
     validation: Validation = Validation()
     writes: Writes = Writes()
     remedies: Remedies = Remedies()
-    constraints: bool | None = None
-    """Whether contracted tables get constraints, which stop raw SQL. By default on Postgres."""
+    constraints: bool | None = Field(
+        default=None,
+        description="Whether contracted tables get constraints, which stop raw SQL. "
+        "By default on Postgres.",
+    )
     webhooks: tuple[Webhook, ...] = ()
 
     @model_validator(mode="after")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from contract_guard.contracts.types import NUMERIC, TEMPORAL, ColumnType, Family
 from contract_guard.sql import cast_text, dialect, literal, spelled
 
@@ -11,6 +13,7 @@ _DAY = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d*)?)?"
 _UTC = r"Z|UTC|[+-]00(:?00)?"
 _ANY_ZONE = r"Z|UTC|[+-]\d\d(:?\d\d)?|[A-Za-z]+/\S+"
+_WHOLE_DIGITS = {"SMALLINT": 4, "INT": 9, "BIGINT": 18}
 _FRACTION_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP_NS": 9, "TIME_NS": 9}
 
 
@@ -32,6 +35,18 @@ def conversion(
     else:
         is_same = _reads_as(value, result, stored, lenient)
     return result, f"({value} is not null and ({result} is not null and {is_same}) is not true)"
+
+
+def plain_spelling(stored: ColumnType) -> re.Pattern[str] | None:
+    """Matches only texts that the type is sure to store unchanged."""
+    if stored.family is Family.DECIMAL and len(stored.parameters) == 2:
+        precision, scale = map(int, stored.parameters)
+    else:
+        precision, scale = _WHOLE_DIGITS.get(stored.name, 0), 0
+    if not 0 <= scale < precision:
+        return None
+    fraction = rf"(\.[0-9]{{1,{scale}}})?" if scale else ""
+    return re.compile(f"-?[0-9]{{1,{precision - scale}}}{fraction}")
 
 
 def _text(value: str) -> str:

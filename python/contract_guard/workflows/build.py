@@ -35,6 +35,7 @@ from contract_guard.workflows.plan import (
     GUARDED_MATERIALIZATIONS,
     Mode,
     Request,
+    carries_its_trace,
     plan_for,
     proposal_of,
 )
@@ -333,20 +334,13 @@ class Build:
         )
         signed = hearing.assessment.grant.signed
         statements = self.run.entry(self.decision, self._states, signed, hearing.kept)
-        # A DuckDB transaction writes to one database, and to no file.
-        shares_database = self.asset.table_name[0] == self.run.ledger.database.lower()
-        is_guarded = self.plan.mode is not Mode.DIRECT
-        is_atomic = self.request.can_roll_back if is_guarded else self.request.is_transactional
-        is_replaced = not self.request.adds_rows
-        holding = (
-            build_remedy.statements(
-                self.run, self.decision, self.asset, self._remedy, is_replaced=is_replaced
+        holding = []
+        if self.run.ledger.shares_database(self.asset.table_name):
+            holding = build_remedy.statements(
+                self.run, self.decision, self.asset, self._remedy, self.request
             )
-            if shares_database
-            else []
-        )
-        if shares_database and is_atomic and self.request.materialization != "external":
-            return statements + holding
+            if carries_its_trace(self.request, self.plan):
+                return statements + holding
         if not engine().has_transactions:
             statements, holding = statements + holding, []
         self.warehouse.write_aside(statements)

@@ -15,6 +15,7 @@ from contract_guard.ledger.tables import QUARANTINE, RESOLVED
 from contract_guard.rules.check import Rows
 from contract_guard.sql import ROWS, literal, name_of, render, spelled
 from contract_guard.workflows.merge import Merge
+from contract_guard.workflows.plan import Request
 from contract_guard.workflows.remedies import Remedy, as_json, has_remedies, json_member
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.validation.watches import key_of
@@ -49,9 +50,10 @@ def remedy_for(
 
 
 def statements(
-    run: Run, decision: Decision, asset: Asset, remedy: Remedy | None, *, is_replaced: bool
+    run: Run, decision: Decision, asset: Asset, remedy: Remedy | None, request: Request
 ) -> list[str]:
     """That hold this build's rows, in place of earlier builds' that it has proposed anew."""
+    is_replaced = not request.adds_rows
     in_force = (
         run.baseline.contract_in_force(asset.id)
         if run.baseline.has_contract_in_force(asset.id)
@@ -109,7 +111,7 @@ def _replaced_row(merge: Merge, stage: Rows, live: Rows) -> str | None:
 
 def _obstacle(run: Run, warehouse: Warehouse, merge: Merge, live: Rows | None) -> str | None:
     asset = merge.asset
-    if asset.table_name[0] != run.ledger.database.lower():
+    if not run.ledger.shares_database(asset.table_name):
         return "the model is in another database than the ledger, so no transaction covers both"
     if live and _closes_absent_rows(asset):
         return "the snapshot would take a held row for deleted"

@@ -88,6 +88,12 @@ def _mode(request: Request) -> Mode:
     )
 
 
+def carries_its_trace(request: Request, plan: Plan) -> bool:
+    """Whether one transaction can cover the rows and the trace. None covers a file."""
+    is_atomic = request.is_transactional if plan.mode is Mode.DIRECT else request.can_roll_back
+    return is_atomic and request.materialization != "external"
+
+
 def proposal_of(request: Request, plan: Plan, partial: str | None) -> str:
     """The start of a trace's `proposed_change`, up to the asset's name."""
     kind = request.materialization

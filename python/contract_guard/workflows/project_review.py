@@ -12,6 +12,7 @@ from contract_guard.errors import GuardError, Problem
 from contract_guard.graph import declarations
 from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.ledger import chain
+from contract_guard.memory import uncollected
 from contract_guard.policy.files import load_policy
 from contract_guard.text import listed
 from contract_guard.workflows import publication
@@ -63,6 +64,7 @@ def review(run: Run, warehouse: Warehouse, wiring_problems: Sequence[Problem]) -
         publication.reconcile(run, warehouse)
 
 
+@uncollected()
 def _load_contracts(run: Run) -> None:
     once_built = {
         state.known_as.lower()

@@ -113,23 +113,26 @@ def drop_ahead(run: Run, warehouse: Warehouse, asset: Asset, request: Request) -
 
 def reconcile(run: Run, warehouse: Warehouse) -> None:
     """Settles each asset's last intent, if no trace has."""
-    ledger = run.ledger
-    later = (
-        f"select 1 from {ledger.relation(TRACES)} as d where d.asset_id = t.asset_id "
-        "and d.decided_at > t.written_at"
+    ledger, read = run.ledger, warehouse.read
+    # Two plain scans: Spark takes seconds to plan the same as one query with subqueries.
+    newest = "row_number() over (partition by asset_id order by written_at desc) as place"
+    last_intents = read(
+        f"select asset_id, body, written_at from (select asset_id, body, written_at, {newest} "
+        f"from {ledger.relation(JOURNAL)} where kind = '{INTENT}') as ranked where place = 1"
     )
-    newer = (
-        f"select 1 from {ledger.relation(JOURNAL)} as n where n.asset_id = t.asset_id "
-        "and n.kind = t.kind and n.written_at > t.written_at"
+    last_traces = read(
+        "select asset_id, max(case when action = 'build' and build_seconds is not null "
+        f"then decided_at end), max(decided_at) from {ledger.relation(TRACES)} "
+        "where action in ('build', 'reconcile') group by asset_id"
     )
-    rows = warehouse.read(
-        f"select asset_id, body, exists ({later} and d.action = 'build' "
-        "and d.build_seconds is not null), "
-        f"exists ({later} and d.action in ('build', 'reconcile')) "
-        f"from {ledger.relation(JOURNAL)} as t where kind = '{INTENT}' and not exists ({newer})"
-    )
+    moments = {asset_id: own for asset_id, *own in last_traces}
     intents = [
-        (asset_id, Publication(**json.loads(body)), *facts) for asset_id, body, *facts in rows
+        (
+            asset_id,
+            Publication(**json.loads(body)),
+            *(bool(at and at > written_at) for at in moments.get(asset_id, (None, None))),
+        )
+        for asset_id, body, written_at in last_intents
     ]
     places = {(own.database, own.schema) for _, own, *_ in intents if own.backup}
     present = {name for place in places for name in engine().tables_in(warehouse.read, *place)}

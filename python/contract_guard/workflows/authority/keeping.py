@@ -38,7 +38,7 @@ def _obstacle(run: Run, asset: Asset) -> str | None:
         return None
     if asset.materialized == "external" or asset.materialized not in GUARDED_MATERIALIZATIONS:
         return f"no copy can be kept of what '{asset.materialized}' writes for {asset.name}"
-    if asset.table_name[0] != run.ledger.database.lower():
+    if not run.ledger.shares_database(asset.table_name):
         return f"{asset.name} is in another database than the ledger"
     return None
 

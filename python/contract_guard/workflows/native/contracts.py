@@ -27,6 +27,7 @@ def native_contracts(
     project: Project, project_dir: Path, extensions: Sequence[DbtContracts]
 ) -> Iterator[tuple[str, Contract]]:
     places = Places(project_dir)
+    extensions = [each for each in extensions if each.folders or each.tags]
     for asset in project.assets.values():
         if asset.kind not in BUILT_KINDS or not asset.is_stored or asset.is_ledger:
             continue

@@ -14,10 +14,12 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from contract_guard.contracts.types import Family, row_type
+from contract_guard.contracts.types import ColumnType, Family, row_type
 from contract_guard.engines import engine
 from contract_guard.errors import error
+from contract_guard.rules.conversion import plain_spelling
 from contract_guard.rules.values import TEXT
+from contract_guard.sql import cast_text
 from contract_guard.text import quoted
 from contract_guard.workflows.writes import csv_layout
 from contract_guard.workflows.writes.clauses import Target
@@ -78,13 +80,27 @@ class RowObjects:
             )
             for row in self.rows
         )
-        query = f"select * from (values ({'), ('.join(rows)})) as guard_values"
-        return Given(
-            query,
-            names,
-            any(len(row) < len(keys) for row in self.rows),
-            tuple((name, TEXT) for name in names),
+        shape = tuple(
+            (name, self._type_of(key, row_type(target.shape).member(name)))
+            for key, name in zip(keys, names, strict=True)
         )
+        aliases = [f"v{n}" for n in range(len(names))]
+        columns = (
+            alias if kind is TEXT else f"{cast_text(alias, kind.text)} as {alias}"
+            for alias, (_, kind) in zip(aliases, shape, strict=True)
+        )
+        query = (
+            f"select {', '.join(columns)} from (values ({'), ('.join(rows)})) "
+            f"as guard_values ({', '.join(aliases)})"
+        )
+        return Given(query, names, any(len(row) < len(keys) for row in self.rows), shape)
+
+    def _type_of(self, key: str, stored: ColumnType | None) -> ColumnType:
+        """The stored one if every value plainly fits it, which spares the engine proving that."""
+        if stored is None or (fits := plain_spelling(stored)) is None:
+            return TEXT
+        texts = (row.get(key, "absent") for row in self.rows)
+        return stored if all(text is None or fits.fullmatch(text) for text in texts) else TEXT
 
 
 def _literal(text: str | None) -> str:

@@ -128,8 +128,9 @@ class Stage:
         )
 
     def _unstorable(self, converted: Sequence[int]) -> Iterator[Finding]:
+        only_inserts = self.given.keys() == {Operation.INSERT}
         repeats, *lost = self.count(
-            "count(guard_row) - count(distinct guard_row)",
+            "0" if only_inserts else "count(guard_row) - count(distinct guard_row)",
             *(f"count(guard_lost_{n})" for n in converted),
         )
         if repeats:
@@ -148,10 +149,12 @@ class Stage:
 
     def count(self, *further: str) -> list[int]:
         """Counts the rows of each operation, and returns these further aggregates."""
+        tests = {operation: f"guard_operation = '{operation}'" for operation in Operation}
+        tests[Operation.UPDATE] = self.is_changed()
         own = [
-            f"count(*) filter (where guard_operation = '{operation}')" for operation in Operation
+            f"count(case when {test} then 1 end)" if operation in self.given else "0"
+            for operation, test in tests.items()
         ]
-        own[1] = f"count(*) filter (where {self.is_changed()})"
         (row,) = self.read(f"select {', '.join([*own, *further])} from {STAGE}")
         self.counts = Counter(dict(zip(Operation, row, strict=False)))
         return list(row[len(own) :])

@@ -315,7 +315,7 @@ class Write:
 
     @property
     def _shares_database(self) -> bool:
-        return self.asset.table_name[0] == self.run.ledger.database.lower()
+        return self.run.ledger.shares_database(self.asset.table_name)
 
     def _land(self, decision: Decision) -> None:
         trace = [
