@@ -6,10 +6,12 @@ import re
 
 from contract_guard.contracts.types import Shape, parse_type, row_type
 from contract_guard.graph.code import macros_used
+from contract_guard.graph.documentation import documented
 from contract_guard.graph.project import Asset, Project
 from contract_guard.graph.templates import macros_of
 
 _INTROSPECTS = re.compile(r"get_column|get_relation|load_re|run_query|statement|adapter\s*[.[]")
+_RUNS_A_QUERY = re.compile(r"\b(run_query|statement|adapter\.execute)\s*\(")
 _ALTERS_COLUMNS = re.compile(
     r"alter\s+table\s+\{\{\s*this\s*\}\}\s+(add|alter|drop|rename)\s+(?!constraint|primary)", re.I
 )
@@ -70,17 +72,25 @@ def adapts_to_its_input(project: Project, asset: Asset) -> bool:
 
 def asks_the_warehouse(project: Project, asset: Asset) -> bool:
     """Whether its SQL may come out differently with other inputs."""
-    inlined = [parent for parent in project.inputs(asset) if not parent.is_stored]
-    macros = (project.macros[name]["macro_sql"] for name in macros_used(project, [asset, *inlined]))
-    texts = (*(each.node.get("raw_code") or "" for each in (asset, *inlined)), *macros)
-    return any(map(_INTROSPECTS.search, texts))
+    return any(map(_INTROSPECTS.search, _templates(project, asset)))
+
+
+def reads_rows_to_compile(project: Project, asset: Asset) -> bool:
+    """Whether empty inputs with the right columns could give it other SQL."""
+    return any(map(_RUNS_A_QUERY.search, _templates(project, asset)))
+
+
+def _templates(project: Project, asset: Asset) -> list[str]:
+    nodes = [asset, *(parent for parent in project.inputs(asset) if not parent.is_stored)]
+    macros = (project.macros[name]["macro_sql"] for name in macros_used(project, nodes))
+    return [*(each.node.get("raw_code") or "" for each in nodes), *macros]
 
 
 def dbt_contract_breach(asset: Asset, shape: Shape) -> str | None:
     """The first column for which dbt's own enforced contract would fail the model."""
-    if not (asset.config.get("contract") or {}).get("enforced"):
+    if not asset.has_enforced_contract:
         return None
-    declared = {str(name).lower(): column for name, column in asset.node["columns"].items()}
+    declared = documented(asset)
     for name, column in declared.items():
         observed = row_type(shape).member(name)
         if observed is None or observed.name != parse_type(column.get("data_type") or "").name:

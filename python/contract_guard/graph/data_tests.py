@@ -18,7 +18,8 @@ DataTest = Mapping[str, Any]
 
 VALUES_REMOVED = "test.valuesRemoved"
 _DEFAULTS = {"fail_calc": "count(*)", "error_if": "!= 0", "severity": "error"}
-_THRESHOLD = re.compile(r"(!=|<>|>=|>)\s*(\d+)")
+_CEILING = re.compile(r"(?:!=|<>)\s*0|>\s*(\d+)|>=\s*([1-9]\d*)")
+_TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
 
 
 def tests_of(
@@ -30,7 +31,27 @@ def tests_of(
 
 def about(project: Project, asset: Asset) -> list[Asset]:
     children = map(project.assets.__getitem__, project.children.get(asset.id, ()))
-    return [test for test in children if _is_about(test, asset)]
+    return sorted((test for test in children if _is_about(test, asset)), key=lambda test: test.id)
+
+
+def is_redefined(project: Project, test: Asset) -> bool:
+    """Whether a generic test may mean something else here than its name usually does."""
+    generic = test.node["test_metadata"]
+    name, macros = generic["name"], test.node["depends_on"].get("macros") or ()
+    is_replaced = any(each.endswith(f".test_{name}") and each in project.macros for each in macros)
+    return name in project.test_overrides or (is_replaced and not generic.get("namespace"))
+
+
+def is_template(argument: object) -> bool:
+    """Whether dbt renders this argument of a test."""
+    return _TEMPLATE.search(str(argument)) is not None
+
+
+def tolerated(condition: str) -> int | None:
+    """How many failures pass a `warn_if` or `error_if`. None if that is no plain number."""
+    if (match := _CEILING.fullmatch(condition.strip())) is None:
+        return None
+    return int(match[1]) if match[1] else int(match[2] or 1) - 1
 
 
 def _is_about(test: Asset, asset: Asset) -> bool:
@@ -118,14 +139,15 @@ def compare(
 
 def _covers(new: DataTest, old: DataTest) -> bool:
     now, was = (_DEFAULTS | test["settings"] for test in (new, old))
-    tolerated = [_tolerated(settings["error_if"]) for settings in (now, was)]
+    most, most_before = (tolerated(settings["error_if"]) for settings in (now, was))
+    is_no_laxer = most is not None and most_before is not None and most <= most_before
     return (
         new["code"] == old["code"]
         and _arguments(new) == _arguments(old)
         and now["severity"] in ("error", was["severity"])
         and now["fail_calc"] == was["fail_calc"]
         and all(now.get(key) in (None, was.get(key)) for key in ("where", "limit"))
-        and (now["error_if"] == was["error_if"] or 0 <= tolerated[0] <= tolerated[1])
+        and (now["error_if"] == was["error_if"] or is_no_laxer)
     )
 
 
@@ -134,14 +156,6 @@ def _arguments(test: DataTest) -> str:
     if isinstance(arguments.get("values"), list):
         arguments["values"] = sorted(map(str, arguments["values"]))
     return canonical(arguments)
-
-
-def _tolerated(condition: str) -> int:
-    """How many failures pass, or -1 if the condition is no plain threshold."""
-    match = _THRESHOLD.fullmatch(condition.strip())
-    if match is None or (match[1] in ("!=", "<>") and int(match[2])):
-        return -1
-    return int(match[2]) - (match[1] == ">=")
 
 
 def _spelled(test: DataTest, before: DataTest) -> str:

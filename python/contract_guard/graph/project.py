@@ -89,6 +89,11 @@ class Asset:
         return self.kind in TABLE_KINDS and self.materialized != "ephemeral"
 
     @property
+    def has_enforced_contract(self) -> bool:
+        """dbt's own."""
+        return bool((self.config.get("contract") or {}).get("enforced"))
+
+    @property
     def may_have_indexes(self) -> bool:
         hooks = self.config.get("post-hook") or ()
         return bool(self.config.get("indexes")) or any("index" in h["sql"].lower() for h in hooks)
@@ -141,9 +146,7 @@ class Project:
     @cached_property
     def has_foreign_keys(self) -> bool:
         """Whether dbt gives any table such a constraint."""
-        nodes = (
-            a.node for a in self.assets.values() if (a.config.get("contract") or {}).get("enforced")
-        )
+        nodes = (asset.node for asset in self.assets.values() if asset.has_enforced_contract)
         holders = (each for node in nodes for each in (node, *node["columns"].values()))
         return any(
             c["type"] == "foreign_key" for each in holders for c in each.get("constraints") or ()

@@ -182,12 +182,12 @@ class Validation(_Section):
 
 
 class Cap(_Section):
-    """It is passed by more than `rows` rows that are also more than `percent` of all."""
+    """It is exceeded by more than `rows` rows that are also more than `percent` of all."""
 
     rows: _Count
     percent: Annotated[float, Field(ge=0, le=100)] = 10
 
-    def is_passed(self, count: int, total: int) -> bool:
+    def is_exceeded(self, count: int, total: int) -> bool:
         return count > self.rows and 100 * count > self.percent * total
 
 

@@ -54,8 +54,7 @@ def _declared_columns(asset: Asset) -> list[str] | None:
     if asset.kind == "seed" and asset.seed_path.is_file():
         with asset.seed_path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             return next(csv.reader(file, delimiter=asset.config.get("delimiter") or ","), None)
-    is_enforced = (asset.config.get("contract") or {}).get("enforced")
-    return list(asset.node.get("columns") or ()) or None if is_enforced else None
+    return list(asset.node.get("columns") or ()) or None if asset.has_enforced_contract else None
 
 
 def _promises(project: Project, cache: ContentCache, project_dir: Path) -> dict[str, Promise]:

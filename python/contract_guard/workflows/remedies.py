@@ -212,7 +212,7 @@ class Remedy:
 
     def _past_cap(self, proposed: int) -> str | None:
         cap = self.run.policy.remedies
-        if not cap.is_passed(self.held, proposed):
+        if not cap.is_exceeded(self.held, proposed):
             return None
         return (
             f"{self.held:,} of {counted(proposed, 'row')} would be held, "

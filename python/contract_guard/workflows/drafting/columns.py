@@ -14,10 +14,11 @@ from contract_guard.contracts.types import (
     row_type,
 )
 from contract_guard.engines import engine
+from contract_guard.graph.documentation import documented, path_of
 from contract_guard.graph.project import Asset
 from contract_guard.text import listed
 from contract_guard.workflows.drafting.shapes import Known
-from contract_guard.workflows.drafting.sketch import Column, ColumnPath, Sketch, unquoted
+from contract_guard.workflows.drafting.sketch import Column, ColumnPath, Sketch
 from contract_guard.workflows.merge import Merge
 
 _LOGICAL_TYPES = {
@@ -40,12 +41,6 @@ def logical_type(kind: ColumnType | None) -> str | None:
     return _LOGICAL_TYPES.get(kind.family) if kind else None
 
 
-def documented(asset: Asset) -> dict[str, Mapping[str, Any]]:
-    """The columns of its YAML, by their names in lower case."""
-    entries = (asset.node.get("columns") or {}).values()
-    return {unquoted(entry["name"]).lower(): entry for entry in entries}
-
-
 def outline(asset: Asset, name: str, known: Known) -> Sketch:
     sketch = Sketch(asset, name, [])
     if shapes := known.shapes(asset):
@@ -53,10 +48,6 @@ def outline(asset: Asset, name: str, known: Known) -> Sketch:
     else:
         _from_yaml(sketch, known)
     return sketch
-
-
-def _is_enforced(asset: Asset) -> bool:
-    return bool((asset.config.get("contract") or {}).get("enforced"))
 
 
 def _from_warehouse(sketch: Sketch, shapes: Sequence[Shape], known: Known) -> None:
@@ -94,7 +85,7 @@ def _column(
     written = entry.get("data_type")
     declared = engine().declared(parse_type(written)) if written else None
     is_declared = declared is not None and all(map(declared.admits, kinds))
-    is_enforced = declared is not None and _is_enforced(sketch.asset)
+    is_enforced = declared is not None and sketch.asset.has_enforced_contract
     if all(first.admits(kind) and kind.admits(first) for kind in kinds):
         column = _typed((name,), first, entries)
         if len({kind.max_length for kind in kinds}) > 1:
@@ -138,11 +129,10 @@ def physical_type(kind: ColumnType) -> str | None:
 
 
 def _from_yaml(sketch: Sketch, known: Known) -> None:
-    is_enforced = _is_enforced(sketch.asset)
+    is_enforced = sketch.asset.has_enforced_contract
     for entry in documented(sketch.asset).values():
-        name = unquoted(entry["name"])
-        may_be_nested = "." in name and name == entry["name"] and not entry.get("quote")
-        if may_be_nested or Merge(sketch.asset).adds(name):
+        name, *fields = path_of(entry)
+        if fields or Merge(sketch.asset).adds(name):
             continue
         kind = parse_type(entry["data_type"]) if entry.get("data_type") else None
         spelling = kind.text if kind and kind.family is not Family.UNKNOWN else None

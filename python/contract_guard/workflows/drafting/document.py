@@ -8,9 +8,9 @@ from typing import Any
 
 from contract_guard.contracts import odcs, yaml_tree
 from contract_guard.contracts.model import Contract
+from contract_guard.graph.documentation import meta_of, tags_of
 from contract_guard.graph.project import Asset
 from contract_guard.workflows.drafting.columns import logical_type
-from contract_guard.workflows.drafting.privacy import meta_of, tags_of
 from contract_guard.workflows.drafting.sketch import Column, ColumnPath, Promise, Sketch
 from contract_guard.workflows.drafting.yaml_text import as_yaml
 

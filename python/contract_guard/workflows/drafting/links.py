@@ -8,19 +8,13 @@ from dataclasses import replace
 
 from contract_guard.contracts.references import find_field
 from contract_guard.contracts.types import row_type, spelling_in
+from contract_guard.graph.documentation import documented, unquoted
 from contract_guard.graph.hooks import needs_its_build
 from contract_guard.graph.project import Asset
 from contract_guard.sql import name_of
-from contract_guard.workflows.drafting.columns import documented
 from contract_guard.workflows.drafting.selection import Selection
 from contract_guard.workflows.drafting.shapes import Shapes
-from contract_guard.workflows.drafting.sketch import (
-    Promise,
-    Sketch,
-    Target,
-    UntranslatableError,
-    unquoted,
-)
+from contract_guard.workflows.drafting.sketch import Promise, Sketch, Target, UntranslatableError
 from contract_guard.workflows.merge import Merge
 
 _CALL = re.compile(r"\s*(?:\{\{)?\s*(ref|source)\s*\((.*)\)\s*(?:\}\})?\s*", re.DOTALL)

@@ -2,44 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from contract_guard.contracts import yaml_tree
 from contract_guard.contracts.odcs import is_classified
 from contract_guard.contracts.types import row_type
+from contract_guard.graph.documentation import classification_of, documented
 from contract_guard.graph.project import Asset, Project
-from contract_guard.workflows.drafting.columns import documented
 from contract_guard.workflows.drafting.selection import Selection
 from contract_guard.workflows.drafting.shapes import Shapes
 from contract_guard.workflows.drafting.sketch import Column, Sketch
 
-_LABEL_KEYS = ("classification", "data_classification", "sensitivity")
-_MARKS = ("pii", "phi", "pci", "sensitive", "confidential", "restricted", "secret")
 _WHOLE_TABLE = ""
-
-
-def meta_of(entry: Mapping[str, Any]) -> dict[str, Any]:
-    return {**(entry.get("meta") or {}), **((entry.get("config") or {}).get("meta") or {})}
-
-
-def tags_of(entry: Mapping[str, Any]) -> list[str]:
-    layers = (entry.get("tags"), (entry.get("config") or {}).get("tags"))
-    listed = ([tags] if isinstance(tags, str) else tags or () for tags in layers)
-    return list(dict.fromkeys(str(tag) for tags in listed for tag in tags))
-
-
-def _label(meta: Mapping[str, Any], entry: Mapping[str, Any]) -> str | None:
-    given = {str(key).lower(): value for key, value in meta.items() if value}
-    if key := next((key for key in _LABEL_KEYS if key in given), None):
-        return str(given[key])
-    flags = [key for key, value in given.items() if yaml_tree.to_flag(str(value)) is not False]
-    words = (
-        word.lower().removeprefix("contains_").removeprefix("is_")
-        for word in (*flags, *tags_of(entry))
-    )
-    otherwise = "restricted" if entry.get("policy_tags") else None
-    return next((word for word in words if word in _MARKS), otherwise)
 
 
 class Privacy:
@@ -88,8 +62,8 @@ class Privacy:
 
     def _labels_of(self, asset: Asset) -> dict[str, str]:
         if asset.id not in self._labels:
-            labels = {name: _label(meta_of(e), e) for name, e in documented(asset).items()}
-            labels[_WHOLE_TABLE] = _label(asset.meta, asset.node)
+            labels = {name: classification_of(e) for name, e in documented(asset).items()}
+            labels[_WHOLE_TABLE] = classification_of(asset.node, asset.meta)
             labels |= dict(self._contracted(asset))
             self._labels[asset.id] = {name: label for name, label in labels.items() if label}
         return self._labels[asset.id]

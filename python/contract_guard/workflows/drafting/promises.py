@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -12,23 +11,17 @@ from typing import Any
 from contract_guard import sql
 from contract_guard.contracts.types import NUMERIC
 from contract_guard.contracts.yaml_tree import to_number
+from contract_guard.graph import data_tests
+from contract_guard.graph.documentation import constraints_of, unquoted
 from contract_guard.graph.project import Asset, Project
 from contract_guard.workflows.drafting import values
-from contract_guard.workflows.drafting.columns import documented
 from contract_guard.workflows.drafting.links import Links
-from contract_guard.workflows.drafting.sketch import (
-    Column,
-    Promise,
-    Sketch,
-    UntranslatableError,
-    unquoted,
-)
+from contract_guard.workflows.drafting.sketch import Column, Promise, Sketch, UntranslatableError
 
 _TESTS = {
     None: ("not_null", "unique", "accepted_values", "relationships"),
     "dbt_utils": ("unique_combination_of_columns", "accepted_range"),
 }
-_THRESHOLD = re.compile(r"(?:!=|<>)\s*0|>\s*(\d+)|>=\s*([1-9]\d*)")
 _BOUNDS = {"min_value": "Minimum", "max_value": "Maximum"}
 _Reading = tuple[str, Callable[[], Promise]]
 
@@ -65,15 +58,7 @@ class Translation:
         return tuple(dict.fromkeys(self._column(name).path for name in names))
 
     def _constraints(self) -> Iterator[_Reading]:
-        asset = self._sketch.asset
-        given = [(each, each.get("columns")) for each in asset.node.get("constraints") or ()]
-        for entry in documented(asset).values():
-            given += [(each, [entry["name"]]) for each in entry.get("constraints") or ()]
-        keys = [names or [] for each, names in given if each["type"] == "primary_key"]
-        for each, names in given:
-            if each["type"] == "primary_key":
-                # Marked on several columns, it is one key.
-                names = [name for key in keys for name in key]
+        for each, names in constraints_of(self._sketch.asset):
             place = f" on {', '.join(names)}" if names else ""
             yield f"the {each['type']} constraint{place}", partial(self._constraint, each, names)
 
@@ -94,11 +79,8 @@ class Translation:
         raise UntranslatableError("no rule says the same")
 
     def _tests(self) -> Iterator[_Reading]:
-        asset = self._sketch.asset
-        children = (self._project.assets[c] for c in self._project.children.get(asset.id, ()))
-        for test in sorted((c for c in children if c.kind == "test"), key=lambda test: test.id):
-            generic = test.node.get("test_metadata")
-            if generic and (test.node.get("attached_node") or test.parents[-1]) == asset.id:
+        for test in data_tests.about(self._project, self._sketch.asset):
+            if generic := test.node.get("test_metadata"):
                 column = generic["kwargs"].get("column_name")
                 place = f" on {column}" if column else ""
                 yield f"the test {generic['name']}{place}", partial(self._test, test, generic)
@@ -107,8 +89,7 @@ class Translation:
         name, namespace = generic["name"], generic.get("namespace")
         if name not in _TESTS.get(namespace, ()):
             raise UntranslatableError("no rule says the same")
-        redefined = not namespace and f"macro.{test.package}.test_{name}" in self._project.macros
-        if redefined or name in self._project.test_overrides:
+        if data_tests.is_redefined(self._project, test):
             raise UntranslatableError("the project redefines that test")
         if test.config.get("where"):
             raise UntranslatableError("it has a `where`")
@@ -144,10 +125,9 @@ class Translation:
 
 def _tolerated(config: Mapping[str, Any], key: str) -> int | None:
     """How many failures pass. None if that is no plain number."""
-    match = _THRESHOLD.fullmatch(str(config.get(key) or "!= 0").strip())
-    if match is None or (config.get("fail_calc") or "count(*)").lower() != "count(*)":
+    most = data_tests.tolerated(str(config.get(key) or "!= 0"))
+    if most is None or (config.get("fail_calc") or "count(*)").lower() != "count(*)":
         return None
-    most = int(match[1]) if match[1] else int(match[2] or 1) - 1
     limit = config.get("limit")
     return most if limit is None or int(limit) > most else None
 

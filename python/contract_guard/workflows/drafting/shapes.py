@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import uuid
 import warnings
 from contextlib import suppress
@@ -12,14 +11,12 @@ from contract_guard.contracts.types import Shape
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import WarehouseError
-from contract_guard.graph.code import macros_used
+from contract_guard.graph.config_uses import reads_rows_to_compile
 from contract_guard.graph.project import Asset, Project
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
 from contract_guard.workflows.audit import gist
 from contract_guard.workflows.merge import Merge
-
-_READS_ROWS = re.compile(r"\b(run_query|statement|adapter\.execute)\s*\(")
 
 
 @dataclass(frozen=True)
@@ -115,15 +112,9 @@ class Shapes:
         for parent in unbuilt:
             if not self._known[parent.id].query:
                 return f"the columns of {parent.name}, which it reads, are unknown"
-        if unbuilt and self._reads_rows_to_compile(asset):
+        if unbuilt and reads_rows_to_compile(self._project, asset):
             return f"its SQL may depend on the rows of {unbuilt[0].name}, which is not built"
         return None
-
-    def _reads_rows_to_compile(self, asset: Asset) -> bool:
-        nodes = [asset, *(p for p in self._project.inputs(asset) if not p.is_stored)]
-        texts = [node.node.get("raw_code") or "" for node in nodes]
-        texts += [self._project.macros[m]["macro_sql"] for m in macros_used(self._project, nodes)]
-        return any(map(_READS_ROWS.search, texts))
 
     def _first_shape(self, asset: Asset) -> Shape:
         query = self._known[asset.id].query

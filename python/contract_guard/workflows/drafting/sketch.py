@@ -73,10 +73,3 @@ class Sketch:
                 break
             candidates = found.members
         return found
-
-
-def unquoted(name: str) -> str:
-    """dbt's YAML may write a column as SQL does."""
-    mark = name[:1]
-    is_quoted = len(name) > 2 and mark in '"`' and name.endswith(mark)
-    return name[1:-1].replace(mark * 2, mark) if is_quoted else name

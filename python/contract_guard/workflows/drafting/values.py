@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import re
-
 from sqlglot import exp
 
 from contract_guard import sql
 from contract_guard.contracts.types import NUMERIC, ColumnType, Family
 from contract_guard.contracts.yaml_tree import to_number
+from contract_guard.graph.data_tests import is_template
 from contract_guard.workflows.drafting.sketch import Scalar, UntranslatableError
-
-_TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
 
 
 def accepted(values: object, kind: ColumnType | None, *, is_quoted: bool) -> tuple[Scalar, ...]:
-    if not isinstance(values, list) or not values or any(_TEMPLATE.search(str(v)) for v in values):
+    if not isinstance(values, list) or not values or any(map(is_template, values)):
         raise UntranslatableError("its values are computed")
     # dbt puts quotes around a value and escapes nothing, so authors write O''Hare.
     texts = (str(v).replace("''", "'") if is_quoted else _literal(str(v)) for v in values)

@@ -3,66 +3,63 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from contract_guard.contracts import model
 from contract_guard.contracts.model import Field, FieldPath, Rule
+from contract_guard.contracts.odcs import is_classified
 from contract_guard.contracts.types import parse_type
 from contract_guard.errors import Location
+from contract_guard.graph.documentation import (
+    Entry,
+    classification_of,
+    constraints_of,
+    documented,
+    path_of,
+    unquoted,
+)
 from contract_guard.graph.project import Asset, Project
 from contract_guard.workflows.native.places import Places
-
-_SENSITIVE = re.compile(r"(contains_|is_)?(pii|phi|sensitive)$", re.IGNORECASE)
-
-
-def is_enforced(asset: Asset) -> bool:
-    return bool((asset.config.get("contract") or {}).get("enforced"))
 
 
 def fields_of(asset: Asset, places: Places) -> Iterator[Field]:
     """Where dbt enforces nothing, a column that is only described promises nothing."""
-    for name, column in _columns(asset):
-        kind, is_classified = column.get("data_type"), _is_classified(column)
-        if kind or is_classified or is_enforced(asset):
+    columns = [(_path(asset, column), column) for column in documented(asset).values()]
+    types = {path[0].lower(): column.get("data_type") for path, column in columns if not path[1:]}
+    # A struct is masked whole if one of its fields is.
+    masked = {p[0].lower() for p, c in columns if is_classified(classification_of(c) or "")}
+    for key, name in {path[0].lower(): path[0] for path, _ in columns}.items():
+        if (kind := types.get(key)) or key in masked or asset.has_enforced_contract:
             yield Field(
                 path=(name,),
                 name=name,
                 location=places.of(asset, name),
                 physical_type=parse_type(kind) if kind else None,
                 is_cast=True,
-                classified=is_classified,
+                classified=key in masked,
             )
 
 
-def _columns(asset: Asset) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for name, column in (asset.node.get("columns") or {}).items():
-        yield name.strip('"`'), column
-
-
-def _is_classified(column: Mapping[str, Any]) -> bool:
-    layers = (column, column.get("config") or {})
-    meta = {key: value for layer in layers for key, value in (layer.get("meta") or {}).items()}
-    words = [*(tag for layer in layers for tag in layer.get("tags") or ()), *filter(meta.get, meta)]
-    level = str(meta.get("classification") or "public").lower()
-    return level != "public" or any(_SENSITIVE.match(str(word)) for word in words)
+def _path(asset: Asset, column: Entry) -> tuple[str, ...]:
+    """An enforced contract lists the table's own columns."""
+    return (unquoted(column["name"]),) if asset.has_enforced_contract else path_of(column)
 
 
 def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
-    for name, column in _columns(asset):
-        for constraint in column.get("constraints") or ():
-            where = places.of(asset, name, str(constraint["type"]))
-            yield from _rules(project, asset, constraint, ((name,),), where)
-    for constraint in asset.node.get("constraints") or ():
-        paths = tuple((name.strip('"`'),) for name in constraint.get("columns") or ())
-        where = places.of(asset, None, str(constraint["type"]))
+    columns = documented(asset)
+    for constraint, names in constraints_of(asset):
+        entries = (columns.get(unquoted(name).lower(), {"name": name}) for name in names)
+        paths = tuple(_path(asset, entry) for entry in entries)
+        column = None if "columns" in constraint else unquoted(names[0])
+        where = places.of(asset, column, str(constraint["type"]))
         yield from _rules(project, asset, constraint, paths, where)
 
 
 def _rules(
     project: Project,
     asset: Asset,
-    constraint: Mapping[str, Any],
+    constraint: Entry,
     paths: tuple[FieldPath, ...],
     where: Location,
 ) -> Iterator[Rule]:
@@ -106,10 +103,10 @@ def _is_called(asset: Asset, written: str | None) -> bool:
     )
 
 
-def foreign_key(target: Asset, names: Any, **common: Any) -> Rule:
+def foreign_key(target: Asset, names: Sequence[str], **common: Any) -> Rule:
     return model.ForeignKey(
         references=tuple(f"{target.name}.{name}" for name in names),
         target_id=target.id,
-        target_paths=tuple((name.strip('"`'),) for name in names),
+        target_paths=tuple((unquoted(name),) for name in names),
         **common,
     )

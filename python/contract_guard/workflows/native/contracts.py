@@ -34,7 +34,7 @@ def native_contracts(
             each.covers(project.folder_of(asset), asset.node.get("tags") or ())
             for each in extensions
         )
-        if is_covered or constraints.is_enforced(asset):
+        if is_covered or asset.has_enforced_contract:
             contract = _contract(project, asset, places)
             yield from [(asset.id, contract)] * bool(contract.fields or contract.rules)
 
@@ -46,7 +46,7 @@ def _contract(project: Project, asset: Asset, places: Places) -> Contract:
         *tests.rules_of(project, asset, places),
     ]
     rules = tuple(_beyond((), declared))
-    is_open = not constraints.is_enforced(asset)
+    is_open = not asset.has_enforced_contract
     nowhere = Location("", 0)
     parts: list[Field | Rule] = [*fields, *rules]
     return Contract(

@@ -33,7 +33,7 @@ _PASSES = {
 def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
     # A snapshot's tests are about its history, with the columns that dbt adds.
     is_plain = asset.kind != "snapshot"
-    for test in sorted(data_tests.about(project, asset), key=lambda test: test.id):
+    for test in data_tests.about(project, asset):
         generic = test.node.get("test_metadata") or {}
         column = _plain_name((generic.get("kwargs") or {}).get("column_name"))
         is_mild = str(test.config.get("severity")).lower() == "warn"
@@ -66,7 +66,7 @@ def _plain_name(written: object) -> str | None:
 def _limit(condition: str) -> Limit | None:
     if (match := _THRESHOLD.fullmatch(condition)) is None:
         return None
-    is_any = (match[1], int(match[2])) in ((">", 0), (">=", 1))
+    is_any = data_tests.tolerated(condition) == 0
     return NONE_ALLOWED if is_any else Limit(((_PASSES[match[1]], (Decimal(match[2]),)),))
 
 
@@ -78,7 +78,11 @@ def _built_in(project: Project, test: Asset, common: dict[str, Any]) -> Rule | N
         None,
         "count(*)",
     )
-    is_overridden = {name, "*"} & project.test_overrides.keys() or generic.get("namespace")
+    is_overridden = (
+        generic.get("namespace")
+        or "*" in project.test_overrides
+        or data_tests.is_redefined(project, test)
+    )
     if is_altered or is_overridden or (where and not _is_on_its_own_rows(where)):
         return None
     common = common | {"where": where}
@@ -108,9 +112,7 @@ def _values(written: object, is_quoted: object) -> tuple[str, ...] | None:
         return None
     texts = [value for value in written if isinstance(value, str)]
     # dbt renders these as Jinja, and pastes the rest into its SQL.
-    if (texts and not is_quoted) or any(
-        re.search(r"\{[{%]|^\s*(env_)?var\s*\(|\\", t) for t in texts
-    ):
+    if (texts and not is_quoted) or any(data_tests.is_template(t) or "\\" in t for t in texts):
         return None
     return tuple(str(value).replace("''", "'") for value in written)
 

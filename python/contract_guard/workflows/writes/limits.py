@@ -68,7 +68,7 @@ class Limits:
         if count <= min(most, cap.rows):
             return
         total = stage.read(f"select count(*) from {asset.relation}")[0][0] + earlier[1]
-        if count <= most and not cap.is_passed(count, total):
+        if count <= most and not cap.is_exceeded(count, total):
             return
         observed = f"{updated:,} updated and {deleted:,} deleted, of {counted(total, 'row')}"
         if sum(earlier):
