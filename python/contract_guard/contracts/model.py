@@ -141,10 +141,14 @@ class Rule(_Enforced):
     """The dbt test that it stands for."""
 
     @property
+    def has_dbt_threshold(self) -> bool:
+        """dbt counts a test's failures in the whole table, not in a batch."""
+        return self.test_id is not None and self.limit != NONE_ALLOWED
+
+    @property
     def counts_values(self) -> bool:
         """The thresholds of two of dbt's tests are on distinct values, not on rows."""
-        is_grouped = self.id in ("unique", "accepted_values")
-        return is_grouped and self.test_id is not None and self.limit != NONE_ALLOWED
+        return self.has_dbt_threshold and self.id in ("unique", "accepted_values")
 
     @property
     def column(self) -> str | None:

@@ -23,13 +23,18 @@ from contract_guard.sql import Expression, TableName, as_rows, redirect, sql, ve
 
 def is_about_table(rule: Rule) -> bool:
     """Whether the rule needs the stored rows as well as the batch."""
-    return isinstance(
+    return rule.has_dbt_threshold or isinstance(
         rule, model.Distinct | model.RowCount | model.Query | model.Latency | model.DbtTest
     )
 
 
 def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
     """Raises `InapplicableError` or `UnsupportedError` for a rule that has no SQL here."""
+    if rule.has_dbt_threshold and subject.table != subject.batch:
+        whole = compile_rule(rule, contract, replace(subject, batch=subject.table))
+        is_subquery = isinstance(rule, model.Distinct | model.ForeignKey)
+        measure = whole.measure if is_subquery else subject.over_table(whole.measure)
+        return Check(measure, whole.samples, subject.row_count())
     where = verbatim(as_rows(rule.where)) if rule.where else None
     match rule:
         case model.Unenforced():

@@ -64,7 +64,7 @@ def _expectation(rule: Rule) -> tuple[str, str | None]:
             return f"{rule.limit} from: {' '.join(rule.sql.split())}", "Correct the rows it finds."
         case model.DbtTest():
             return (
-                "no failure of this dbt test",
+                f"no failure of the dbt test {rule.name}",
                 "Correct the rows that `dbt compile` shows it to select.",
             )
         case model.Latency():
@@ -126,7 +126,10 @@ def from_test(
     found = finding(
         contract, rule, Status.FAIL if warns or blocks else Status.PASS, f"{failures or 0} failing"
     )
-    return replace(found, blocking=blocks) if found.status is Status.FAIL else found
+    if found.status is Status.PASS:
+        return found
+    count = int(failures) if isinstance(failures, int | Decimal) else None
+    return replace(found, blocking=blocks, failing_rows=count)
 
 
 def from_query(contract: Contract, rule: model.Query, result: object) -> Finding:

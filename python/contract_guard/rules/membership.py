@@ -20,6 +20,7 @@ _LONGEST_SEARCHED_LIST = 8
 """Beyond this, the hash table that `in` builds can be faster."""
 _LONGEST_GLOB = 16
 """In characters matched. Beyond this, the regular expression can be faster."""
+_SQL_FLAGS = {"1": True, "t": True, "0": False, "f": False}
 _FIXED_PART = re.compile(
     r"(\[(?:0-9|a-z|A-Z|a-f|A-F)+\]|\\d|[A-Za-z0-9 _:/@#-])(?:\{([1-9][0-9]?)\})?"
 )
@@ -68,7 +69,7 @@ def is_among(value: Value, written: Sequence[str]) -> Expression:
     if family in NUMERIC:
         options = [number(n) for text in written if (n := to_number(text)) is not None]
     elif family is Family.BOOLEAN:
-        flags = [{"1": True, "0": False}.get(text, to_flag(text)) for text in written]
+        flags = [_SQL_FLAGS.get(text.lower(), to_flag(text)) for text in written]
         options = [exp.Boolean(this=flag) for flag in flags if flag is not None]
     elif family in (Family.TEXT, Family.JSON) and value.type.name != "UUID":
         # A column's own collation could make 'ACTIVE' equal 'active'.

@@ -12,6 +12,8 @@ from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sandbox import Sandbox
 
+_STAND_IN = "contract_guard_scratch_"
+
 
 def verdict_query(
     run: Run,
@@ -32,6 +34,8 @@ def verdict_query(
         return sandbox.as_written(sandbox.compile(test)).rstrip().removesuffix(";")
 
     query = warehouse.aside(compiled)
+    if _STAND_IN in query and asset.relation not in query:
+        raise UnsupportedError("it looks the table up by its name, which the new rows lack")
     try:
         query = redirect(query, rows_for)
     except UnreadableSqlError:

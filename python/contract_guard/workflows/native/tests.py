@@ -8,11 +8,13 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from sqlglot import exp
+
 from contract_guard.contracts import model
 from contract_guard.contracts.model import NONE_ALLOWED, Limit, OnViolation, Rule
-from contract_guard.graph import data_tests
+from contract_guard.graph import config_uses, data_tests
 from contract_guard.graph.project import Asset, Project
-from contract_guard.sql import UnreadableSqlError, tables_read
+from contract_guard.sql import UnreadableSqlError, parse_query, tables_read
 from contract_guard.workflows.native.constraints import foreign_key, referenced
 from contract_guard.workflows.native.places import Places
 
@@ -50,8 +52,7 @@ def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
             yield replace(rule, limit=warns if is_mild else fails)
             if warns != fails and not is_mild:
                 yield replace(rule, limit=warns, on_violation=OnViolation.WARN)
-        elif later := _built_later(project, asset, test):
-            why = f"it reads {later}, which is built afterwards"
+        elif why := _obstacle(project, asset, test):
             yield model.Unenforced(promise=f"the dbt test {test.name} passes", why=why, **common)
         else:
             yield model.DbtTest(name=test.name, **common)
@@ -101,10 +102,13 @@ def _built_in(project: Project, test: Asset, common: dict[str, Any]) -> Rule | N
 
 
 def _is_on_its_own_rows(where: str) -> bool:
+    """In the audit query, the rows do not go by their table's name."""
+    query = f"select 1 where (\n{where}\n)"
     try:
-        return not tables_read(f"select 1 where (\n{where}\n)")
+        columns = parse_query(query).find_all(exp.Column)
     except UnreadableSqlError:
         return False
+    return not (tables_read(query) or any(column.table for column in columns))
 
 
 def _values(written: object, is_quoted: object) -> tuple[str, ...] | None:
@@ -117,7 +121,11 @@ def _values(written: object, is_quoted: object) -> tuple[str, ...] | None:
     return tuple(str(value).replace("''", "'") for value in written)
 
 
-def _built_later(project: Project, asset: Asset, test: Asset) -> str | None:
+def _obstacle(project: Project, asset: Asset, test: Asset) -> str | None:
+    """Why the test cannot be run on rows that have not landed."""
     others = {*test.parents} - {asset.id}
-    later = others & project.descendants(asset.id).keys() if others else ()
-    return project.assets[min(later)].name if later else None
+    if later := others & project.descendants(asset.id).keys() if others else ():
+        return f"it reads {project.assets[min(later)].name}, which is built afterwards"
+    if config_uses.reads_rows_to_compile(project, test):
+        return "it runs queries as it compiles, which cannot see the new rows"
+    return None
