@@ -9,6 +9,7 @@ from pathlib import Path
 from contract_guard.contracts import model
 from contract_guard.contracts.model import NONE_ALLOWED, Contract, Field, Rule
 from contract_guard.contracts.rule_order import folded, implies
+from contract_guard.contracts.type_order import is_refinement
 from contract_guard.contracts.types import Family, is_logically
 from contract_guard.contracts.yaml_tree import to_flag, to_number
 from contract_guard.digests import digest
@@ -99,9 +100,12 @@ def _merged_field(own: Field, other: Field | None) -> Field:
     if other is None:
         return own
     own = replace(own, classified=own.classified or other.classified)
-    if own.physical_type is None and other.physical_type:
-        return replace(own, physical_type=other.physical_type, is_cast=True)
-    return replace(own, is_cast=own.physical_type is not None and other.physical_type is not None)
+    mine, theirs = own.physical_type, other.physical_type
+    if theirs is None:
+        return own
+    # Both hold, so the one that says more counts: `varchar(8)` beside `varchar`.
+    is_enough = mine is not None and (is_refinement(mine, theirs) or theirs.family is Family.UNKNOWN)
+    return replace(own, physical_type=mine if is_enough else theirs, is_cast=True)
 
 
 def _conflicts(odcs: Contract, native: Contract) -> Iterator[Problem]:

@@ -44,7 +44,10 @@ def watch_on(run: Run, asset: Asset) -> Watch:
     wanted: list[list[str]] = []
     holders = set()
     if contract := run.baseline.contract_in_force(asset.id):
-        wanted.append([str(field.path[0]).lower() for field in contract.fields])
+        paths = [field.path for field in contract.fields]
+        # In dbt's YAML, a column may have tests and no type.
+        paths += [path for rule in contract.rules for path in rule.paths] if paths else []
+        wanted.append([str(path[0]).lower() for path in paths])
         holders.add(asset.id)
     for reader in _readers(run, asset):
         needs = declarations.needs_of(reader) if asset.id in reader.parents else None
