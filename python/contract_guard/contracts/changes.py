@@ -197,6 +197,21 @@ def _checked(contract: Contract) -> list[Rule]:
     return [rule for rule in contract.rules if rule.id != "key" and not rule.test_id]
 
 
+def lapsed_tests(old: Contract, new: Contract) -> Iterator[Rule]:
+    """The dbt tests that stopped rows from landing, and for which nothing does that now."""
+
+    def subject(rule: Rule) -> object:
+        return rule.id, tuple(map(folded, rule.paths))
+
+    tested = {subject(rule) for rule in new.rules if rule.test_id}
+    idle = {rule.test_id for rule in new.rules if isinstance(rule, model.Unenforced)}
+    for rule in old.rules:
+        if rule.test_id and rule.blocking and not isinstance(rule, model.Unenforced):
+            heirs = (other for other in new.rules if not other.where and _covers(other, rule))
+            if rule.test_id in idle or not (subject(rule) in tested or any(heirs)):
+                yield rule
+
+
 def _covers(new: Rule, old: Rule) -> bool:
     return type(new) is type(old) and new.on_violation >= old.on_violation and implies(new, old)
 

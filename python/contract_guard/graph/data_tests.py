@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from contract_guard.contracts.model import Rule
 from contract_guard.decisions import Difference, Direction
 from contract_guard.digests import canonical, digest
 from contract_guard.errors import Location
@@ -16,7 +17,10 @@ from contract_guard.graph.project import Asset, Project
 DataTest = Mapping[str, Any]
 """Plain values, as the ledger keeps them."""
 
-VALUES_REMOVED = "test.valuesRemoved"
+LOOSENED, VALUES_REMOVED = "test.loosened", "test.valuesRemoved"
+SINGULAR = "test"
+"""The rule id of a singular test. That of a generic one is its name."""
+_BUILT_IN = ("not_null", "unique", "accepted_values", "relationships")
 _DEFAULTS = {"fail_calc": "count(*)", "error_if": "!= 0", "severity": "error"}
 _CEILING = re.compile(r"(?:!=|<>)\s*0|>\s*(\d+)|>=\s*([1-9]\d*)")
 _TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
@@ -80,6 +84,7 @@ def _described(
     )
     read = code.values_read([*forms, *arguments], values.variables.get(test.package, {}), values)
     parts = code.without_parameters({part: digest(value) for part, value in read}, run_parameters)
+    namespace = filter(None, [generic.get("namespace")])
     settings = {key: test.config.get(key) for key in ("where", "limit", *_DEFAULTS)}
     settings["severity"] = str(settings["severity"] or "error").lower()
     return {
@@ -87,7 +92,7 @@ def _described(
         "is_singular": not generic,
         "column": str(given.get("column_name") or "").lower() or None,
         "arguments": {k: v for k, v in given.items() if k not in ("model", "column_name")},
-        "code": digest([[form.text for form in forms], parts]),
+        "code": digest([[form.text for form in forms], parts, *namespace]),
         "settings": {k: v for k, v in settings.items() if v not in (None, _DEFAULTS.get(k))},
     }
 
@@ -123,7 +128,7 @@ def compare(
         if heir is None:
             heir = next((other for other in akin if other in fresh), None)
             rule, way = (
-                ("test.loosened", Direction.LOOSENED)
+                (LOOSENED, Direction.LOOSENED)
                 if heir
                 else ("test.removed", Direction.REMOVED)
             )
@@ -141,12 +146,15 @@ def _covers(new: DataTest, old: DataTest) -> bool:
     now, was = (_DEFAULTS | test["settings"] for test in (new, old))
     most, most_before = (tolerated(settings["error_if"]) for settings in (now, was))
     is_no_laxer = most is not None and most_before is not None and most <= most_before
+    # Another test may pass more easily on more rows, as one for a recent row does.
+    is_monotonic = old["name"] in _BUILT_IN and most_before is not None
     return (
         new["code"] == old["code"]
         and _arguments(new) == _arguments(old)
         and now["severity"] in ("error", was["severity"])
         and now["fail_calc"] == was["fail_calc"]
-        and all(now.get(key) in (None, was.get(key)) for key in ("where", "limit"))
+        and (now.get("where") == was.get("where") or (is_monotonic and "where" not in now))
+        and now.get("limit") in (None, was.get("limit"))
         and (now["error_if"] == was["error_if"] or is_no_laxer)
     )
 
@@ -156,6 +164,15 @@ def _arguments(test: DataTest) -> str:
     if isinstance(arguments.get("values"), list):
         arguments["values"] = sorted(map(str, arguments["values"]))
     return canonical(arguments)
+
+
+def title_of(rule: Rule) -> str:
+    return f"dbt test {rule.name if rule.id == SINGULAR else rule.id}"
+
+
+def concerns(difference: Difference, rule: Rule) -> bool:
+    """Whether it is an edit of the test that the rule stands for, or of a namesake."""
+    return difference.before.partition(" (")[0] == title_of(rule)
 
 
 def _spelled(test: DataTest, before: DataTest) -> str:

@@ -14,6 +14,7 @@ from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import UnreadableSqlError
 from contract_guard.workflows.audit import Audit, gist
+from contract_guard.workflows.native.running import superseded_test
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.regressions import worsened
 from contract_guard.workflows.run import Run
@@ -52,6 +53,11 @@ class ViewCheck:
             self.parent.id
         ):
             return [replace(finding, blocking=False) for finding in findings]
+        is_enforced = run.mode(view_id) is Mode.ENFORCE and not violations(findings)
+        if is_enforced and (test := superseded_test(run, self.view)):
+            observed = f"that is unknown until the change to its dbt test {test} has landed"
+            fix = f"Restore the test, or select {self.view.name} in the same run."
+            return [replace(self._verdict(Status.FAIL, observed), escalates=True, fix=fix)]
         proposed = run.baseline.contracts.get(view_id)
         awaits_signature = view_id in self.pending and proposed is not run.contracts[view_id]
         if not (awaits_signature and violations(findings)):

@@ -47,9 +47,8 @@ class Differences:
         elif was.contract != now.contract:
             old, new = baseline.contract_in_force(asset.id), baseline.contracts.get(asset.id)
             yield from changes.compare(old, new, promise_of)
-        if was.contract and now.contract and was.terms != now.terms:
-            tests = baseline.terms_in_force(asset.id), baseline.terms(asset.id)
-            yield from data_tests.compare(*tests, asset.location)
+        if was.contract and now.contract and (was.contract, was.terms) != (now.contract, now.terms):
+            yield from self._tests(asset)
         is_promised = asset.kind == "exposure" or (was.contract and now.contract)
         if is_promised and was.owner != now.owner:
             way = Direction.LOOSENED if was.owner else Direction.TIGHTENED
@@ -58,6 +57,21 @@ class Differences:
             yield Difference(
                 "owner.changed", way, was.owner or "nobody", now.owner or "nobody", None, where
             )
+
+    def _tests(self, asset: Asset) -> Iterator[Difference]:
+        baseline = self.baseline
+        tests = baseline.terms_in_force(asset.id), baseline.terms(asset.id)
+        found = list(data_tests.compare(*tests, asset.location))
+        yield from found
+        # A test may stay as it is, and lose its hold on the rows that land.
+        old, new = baseline.contract_in_force(asset.id), baseline.contracts[asset.id]
+        for rule in changes.lapsed_tests(old, new) if old else ():
+            removed = (d for d in found if d.direction is Direction.REMOVED)
+            column = rule.column and rule.column.lower()
+            if not any(data_tests.concerns(d, rule) and d.column == column for d in removed):
+                before = f"{data_tests.title_of(rule)} refuses rows before they land"
+                after, way = "it no longer does", Direction.LOOSENED
+                yield Difference(data_tests.LOOSENED, way, before, after, column, rule.location)
 
     def _whereabouts(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
         before, after = self.mode_in(was.folder), self.mode_in(now.folder)

@@ -4,15 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from contract_guard.contracts.model import DbtTest
 from contract_guard.contracts.types import Shape
+from contract_guard.decisions import Direction
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import UnsupportedError
+from contract_guard.graph import data_tests
 from contract_guard.graph.project import Asset
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.sandbox import Sandbox
 
 _STAND_IN = "contract_guard_scratch_"
+
+
+def superseded_test(run: Run, asset: Asset) -> str | None:
+    """The name of a test that binds the asset, and that the working tree no longer has as it was.
+
+    The ledger keeps no test's SQL, so only the working tree's can be run.
+    """
+    rules = [r for r in run.contracts[asset.id].rules if isinstance(r, DbtTest) and r.blocking]
+    if not rules:
+        return None
+    edits = [] if run.is_authorised(asset.id) else run.differences.of(asset.id)
+    weakened = [edit for edit in edits if edit.direction is not Direction.TIGHTENED]
+    for rule in rules:
+        is_weakened = any(data_tests.concerns(edit, rule) for edit in weakened)
+        if is_weakened or rule.test_id not in run.project.assets:
+            return rule.name
+    return None
 
 
 def verdict_query(

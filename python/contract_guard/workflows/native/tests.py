@@ -40,7 +40,7 @@ def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
         column = _plain_name((generic.get("kwargs") or {}).get("column_name"))
         is_mild = str(test.config.get("severity")).lower() == "warn"
         common: dict[str, Any] = {
-            "id": generic.get("name") or "test",
+            "id": generic.get("name") or data_tests.SINGULAR,
             "location": places.of(asset, column, generic["name"]) if generic else test.location,
             "paths": ((column,),) if column else (),
             "on_violation": OnViolation.WARN if is_mild else OnViolation.BLOCK,
