@@ -78,7 +78,8 @@ def read_settings(config: Any) -> Settings:
         name: of(package, name) | of(config, name) | config.cli_vars
         for name, package in config.load_dependencies().items()
     }
-    return Settings(variables, dict(os.environ))
+    roots = {name: package.project_root for name, package in config.load_dependencies().items()}
+    return Settings(variables, dict(os.environ), roots)
 
 
 def read_wiring(config: Any, manifest: Any) -> Wiring:

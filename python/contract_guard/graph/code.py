@@ -58,6 +58,8 @@ class Settings:
     variables: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """By package."""
     environment: Mapping[str, str] = field(default_factory=dict)
+    roots: Mapping[str, str] = field(default_factory=dict)
+    """Each package's folder, for the templates that dbt does not keep."""
 
 
 def code_of(project: Project, asset: Asset, settings: Settings) -> Code:

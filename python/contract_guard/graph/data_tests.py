@@ -10,7 +10,7 @@ from contract_guard.contracts.model import Rule
 from contract_guard.decisions import Difference, Direction
 from contract_guard.digests import canonical, digest
 from contract_guard.errors import Location
-from contract_guard.graph import code, normal_form
+from contract_guard.graph import code, normal_form, run_dates
 from contract_guard.graph.code import Settings
 from contract_guard.graph.project import Asset, Project
 
@@ -85,7 +85,8 @@ def _described(
     read = code.values_read([*forms, *arguments], values.variables.get(test.package, {}), values)
     parts = code.without_parameters({part: digest(value) for part, value in read}, run_parameters)
     namespace = filter(None, [generic.get("namespace")])
-    settings = {key: test.config.get(key) for key in ("where", "limit", *_DEFAULTS)}
+    settings = {key: test.config.get(key) for key in ("limit", *_DEFAULTS)}
+    settings["where"] = run_dates.where_of(test, values, run_parameters)
     settings["severity"] = str(settings["severity"] or "error").lower()
     return {
         "name": generic.get("name") or test.name,
