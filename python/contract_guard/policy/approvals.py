@@ -11,6 +11,8 @@ from functools import cached_property
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
+from contract_guard.decisions import Finding
+from contract_guard.digests import digest
 from contract_guard.policy.model import Approver, Policy
 from contract_guard.text import counted, listed
 
@@ -61,6 +63,8 @@ class Statement(BaseModel):
     """Those of them that own a contract or an exposure."""
     breaches: tuple[tuple[str, str, str | None], ...] = ()
     """The asset, rule and column of each that is waived."""
+    waived: tuple[str, ...] = ()
+    """The same by `breach_digest`, since several `sql` rules or dbt tests can share those three."""
 
     def part(self, asset_id: str) -> Part | None:
         return next((part for part in self.parts if part.asset_id == asset_id), None)
@@ -70,6 +74,10 @@ class Statement(BaseModel):
         if self.signed_at > now + _CLOCK_SKEW:
             return "is dated in the future"
         return f"expired at {end:%Y-%m-%d %H:%M} UTC" if now >= end else None
+
+
+def breach_digest(breach: Finding) -> str:
+    return digest([breach.asset, breach.rule, breach.column, breach.rule_name, breach.expected])
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from contract_guard.decisions import Decision, Mode, Outcome, Risk, violations
+from contract_guard.decisions import Decision, Finding, Mode, Outcome, Risk, violations
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import error, suggest
 from contract_guard.graph.code import Settings
@@ -17,7 +17,7 @@ from contract_guard.ledger import history
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import TRACES
 from contract_guard.policy import signatures
-from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, shortfall
+from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, breach_digest, shortfall
 from contract_guard.policy.files import load_policy
 from contract_guard.policy.reasons import ADD_AN_APPROVER
 from contract_guard.text import quoted, spell
@@ -124,7 +124,7 @@ class Desk:
                 if (part.starts_from, part.proposed, part.rests_on)
                 == (own.starts_from, own.proposed, own.rests_on)
                 and {*statement.broken} <= {*signed.statement.broken}
-                and {*statement.breaches} <= {*signed.statement.breaches}
+                and {*statement.waived} <= {*signed.statement.waived}
                 and not book.flaw(signed)
             }
         return shortfall(signers, book.stakes(statement), book.policy) if parts else None
@@ -200,6 +200,7 @@ class Desk:
             )
         is_waiver = verdict is Verdict.WAIVE
         usual = min(longest, timedelta(days=1)) if is_waiver else longest
+        breaches = _breaches(decision, rules) if is_waiver else []
         return Statement(
             verdict=verdict,
             ledger_id=self.run.identity["ledger_id"],
@@ -212,7 +213,8 @@ class Desk:
             broken=tuple(broken_names(decision.findings, decision.impacts)),
             owners=self.run.grants.book.owners(decision.impacts),
             promised_to=self.run.grants.book.owners(decision.impacts, promised=True),
-            breaches=_breaches(decision, rules) if is_waiver else (),
+            breaches=tuple(dict.fromkeys((f.asset, f.rule, f.column) for f in breaches)),
+            waived=tuple(map(breach_digest, breaches)),
         )
 
     def trust_first_approvers(self, *, may_write: bool) -> list[str]:
@@ -288,14 +290,15 @@ def checked_reason(reason: str) -> str:
     return reason.strip().encode(errors="replace").decode()
 
 
-def _breaches(decision: Decision, rules: Sequence[str]) -> tuple[tuple[str, str, str | None], ...]:
+def _breaches(decision: Decision, rules: Sequence[str]) -> list[Finding]:
     """Each is named as `RULE`, or as `RULE:COLUMN`."""
-    known = [(f.asset, f.rule, f.column) for f in violations(decision.findings) if not f.escalates]
-    names = {breach: [breach[1].lower(), f"{breach[1]}:{breach[2]}".lower()] for breach in known}
+    known = [finding for finding in violations(decision.findings) if not finding.escalates]
+
+    def is_called(breach: Finding, rule: str) -> bool:
+        return rule.lower() in (breach.rule.lower(), f"{breach.rule}:{breach.column}".lower())
+
     for rule in rules:
-        if not any(rule.lower() in own for own in names.values()):
-            choices = dict.fromkeys(
-                f"{name}:{column}" if column else name for _, name, column in known
-            )
+        if not any(is_called(breach, rule) for breach in known):
+            choices = dict.fromkeys(f"{f.rule}:{f.column}" if f.column else f.rule for f in known)
             raise error(f"The trace shows no breach of {quoted(rule)}.", suggest(rule, choices))
-    return tuple(breach for breach, own in names.items() if {*own} & {*map(str.lower, rules)})
+    return [breach for breach in known if any(is_called(breach, rule) for rule in rules)]

@@ -9,7 +9,7 @@ from functools import cached_property
 from contract_guard.decisions import Finding, Impact, violations
 from contract_guard.digests import digest
 from contract_guard.graph.project import BUILT_KINDS
-from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, shortfall
+from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, breach_digest, shortfall
 from contract_guard.text import listed
 from contract_guard.workflows.authority.book import Book
 from contract_guard.workflows.baseline import Baseline
@@ -120,17 +120,21 @@ class Grants:
         """A waiver holds until it expires, for the code and contract that were refused."""
         found = list(findings)
         for breach in (finding for finding in violations(findings) if not finding.escalates):
-            valid = [signed for signed in self.book.entries if self._waives(signed, breach)]
+            valid = [each for each in self.book.entries if self._waives(each, asset_id, breach)]
             if grant := self._enough(valid, "", ()):
                 found[found.index(breach)] = replace(breach, approved_by=grant.signers)
                 self.waivers_used.setdefault(asset_id, []).extend(grant.signed)
         return found
 
-    def _waives(self, signed: Signed, breach: Finding) -> bool:
+    def _waives(self, signed: Signed, asset_id: str, breach: Finding) -> bool:
         statement = signed.statement
+        # A finding has only the plain name, which a model's versions and its source can share.
+        both = map(self.baseline.definition, {asset_id, statement.parts[0].asset_id})
+        is_a_namesake = [each and each.name for each in both] == [breach.asset] * 2
         return (
             statement.verdict is Verdict.WAIVE
-            and (breach.asset, breach.rule, breach.column) in statement.breaches
+            and breach_digest(breach) in statement.waived
+            and not is_a_namesake
             and all(
                 p.proposed == self.baseline.proposed_digest(p.asset_id) for p in statement.parts
             )
