@@ -129,9 +129,7 @@ def compare(
         if heir is None:
             heir = next((other for other in akin if other in fresh), None)
             rule, way = (
-                (LOOSENED, Direction.LOOSENED)
-                if heir
-                else ("test.removed", Direction.REMOVED)
+                (LOOSENED, Direction.LOOSENED) if heir else ("test.removed", Direction.REMOVED)
             )
             if heir and _has_fewer_values(heir, test):
                 rule, way = VALUES_REMOVED, Direction.TIGHTENED

@@ -17,7 +17,14 @@ from contract_guard.ledger import history
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import TRACES
 from contract_guard.policy import signatures
-from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, breach_digest, shortfall
+from contract_guard.policy.approvals import (
+    Part,
+    Signed,
+    Statement,
+    Verdict,
+    breach_digest,
+    shortfall,
+)
 from contract_guard.policy.files import load_policy
 from contract_guard.policy.reasons import ADD_AN_APPROVER
 from contract_guard.text import quoted, spell

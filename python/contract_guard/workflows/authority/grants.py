@@ -9,7 +9,14 @@ from functools import cached_property
 from contract_guard.decisions import Finding, Impact, violations
 from contract_guard.digests import digest
 from contract_guard.graph.project import BUILT_KINDS
-from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, breach_digest, shortfall
+from contract_guard.policy.approvals import (
+    Part,
+    Signed,
+    Statement,
+    Verdict,
+    breach_digest,
+    shortfall,
+)
 from contract_guard.text import listed
 from contract_guard.workflows.authority.book import Book
 from contract_guard.workflows.baseline import Baseline

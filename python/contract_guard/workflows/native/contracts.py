@@ -104,7 +104,9 @@ def _merged_field(own: Field, other: Field | None) -> Field:
     if theirs is None:
         return own
     # Both hold, so the one that says more counts: `varchar(8)` beside `varchar`.
-    is_enough = mine is not None and (is_refinement(mine, theirs) or theirs.family is Family.UNKNOWN)
+    is_enough = mine is not None and (
+        is_refinement(mine, theirs) or theirs.family is Family.UNKNOWN
+    )
     return replace(own, physical_type=mine if is_enough else theirs, is_cast=True)
 
 
