@@ -6,19 +6,24 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from contract_guard.contracts.model import Rule
 from contract_guard.decisions import Difference, Direction
 from contract_guard.digests import canonical, digest
 from contract_guard.errors import Location
-from contract_guard.graph import code, normal_form
+from contract_guard.graph import code, normal_form, run_dates
 from contract_guard.graph.code import Settings
 from contract_guard.graph.project import Asset, Project
 
 DataTest = Mapping[str, Any]
 """Plain values, as the ledger keeps them."""
 
-VALUES_REMOVED = "test.valuesRemoved"
+LOOSENED, VALUES_REMOVED = "test.loosened", "test.valuesRemoved"
+SINGULAR = "test"
+"""The rule id of a singular test. That of a generic one is its name."""
+_BUILT_IN = ("not_null", "unique", "accepted_values", "relationships")
 _DEFAULTS = {"fail_calc": "count(*)", "error_if": "!= 0", "severity": "error"}
-_THRESHOLD = re.compile(r"(!=|<>|>=|>)\s*(\d+)")
+_CEILING = re.compile(r"(?:!=|<>)\s*0|>\s*(\d+)|>=\s*([1-9]\d*)")
+_TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
 
 
 def tests_of(
@@ -30,7 +35,27 @@ def tests_of(
 
 def about(project: Project, asset: Asset) -> list[Asset]:
     children = map(project.assets.__getitem__, project.children.get(asset.id, ()))
-    return [test for test in children if _is_about(test, asset)]
+    return sorted((test for test in children if _is_about(test, asset)), key=lambda test: test.id)
+
+
+def is_redefined(project: Project, test: Asset) -> bool:
+    """Whether a generic test may mean something else here than its name usually does."""
+    generic = test.node["test_metadata"]
+    name, macros = generic["name"], test.node["depends_on"].get("macros") or ()
+    is_replaced = any(each.endswith(f".test_{name}") and each in project.macros for each in macros)
+    return name in project.test_overrides or (is_replaced and not generic.get("namespace"))
+
+
+def is_template(argument: object) -> bool:
+    """Whether dbt renders this argument of a test."""
+    return _TEMPLATE.search(str(argument)) is not None
+
+
+def tolerated(condition: str) -> int | None:
+    """How many failures pass a `warn_if` or `error_if`. None if that is no plain number."""
+    if (match := _CEILING.fullmatch(condition.strip())) is None:
+        return None
+    return int(match[1]) if match[1] else int(match[2] or 1) - 1
 
 
 def _is_about(test: Asset, asset: Asset) -> bool:
@@ -59,14 +84,16 @@ def _described(
     )
     read = code.values_read([*forms, *arguments], values.variables.get(test.package, {}), values)
     parts = code.without_parameters({part: digest(value) for part, value in read}, run_parameters)
-    settings = {key: test.config.get(key) for key in ("where", "limit", *_DEFAULTS)}
+    namespace = filter(None, [generic.get("namespace")])
+    settings = {key: test.config.get(key) for key in ("limit", *_DEFAULTS)}
+    settings["where"] = run_dates.where_of(test, values, run_parameters)
     settings["severity"] = str(settings["severity"] or "error").lower()
     return {
         "name": generic.get("name") or test.name,
         "is_singular": not generic,
         "column": str(given.get("column_name") or "").lower() or None,
         "arguments": {k: v for k, v in given.items() if k not in ("model", "column_name")},
-        "code": digest([[form.text for form in forms], parts]),
+        "code": digest([[form.text for form in forms], parts, *namespace]),
         "settings": {k: v for k, v in settings.items() if v not in (None, _DEFAULTS.get(k))},
     }
 
@@ -102,9 +129,7 @@ def compare(
         if heir is None:
             heir = next((other for other in akin if other in fresh), None)
             rule, way = (
-                ("test.loosened", Direction.LOOSENED)
-                if heir
-                else ("test.removed", Direction.REMOVED)
+                (LOOSENED, Direction.LOOSENED) if heir else ("test.removed", Direction.REMOVED)
             )
             if heir and _has_fewer_values(heir, test):
                 rule, way = VALUES_REMOVED, Direction.TIGHTENED
@@ -118,14 +143,18 @@ def compare(
 
 def _covers(new: DataTest, old: DataTest) -> bool:
     now, was = (_DEFAULTS | test["settings"] for test in (new, old))
-    tolerated = [_tolerated(settings["error_if"]) for settings in (now, was)]
+    most, most_before = (tolerated(settings["error_if"]) for settings in (now, was))
+    is_no_laxer = most is not None and most_before is not None and most <= most_before
+    # Another test may pass more easily on more rows, as one for a recent row does.
+    is_monotonic = old["name"] in _BUILT_IN and most_before is not None
     return (
         new["code"] == old["code"]
         and _arguments(new) == _arguments(old)
         and now["severity"] in ("error", was["severity"])
         and now["fail_calc"] == was["fail_calc"]
-        and all(now.get(key) in (None, was.get(key)) for key in ("where", "limit"))
-        and (now["error_if"] == was["error_if"] or 0 <= tolerated[0] <= tolerated[1])
+        and (now.get("where") == was.get("where") or (is_monotonic and "where" not in now))
+        and now.get("limit") in (None, was.get("limit"))
+        and (now["error_if"] == was["error_if"] or is_no_laxer)
     )
 
 
@@ -136,12 +165,13 @@ def _arguments(test: DataTest) -> str:
     return canonical(arguments)
 
 
-def _tolerated(condition: str) -> int:
-    """How many failures pass, or -1 if the condition is no plain threshold."""
-    match = _THRESHOLD.fullmatch(condition.strip())
-    if match is None or (match[1] in ("!=", "<>") and int(match[2])):
-        return -1
-    return int(match[2]) - (match[1] == ">=")
+def title_of(rule: Rule) -> str:
+    return f"dbt test {rule.name if rule.id == SINGULAR else rule.id}"
+
+
+def concerns(difference: Difference, rule: Rule) -> bool:
+    """Whether it is an edit of the test that the rule stands for, or of a namesake."""
+    return difference.before.partition(" (")[0] == title_of(rule)
 
 
 def _spelled(test: DataTest, before: DataTest) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from contract_guard.contracts import model
 from contract_guard.contracts.model import NONE_ALLOWED, Contract, Field, Rule
 from contract_guard.contracts.rule_order import folded, implies
+from contract_guard.contracts.type_order import is_refinement
 from contract_guard.contracts.types import Family, is_logically
 from contract_guard.contracts.yaml_tree import to_flag, to_number
 from contract_guard.digests import digest
@@ -35,7 +36,7 @@ def native_contracts(
             each.covers(project.folder_of(asset), asset.node.get("tags") or ())
             for each in extensions
         )
-        if is_covered or constraints.is_enforced(asset):
+        if is_covered or asset.has_enforced_contract:
             contract = _contract(project, asset, places)
             yield from [(asset.id, contract)] * bool(contract.fields or contract.rules)
 
@@ -47,7 +48,7 @@ def _contract(project: Project, asset: Asset, places: Places) -> Contract:
         *tests.rules_of(project, asset, places),
     ]
     rules = tuple(_beyond((), declared))
-    is_open = not constraints.is_enforced(asset)
+    is_open = not asset.has_enforced_contract
     nowhere = Location("", 0)
     parts: list[Field | Rule] = [*fields, *rules]
     return Contract(
@@ -100,9 +101,14 @@ def _merged_field(own: Field, other: Field | None) -> Field:
     if other is None:
         return own
     own = replace(own, classified=own.classified or other.classified)
-    if own.physical_type is None and other.physical_type:
-        return replace(own, physical_type=other.physical_type, is_cast=True)
-    return replace(own, is_cast=own.physical_type is not None and other.physical_type is not None)
+    mine, theirs = own.physical_type, other.physical_type
+    if theirs is None:
+        return own
+    # Both hold, so the one that says more counts: `varchar(8)` beside `varchar`.
+    is_enough = mine is not None and (
+        is_refinement(mine, theirs) or theirs.family is Family.UNKNOWN
+    )
+    return replace(own, physical_type=mine if is_enough else theirs, is_cast=True)
 
 
 def _conflicts(odcs: Contract, native: Contract) -> Iterator[Problem]:

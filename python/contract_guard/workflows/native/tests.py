@@ -8,11 +8,13 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from sqlglot import exp
+
 from contract_guard.contracts import model
 from contract_guard.contracts.model import NONE_ALLOWED, Limit, OnViolation, Rule
-from contract_guard.graph import data_tests
+from contract_guard.graph import config_uses, data_tests
 from contract_guard.graph.project import Asset, Project
-from contract_guard.sql import UnreadableSqlError, tables_read
+from contract_guard.sql import UnreadableSqlError, parse_query, tables_read
 from contract_guard.workflows.native.constraints import foreign_key, referenced
 from contract_guard.workflows.native.places import Places
 
@@ -33,12 +35,12 @@ _PASSES = {
 def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
     # A snapshot's tests are about its history, with the columns that dbt adds.
     is_plain = asset.kind != "snapshot"
-    for test in sorted(data_tests.about(project, asset), key=lambda test: test.id):
+    for test in data_tests.about(project, asset):
         generic = test.node.get("test_metadata") or {}
         column = _plain_name((generic.get("kwargs") or {}).get("column_name"))
         is_mild = str(test.config.get("severity")).lower() == "warn"
         common: dict[str, Any] = {
-            "id": generic.get("name") or "test",
+            "id": generic.get("name") or data_tests.SINGULAR,
             "location": places.of(asset, column, generic["name"]) if generic else test.location,
             "paths": ((column,),) if column else (),
             "on_violation": OnViolation.WARN if is_mild else OnViolation.BLOCK,
@@ -50,8 +52,7 @@ def rules_of(project: Project, asset: Asset, places: Places) -> Iterator[Rule]:
             yield replace(rule, limit=warns if is_mild else fails)
             if warns != fails and not is_mild:
                 yield replace(rule, limit=warns, on_violation=OnViolation.WARN)
-        elif later := _built_later(project, asset, test):
-            why = f"it reads {later}, which is built afterwards"
+        elif why := _obstacle(project, asset, test):
             yield model.Unenforced(promise=f"the dbt test {test.name} passes", why=why, **common)
         else:
             yield model.DbtTest(name=test.name, **common)
@@ -66,7 +67,7 @@ def _plain_name(written: object) -> str | None:
 def _limit(condition: str) -> Limit | None:
     if (match := _THRESHOLD.fullmatch(condition)) is None:
         return None
-    is_any = (match[1], int(match[2])) in ((">", 0), (">=", 1))
+    is_any = data_tests.tolerated(condition) == 0
     return NONE_ALLOWED if is_any else Limit(((_PASSES[match[1]], (Decimal(match[2]),)),))
 
 
@@ -78,7 +79,11 @@ def _built_in(project: Project, test: Asset, common: dict[str, Any]) -> Rule | N
         None,
         "count(*)",
     )
-    is_overridden = {name, "*"} & project.test_overrides.keys() or generic.get("namespace")
+    is_overridden = (
+        generic.get("namespace")
+        or "*" in project.test_overrides
+        or data_tests.is_redefined(project, test)
+    )
     if is_altered or is_overridden or (where and not _is_on_its_own_rows(where)):
         return None
     common = common | {"where": where}
@@ -97,10 +102,13 @@ def _built_in(project: Project, test: Asset, common: dict[str, Any]) -> Rule | N
 
 
 def _is_on_its_own_rows(where: str) -> bool:
+    """In the audit query, the rows do not go by their table's name."""
+    query = f"select 1 where (\n{where}\n)"
     try:
-        return not tables_read(f"select 1 where (\n{where}\n)")
+        columns = parse_query(query).find_all(exp.Column)
     except UnreadableSqlError:
         return False
+    return not (tables_read(query) or any(column.table for column in columns))
 
 
 def _values(written: object, is_quoted: object) -> tuple[str, ...] | None:
@@ -108,14 +116,16 @@ def _values(written: object, is_quoted: object) -> tuple[str, ...] | None:
         return None
     texts = [value for value in written if isinstance(value, str)]
     # dbt renders these as Jinja, and pastes the rest into its SQL.
-    if (texts and not is_quoted) or any(
-        re.search(r"\{[{%]|^\s*(env_)?var\s*\(|\\", t) for t in texts
-    ):
+    if (texts and not is_quoted) or any(data_tests.is_template(t) or "\\" in t for t in texts):
         return None
     return tuple(str(value).replace("''", "'") for value in written)
 
 
-def _built_later(project: Project, asset: Asset, test: Asset) -> str | None:
+def _obstacle(project: Project, asset: Asset, test: Asset) -> str | None:
+    """Why the test cannot be run on rows that have not landed."""
     others = {*test.parents} - {asset.id}
-    later = others & project.descendants(asset.id).keys() if others else ()
-    return project.assets[min(later)].name if later else None
+    if later := others & project.descendants(asset.id).keys() if others else ():
+        return f"it reads {project.assets[min(later)].name}, which is built afterwards"
+    if config_uses.reads_rows_to_compile(project, test):
+        return "it runs queries as it compiles, which cannot see the new rows"
+    return None
