@@ -15,7 +15,7 @@ from contract_guard.decisions import Decision
 from contract_guard.digests import digest
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
-from contract_guard.errors import GuardError, error
+from contract_guard.errors import GuardError, Problem, error
 from contract_guard.ledger import seals, tables
 from contract_guard.ledger.state import Accepted
 from contract_guard.ledger.tables import (
@@ -44,6 +44,10 @@ from contract_guard.sql import (
     string,
 )
 from contract_guard.text import listed, quoted
+
+
+class NoLedgerError(GuardError):
+    """Neither in the schema, nor in a database file that is not there."""
 
 
 @dataclass(frozen=True)
@@ -252,10 +256,8 @@ class Ledger:
         )
 
     def absent(self) -> GuardError:
-        return error(
-            f"There is no ledger in {self.place} yet.",
-            "Run `dbt build` on this target first.",
-        )
+        cause = f"There is no ledger in {self.place} yet."
+        return NoLedgerError(Problem(cause, "Run `dbt build` on this target first."))
 
     def _select(self, table: str, where: Expression | None = None) -> exp.Select:
         return select([column(name) for name in COLUMNS[table]], self.relation(table), where)

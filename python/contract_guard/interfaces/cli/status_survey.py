@@ -11,7 +11,7 @@ from contract_guard.errors import GuardError, Problem
 from contract_guard.interfaces.cli.init_layout import Layout
 from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.store import NoLedgerError
 from contract_guard.policy.files import load_policy
 from contract_guard.policy.model import ModeRule, Policy
 from contract_guard.workflows import status
@@ -105,10 +105,7 @@ def _read_ledger(found: Survey, place: ProjectPlace) -> None:
             found.pending = Desk(run, warehouse).pending()
             if found.observes:
                 found.let_through = status.let_through(ledger, warehouse.read)
-    except GuardError as failure:
-        # Raised for a DuckDB file that is not there, and for a schema without a ledger.
-        if failure.problems[0].cure != Ledger("", "").absent().problems[0].cure:
-            raise
+    except NoLedgerError:
         found.has_ledger, found.pending = False, []
 
 
