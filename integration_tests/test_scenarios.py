@@ -78,6 +78,11 @@ RULES = {
         {"logicalTypeOptions": {"pattern": r"^\w{2}\b-\d$", "maxLength": 4}},
         {"pattern": 2, "maxLength": 1},
     ),
+    "line": (
+        "'Ab.c', 'Ab.' || chr(10), 'Abxc'",
+        {"logicalTypeOptions": {"pattern": r"^\x41b[.].+$"}},
+        {"pattern": 2},
+    ),
     "mail": ("'a@b.org', 'a@b', null", {"logicalTypeOptions": {"format": "email"}}, {"format": 1}),
     "ratio": (
         "0.3::double, 'NaN'::double, -0.25::double",

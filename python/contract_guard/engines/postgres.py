@@ -33,7 +33,11 @@ select lower(attname), case attidentity when '' then pg_get_expr(adbin, adrelid)
 from pg_attribute join pg_class as c on c.oid = attrelid
 left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
 where attrelid = cast({0} as regclass) and attnum > 0 and not attisdropped"""
-_RE2_SPELLINGS = re.compile(r"\\x\{([0-9a-fA-F]+)\}|\\.|\(\?P<\w+>|\{\d+,?\d*\}", re.DOTALL)
+_ESCAPE = re.compile(r"\\x(\{[0-9a-fA-F]+\}|[0-9a-fA-F]{2})|\\.", re.DOTALL)
+_RE2_SPELLINGS = re.compile(
+    rf"{_ESCAPE.pattern}|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*\]|\(\?P<\w+>|\{{\d+,?\d*\}}|\.",
+    re.DOTALL,
+)
 _ESCAPES = {r"\b": r"\y", r"\B": r"\Y", r"\z": r"\Z"}
 _MOST_REPEATS = 255
 
@@ -115,13 +119,18 @@ class Postgres(Engine):
         return parse_type("double precision") if kind.text.strip().lower() == "float" else kind
 
     def pattern(self, re2: str) -> str:
+        # Here `.` would match a line break.
+        dot = "." if re.match(r"\(\?[im]*s", re2) else r"[^\n]"
+
         def translated(part: re.Match[str]) -> str:
             repeats = map(int, re.findall(r"\d+", part[0])) if part[0][0] == "{" else ()
             if part[0] in (r"\p", r"\P", r"\Q") or max(repeats, default=0) > _MOST_REPEATS:
                 raise UnsupportedError("Postgres has no Unicode classes, nor over 255 repeats")
             if part[1]:
-                return rf"\U{int(part[1], 16):08x}"
-            return "(" if part[0][0] == "(" else _ESCAPES.get(part[0], part[0])
+                return rf"\U{int(part[1].strip('{}'), 16):08x}"
+            if part[0][0] == "[":
+                return _ESCAPE.sub(translated, part[0])
+            return {"(": "(", ".": dot}.get(part[0][0]) or _ESCAPES.get(part[0], part[0])
 
         return _RE2_SPELLINGS.sub(translated, re2)
 
@@ -173,6 +182,7 @@ class Postgres(Engine):
     def is_alone(self, read: Reader) -> bool:
         return not read(
             f"select 1 from pg_locks where locktype = 'advisory' and classid = {_LOCK_CLASS} "
+            "and database = (select oid from pg_database where datname = current_database()) "
             "and granted and pid <> pg_backend_pid() limit 1"
         )
 
