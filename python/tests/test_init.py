@@ -98,16 +98,58 @@ def test_init_leaves_a_package_that_comes_from_git(tmp_path):
         ("packages.yml", "packages: nope", "must be a list"),
         ("dbt_project.yml", "name: shop\nmodels: [a]", "must be a mapping"),
         ("macros/t.sql", "\n{% materialization table, adapter='duckdb' %}", "macros/t.sql:2"),
+        ("macros/t.sql", "{% materialization view, default %}", "materialization 'view'"),
+        ("dbt_project.yml", "name: shop\nvars: {day: 2020-13-45}", "Invalid YAML"),
+        ("dbt_project.yml", "name: shop\nmacro-paths: macros", "must be a list"),
+        ("dbt_project.yml", "name: shop\npackages-install-path: vendor", "`dbt deps` empties"),
+        ("vendor/contract_guard/macros/mine.sql", "", "something other than the guard"),
     ],
 )
 def test_init_changes_nothing_when_it_cannot_finish(tmp_path, file, text, message):
     (tmp_path / "dbt_project.yml").write_text("name: shop")
-    (tmp_path / "macros").mkdir()
+    (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / file).write_text(text)
     before = snapshot(tmp_path)
     result = run("init", "--project-dir", tmp_path)
     assert (result.exit_code, snapshot(tmp_path)) == (2, before)
     assert message in result.output
+
+
+def test_init_writes_nothing_into_a_clone_of_the_package(tmp_path):
+    clone = tmp_path / "vendor/contract_guard"
+    (clone / ".git").mkdir(parents=True)
+    (clone / "macros").mkdir()
+    (clone / "macros/mine.sql").write_text("")
+    (clone / "dbt_project.yml").write_text("name: contract_guard")
+    (tmp_path / "dbt_project.yml").write_text("name: shop")
+    before = snapshot(clone)
+    assert (run("init", "--project-dir", tmp_path).exit_code, snapshot(clone)) == (0, before)
+
+
+def test_init_keeps_one_file_of_shims_when_a_macro_path_is_added(tmp_path):
+    file = tmp_path / "dbt_project.yml"
+    file.write_text("name: shop\n")
+    run("init", "--project-dir", tmp_path)
+    file.write_text(file.read_text() + "macro-paths: [first, macros]\n")
+    run("init", "--project-dir", tmp_path)
+    assert not (tmp_path / "first").exists()
+
+
+def test_the_roles_name_sources_as_the_target_does_and_spare_the_ledger(tmp_path):
+    (tmp_path / "dbt_project.yml").write_text("{name: shop, profile: shop, model-paths: [m]}")
+    (tmp_path / "profiles.yml").write_text(
+        "shop: {target: prod, outputs: {prod: {type: postgres, user: agent, schema: main}}}"
+    )
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m/sources.yml").write_text(
+        "sources: [{name: a, schema: '{{ target.schema }}_raw', tables: [{name: orders}]}, "
+        "{name: main, tables: [{name: decision_traces}]}]"
+    )
+    lines = run("init", "--project-dir", tmp_path).output.splitlines()
+    assert [line for line in lines if line.startswith("grant select, insert, update")] == [
+        'grant select, insert, update, delete on "main_raw"."orders" to contract_guard_writer;'
+    ]
+    assert "grant" not in run("init", "--project-dir", tmp_path, "--target=other").output
 
 
 def test_lint_takes_files_without_a_project(tmp_path):

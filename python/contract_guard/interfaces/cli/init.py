@@ -23,7 +23,9 @@ from contract_guard.interfaces.cli.init_layout import (
     VENDORED,
     Layout,
     dbt_files,
+    holds_the_guard,
     is_guard_hook,
+    is_users_own,
     read,
     settings_in,
 )
@@ -35,9 +37,9 @@ from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
 
 _SHIM_HEADER = "{# Written by `contract-guard init`. Hands dbt's materializations to the guard. #}"
 _TESTED_ADAPTERS = ("duckdb", "postgres", "spark")
-_MEND = "Mend it, then run init again. Nothing was changed."
 _OWN_MATERIALIZATION = re.compile(
-    rf"\{{%-?\s*materialization\s+({'|'.join(GUARDED_MATERIALIZATIONS)})\s*,[^%]*?adapter\s*=\s*['\"](\w+)['\"]"
+    rf"\{{%-?\s*materialization\s+({'|'.join(GUARDED_MATERIALIZATIONS)})\s*,[^%]*?"
+    r"(?:adapter\s*=\s*['\"](\w+)['\"]|\bdefault\b)"
 )
 
 
@@ -54,7 +56,7 @@ def wire(
         )
     if "{" in macro_paths[0].name:
         raise error("The first of macro-paths is a template.", "Put a plain folder name before it.")
-    shim_file = macro_paths[0] / SHIM_FILE
+    shim_file = next(iter(layout.shim_files), macro_paths[0] / SHIM_FILE)
     # Another checkout's profile may have named further adapters.
     earlier = re.findall(r"adapter='(\w+)'", read(shim_file)) if shim_file.exists() else []
     wired = sorted({*_TESTED_ADAPTERS, *earlier, *filter(str.isidentifier, adapters)})
@@ -69,7 +71,8 @@ def wire(
     listing = read(packages_file) if packages_file.exists() else ""
     if own_entry is None:
         wanted[packages_file] = yaml_edit.edited(listing, packages_file.name, _add_package)
-    if own_entry is None or Path(own_entry.get("local", "")) == Path(VENDORED):
+    is_vendored = own_entry is None or Path(own_entry.get("local", "")) == Path(VENDORED)
+    if is_vendored and _may_copy(layout):
         wanted |= dict(_package_files(project_dir / VENDORED))
         # Macros of an earlier version would clash with this one's.
         obsolete = [path for path in dbt_files(project_dir / VENDORED) if path not in wanted]
@@ -89,6 +92,21 @@ def wire(
     return list(
         dict.fromkeys(f"{VENDORED}/" if name.startswith(VENDORED) else name for name in shown)
     )
+
+
+def _may_copy(layout: Layout) -> bool:
+    """False if the user keeps the package in that place."""
+    folder = layout.directory / VENDORED
+    cure = "Or list the package in packages.yml yourself. Nothing was changed."
+    if folder.parent.resolve().is_relative_to(layout.installed.parent.resolve()):
+        raise error(
+            f"`dbt deps` empties packages-install-path, which would hold {VENDORED}.",
+            f"Choose another folder for it. {cure}",
+        )
+    # The package's project file is written first, so an interrupted init has left that.
+    if not holds_the_guard(folder) and (is_users_own(folder) or any(folder.glob("*"))):
+        raise error(f"{VENDORED} holds something other than the guard.", f"Move it. {cure}")
+    return not is_users_own(folder)
 
 
 def _receipt(layout: Layout, texts: Mapping[Path, str]) -> Receipt | None:
@@ -118,8 +136,10 @@ def _refuse_own_materializations(
     for path in (path for folder in macro_paths for path in folder.rglob("*.sql") if path != own):
         source = path.read_text(encoding="utf-8", errors="replace")
         source = re.sub(r"\{#.*?#\}", lambda m: "\n" * m[0].count("\n"), source, flags=re.DOTALL)
+        # A shim names its adapter, so dbt would quietly prefer it to a `default` one.
+        clashing = (None, "default", *adapters)
         if match := next(
-            (m for m in _OWN_MATERIALIZATION.finditer(source) if m[2] in adapters), None
+            (m for m in _OWN_MATERIALIZATION.finditer(source) if m[2] in clashing), None
         ):
             line = source.count("\n", 0, match.start()) + 1
             raise error(
@@ -136,7 +156,7 @@ def _add_hooks(settings: Any) -> None:
             settings[name] = CommentedMap()
         section = settings[name]
         if not isinstance(section, CommentedMap):
-            raise error(f"`{name}` in {PROJECT_FILE} must be a mapping.", _MEND)
+            raise error(f"`{name}` in {PROJECT_FILE} must be a mapping.", yaml_edit.MEND)
         key = next((key for key in HOOK_KEYS if key in section), None)
         if key is None:
             section.insert(0, HOOK_KEYS[0], hook)

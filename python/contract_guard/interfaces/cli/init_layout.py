@@ -35,7 +35,10 @@ class Layout:
             )
 
     def folders(self, setting: str, default: str) -> list[Path]:
-        return [self.directory / str(path) for path in self.settings.get(setting, [default]) or ()]
+        paths = self.settings.get(setting)
+        if not isinstance(paths, list | None):
+            raise error(f"`{setting}` in {PROJECT_FILE} must be a list.", yaml_edit.MEND)
+        return [self.directory / str(path) for path in ([default] if paths is None else paths)]
 
     @property
     def shim_files(self) -> list[Path]:
@@ -56,10 +59,7 @@ class Layout:
     def guard_entry(self) -> Any:
         entries = settings_in(self.packages_file).get("packages") or []
         if not isinstance(entries, list):
-            raise error(
-                f"`packages` in {self.packages_file.name} must be a list.",
-                "Mend it, then run this again. Nothing was changed.",
-            )
+            raise error(f"`packages` in {self.packages_file.name} must be a list.", yaml_edit.MEND)
         return next(filter(self.is_guard, entries), None)
 
     def is_guard(self, entry: Any) -> bool:
@@ -104,6 +104,11 @@ def is_guard_hook(hook: Any) -> bool:
 
 def holds_the_guard(folder: Path) -> bool:
     return bool(settings_in(folder / PROJECT_FILE).get("name") == PACKAGE)
+
+
+def is_users_own(folder: Path) -> bool:
+    """A link or a clone, where `init` would put its copy."""
+    return folder.is_symlink() or (folder / ".git").exists()
 
 
 def settings_in(path: Path) -> Any:

@@ -25,18 +25,18 @@ def policy_files(project_dir: Path, approvers: Sequence[str]) -> dict[Path, str]
     if own and not approvers:
         return files
     text = yaml_tree.read_text(own or package_root() / FILE, FILE)
-    entries = dict(map(_entry, approvers))
+    entries = list(map(_entry, approvers))
     known = {approver.name.lower(): approver.key for approver in parse_policy(text, FILE).approvers}
-    for name, key in entries.items():
-        if known.get(name.lower(), key) != key:
+    added = []
+    for name, key in entries:
+        added += [{"name": name, "key": key}] * (name.lower() not in known)
+        if known.setdefault(name.lower(), key) != key:
             raise error(f"{name} is already an approver, with another key.", f"Edit {FILE}.")
 
     def add(policy: Any) -> None:
         if not policy.get("approvers"):
             policy["approvers"] = []
-        policy["approvers"] += [
-            {"name": n, "key": k} for n, k in entries.items() if n.lower() not in known
-        ]
+        policy["approvers"] += added
 
     if entries:
         text = yaml_edit.edited(text, FILE, add)

@@ -22,6 +22,7 @@ from contract_guard.interfaces.cli.init_layout import (
     dbt_files,
     holds_the_guard,
     is_guard_hook,
+    is_users_own,
     read,
 )
 from contract_guard.interfaces.cli.init_policy import SCHEMA
@@ -148,8 +149,7 @@ def _policy(layout: Layout, receipt: Receipt | None) -> _Texts:
 
 
 def _vendored(folder: Path) -> list[Path]:
-    """A link or a clone in that place is the user's."""
-    if folder.is_symlink() or (folder / ".git").exists() or not holds_the_guard(folder):
+    if is_users_own(folder) or not holds_the_guard(folder):
         return []
     return [*dbt_files(folder), folder / PROJECT_FILE]
 

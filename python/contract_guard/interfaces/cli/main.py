@@ -73,12 +73,11 @@ def _wire(options: Options, approvers: tuple[str, ...]) -> None:
     from contract_guard.interfaces.cli.init import wire
 
     place = options.place()
-    outputs = profiles.outputs(place)
+    chosen, outputs = profiles.outputs(place)
     changed = wire(place.directory, approvers, [output.get("type", "") for output in outputs])
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
-    is_postgres = outputs and outputs[0].get("type") == "postgres"
-    script = roles.script(place.directory, outputs[0]) if is_postgres else None
+    script = roles.script(place.directory, chosen) if chosen.get("type") == "postgres" else None
     lines += ["", script] if script else []
     options.show("\n".join(lines), {"changed": changed} | ({"roles": script} if script else {}))
 

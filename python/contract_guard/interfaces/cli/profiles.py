@@ -12,25 +12,30 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from contract_guard.interfaces.project import ProjectPlace
 
+UNREADABLE = (OSError, yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError)
 
-def outputs(place: ProjectPlace) -> list[dict[str, str]]:
-    """The project's targets, the chosen one first. None where dbt will have more to say."""
+
+def outputs(place: ProjectPlace) -> tuple[dict[str, str], list[dict[str, str]]]:
+    """The chosen target, and all of them. Empty where dbt will have more to say."""
     file = (place.profiles_dir or Path.home() / ".dbt") / "profiles.yml"
     try:
         name = yaml.safe_load((place.directory / "dbt_project.yml").read_bytes())["profile"]
         profile = yaml.safe_load(file.read_bytes())[rendered(name)]
         chosen = place.target or rendered(profile.get("target", "default"))
-        targets = sorted(profile["outputs"].items(), key=lambda pair: pair[0] != chosen)
-        return [{key: rendered(value) for key, value in own.items()} for _, own in targets]
-    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError):
-        return []
+        targets = {
+            target: {key: rendered(value) for key, value in own.items()} | {"name": target}
+            for target, own in profile["outputs"].items()
+        }
+    except UNREADABLE:
+        return {}, []
+    return targets.get(chosen, {}), list(targets.values())
 
 
-def rendered(value: Any) -> str:
+def rendered(value: Any, **names: object) -> str:
     def env_var(name: str, default: str | None = None) -> str:
         return os.environ.get(name, f"<{name}>" if default is None else default)
 
     try:
-        return SandboxedEnvironment().from_string(str(value)).render(env_var=env_var)
-    except TemplateError:
+        return SandboxedEnvironment().from_string(str(value)).render(env_var=env_var, **names)
+    except (TemplateError, TypeError):
         return str(value)

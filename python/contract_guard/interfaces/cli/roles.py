@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import yaml
 
 from contract_guard import dialects
-from contract_guard.interfaces.cli.profiles import rendered
+from contract_guard.interfaces.cli.init_layout import Layout
+from contract_guard.interfaces.cli.profiles import UNREADABLE, rendered
 from contract_guard.ledger.tables import COLUMNS
 from contract_guard.sql import name_of
 
@@ -37,7 +39,7 @@ def _lines(project_dir: Path, output: Mapping[str, str]) -> Iterator[str]:
     yield f"alter default privileges for role {agent} grant select on tables to {_WRITER};"
     yield f"-- Only `contract-guard write` and `mcp` connect as {_WRITER}. Give it a password"
     yield "-- that the agent cannot read."
-    for own, tables in sorted(_sources(project_dir).items()):
+    for own, tables in sorted(_sources(project_dir, output).items()):
         relations = ", ".join(sorted(name_of(own, table) for table in tables))
         yield f"grant usage on schema {name_of(own)} to {agent}, {_WRITER};"
         yield f"revoke insert, update, delete, truncate on {relations} from public, {agent};"
@@ -46,19 +48,17 @@ def _lines(project_dir: Path, output: Mapping[str, str]) -> Iterator[str]:
         yield f"grant usage on all sequences in schema {name_of(own)} to {_WRITER};"
 
 
-def _sources(project_dir: Path) -> dict[str, set[str]]:
+def _sources(project_dir: Path, output: Mapping[str, str]) -> dict[str, set[str]]:
     """The tables that the project declares, by schema."""
-    settings = yaml.safe_load((project_dir / "dbt_project.yml").read_bytes())
     found: dict[str, set[str]] = {}
-    for folder in settings.get("model-paths", ["models"]):
-        for path in (project_dir / folder).rglob("*.y*ml"):
-            try:
+    for folder in Layout(project_dir).folders("model-paths", "models"):
+        for path in folder.rglob("*.y*ml"):
+            with suppress(*UNREADABLE):  # dbt itself reports it, and says where.
                 for source in yaml.safe_load(path.read_bytes()).get("sources") or ():
+                    schema = rendered(source.get("schema") or source["name"], target=output)
                     for table in source.get("tables") or ():
-                        schema = rendered(source.get("schema") or source["name"])
-                        found.setdefault(schema, set()).add(
-                            rendered(table.get("identifier") or table["name"])
-                        )
-            except (yaml.YAMLError, LookupError, TypeError, AttributeError):
-                continue  # dbt itself reports it, and says where.
+                        name = rendered(table.get("identifier") or table["name"], target=output)
+                        # A ledger table that is declared as a source must stay append-only.
+                        if not (schema == output.get("schema") and name in COLUMNS):
+                            found.setdefault(schema, set()).add(name)
     return found

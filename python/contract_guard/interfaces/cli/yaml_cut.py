@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from contract_guard.errors import Location, error
+from contract_guard.interfaces.cli.yaml_edit import unreadable
 
 Keys = tuple[str, ...]
 """The keys that lead to a value. A list adds none."""
@@ -43,13 +44,8 @@ def meaning(text: str, file: str, is_unwanted: Unwanted = lambda _, __: False) -
     """Equal for texts that differ only in style, in empty settings and in what is unwanted."""
     try:
         return _pruned(yaml.safe_load(text), (), is_unwanted)
-    except yaml.YAMLError as cause:
-        mark = getattr(cause, "problem_mark", None)
-        raise error(
-            f"Invalid YAML: {getattr(cause, 'problem', cause)}.",
-            "Mend it, then run this again. Nothing was changed.",
-            Location(file, mark.line + 1 if mark else 1),
-        ) from cause
+    except (yaml.YAMLError, ValueError) as cause:
+        raise unreadable(cause, file) from cause
 
 
 def _pruned(value: Any, keys: Keys, is_unwanted: Unwanted) -> Any:

@@ -11,7 +11,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from contract_guard.errors import Location, error
+from contract_guard.errors import GuardError, Location, error
+
+MEND = "Mend it, then run this again. Nothing was changed."
 
 
 def edited(text: str, file: str, edit: Callable[[Any], None]) -> str:
@@ -39,29 +41,27 @@ def load(text: str, file: str, yaml: YAML | None = None) -> Any:
     yaml = yaml or YAML()
     try:
         document = yaml.load(text)
-    except YAMLError as cause:
-        raise _unreadable(cause, file) from cause
+    except (YAMLError, ValueError) as cause:
+        raise unreadable(cause, file) from cause
     if document is None:
         return yaml.map()
     if not isinstance(document, dict):
-        raise error(f"{file} is not a YAML mapping.", "Mend it, then run init again.")
+        raise error(f"{file} is not a YAML mapping.", MEND)
     return document
 
 
-def _unreadable(cause: YAMLError, file: str) -> Exception:
+def unreadable(cause: Exception, file: str) -> GuardError:
+    """A date that does not exist is a `ValueError`, with no place."""
     mark = getattr(cause, "problem_mark", None)
-    return error(
-        f"Invalid YAML: {getattr(cause, 'problem', cause)}.",
-        "Mend it, then run init again. Nothing was changed.",
-        Location(file, mark.line + 1 if mark else 1),
-    )
+    problem = getattr(cause, "problem", None) or cause
+    return error(f"Invalid YAML: {problem}.", MEND, Location(file, mark.line + 1 if mark else 1))
 
 
 def _styled_like(text: str, file: str) -> YAML:
     try:
         _, indent, offset = load_yaml_guess_indent(text)
-    except YAMLError as cause:
-        raise _unreadable(cause, file) from cause
+    except (YAMLError, ValueError) as cause:
+        raise unreadable(cause, file) from cause
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 100_000
