@@ -4,7 +4,9 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 
+import click
 import pytest
+from click.testing import CliRunner
 
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.main import main
@@ -37,6 +39,16 @@ def capable_terminal(monkeypatch):
 def test_help_imports_no_library_but_click():
     imported = subprocess.check_output([sys.executable, "-c", EVERY_HELP], text=True)
     assert set(imported.split()) - {"colorama"} == {"click", "contract_guard"}
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, click.Abort])
+def test_an_interruption_is_no_verdict_and_no_traceback(monkeypatch, interruption):
+    def interrupted(_):
+        raise interruption
+
+    monkeypatch.setattr("contract_guard.interfaces.cli.lint.lint_files", interrupted)
+    result = CliRunner().invoke(main, ["lint", "file"])
+    assert (result.exit_code, result.output.strip()) == (130, "Interrupted.")
 
 
 def lint(monkeypatch, stderr):

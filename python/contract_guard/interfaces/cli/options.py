@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import json
 import sys
 import traceback
@@ -19,6 +20,8 @@ from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.text import printable
 
 EXIT_CODES = {Outcome.BLOCKED: 1, Outcome.ERROR: 2, Outcome.ESCALATED: 3}
+_INTERRUPTED = 130
+"""As shells have it. Click would exit 1, which means "blocked"."""
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 _OPTIONS = (
     click.option("--project-dir", type=_FOLDER, help="As in dbt."),
@@ -53,7 +56,7 @@ def parse_vars(text: str | None) -> dict[str, object]:
 
     try:
         variables = yaml.safe_load(text or "{}")
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):
         variables = None
     if not isinstance(variables, dict):
         raise error("--vars is not a YAML mapping.", "Write it as '{name: value}'.")
@@ -78,8 +81,13 @@ def common(*formats: str) -> Callable[[_Command], _Command]:
             **arguments: Any,
         ) -> None:
             options = Options(project_dir, profiles_dir, target, output)
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")  # Not every pipe takes UTF-8.
             try:
                 command(options, **arguments)
+            except (KeyboardInterrupt, click.Abort):
+                click.echo("\nInterrupted.", err=True)
+                sys.exit(_INTERRUPTED)
             except BrokenPipeError:
                 raise
             except OSError as cause:

@@ -26,14 +26,16 @@ def as_table(traces: Sequence[Record], limit: int) -> str:
         table.add_column(heading, no_wrap=True)
     table.add_column("reason")
     for trace in traces:
+        # An edited ledger can have a null anywhere.
+        cells = {name: printable(str(value)) for name, value in trace.items()}
         table.add_row(
             # A whole id would crowd out the reason, and `explain` takes the start of one.
-            trace["trace_id"][:8] if is_terminal else trace["trace_id"],
-            f"{trace['decided_at']:%Y-%m-%d %H:%M:%S}",
-            Text(printable(trace["actor"])),
-            Text(printable(trace["asset"])),
-            Text(trace["outcome"], _COLOURS.get(trace["outcome"], "red")),
-            Text(printable(trace["reason"])),
+            Text(cells["trace_id"][: 8 if is_terminal else None]),
+            cells["decided_at"][:19],
+            Text(cells["actor"]),
+            Text(cells["asset"]),
+            Text(cells["outcome"], _COLOURS.get(trace["outcome"], "red")),
+            Text(cells["reason"]),
         )
     screen = console(width=shutil.get_terminal_size().columns if is_terminal else _PIPED_WIDTH)
     with screen.capture() as captured:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from contract_guard.contracts.model import Contract, label
-from contract_guard.decisions import Decision, Status
+from contract_guard.decisions import Decision, Outcome, Status
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.graph.radius import all_downstream
 from contract_guard.interfaces import api, documents
@@ -71,23 +71,19 @@ class Tools:
         """
         with self._in_force() as (run, warehouse):
             found = find_asset(run, asset, contracted=False)
-            contract, promises = run.contracts.get(found.id), [run.promise(found.id)]
+            contract, promise = run.contracts.get(found.id), run.promise(found.id)
             consumers = sorted(
                 all_downstream(run.project, found, run.promise), key=lambda i: i.is_model
             )
             shape = run.live_shape(warehouse, found) or ()
+            slas = [(found.name, promise and promise.sla), *((i.name, i.sla) for i in consumers)]
             return {
                 "name": found.name,
                 "relation": found.node.get("relation_name"),
                 "owner": found.owner,
                 "columns": [{"name": name, "type": kind.text} for name, kind in shape],
                 "contract": contract and _contract(contract),
-                "slas": [
-                    {"of": found.name, "sla": promise.sla}
-                    for promise in promises
-                    if promise and promise.sla
-                ]
-                + [{"of": i.name, "sla": i.sla} for i in consumers if i.sla],
+                "slas": [{"of": name, "sla": sla} for name, sla in slas if sla],
                 "consumers": list(map(impact_record, consumers)),
                 "authority": _authority(run, found.id, [name for name, _ in shape]),
                 "decisions": list(
@@ -167,7 +163,7 @@ class Tools:
         self,
         trace_id: str | None = None,
         asset: str | None = None,
-        outcome: str | None = None,
+        outcome: Outcome | None = None,
         limit: int = 20,
     ) -> Document:
         """List the newest decisions, or with `trace_id` read one with its evidence."""
