@@ -131,7 +131,7 @@ def test_owners_are_told_once_and_a_dead_endpoint_loses_nothing(project, server,
         ]
     )
     project.model("people", GOOD)
-    project.model("other", GOOD)
+    project.model("other", GOOD, STATUS_CONTRACT)
     project.exposure("close", "people", ["status"])
     project.exposure("ids", "people", ["id"])
     assert (project.build().success, server.received) == (True, [])
@@ -152,6 +152,10 @@ def test_owners_are_told_once_and_a_dead_endpoint_loses_nothing(project, server,
     (_, (_, message)) = server.received
     assert "&lt;!channel&gt;" in message["text"]
     assert "secret-path" not in str([refused.output, project.rows("contract_guard_deliveries")])
+
+    project.sql("update other set status = 'unheard of'")
+    assert project.cli("audit").exit_code == 1
+    assert [server.received[-1][1][key] for key in ("action", "asset")] == ["audit", "other"]
 
 
 def test_the_pipeline_can_require_the_guard_and_its_ledger(project, monkeypatch):

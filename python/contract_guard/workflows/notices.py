@@ -20,6 +20,8 @@ from contract_guard.workflows import webhooks
 
 _MOST_CONSUMERS = 50
 _TOLD = "trace_id action asset actor outcome risk proposed_change reason approved_by"
+_CHANGING = ("build", "write", "release", "rollback", "request")
+_ALARMS = (("check", Outcome.ESCALATED), ("audit", Outcome.BLOCKED))
 
 
 def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
@@ -28,12 +30,8 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
         or decision.approved_by
         or decision.action in ("rollback", "request")
     )
-    is_request = decision.action == "check" and decision.outcome is Outcome.ESCALATED
-    if not (
-        policy.webhooks
-        and is_news
-        and (is_request or decision.action in ("build", "write", "release", "rollback", "request"))
-    ):
+    is_told = decision.action in _CHANGING or (decision.action, decision.outcome) in _ALARMS
+    if not (policy.webhooks and is_news and is_told):
         return
     consumers = [i for i in decision.impacts if i.owner and i.kind != "test"]
     named = [owner for owner in (decision.owner, *(i.owner for i in consumers)) if owner]
@@ -95,7 +93,9 @@ def deliver(
     )
     rows = ledger.rows(warehouse.read_aside, OUTBOX, undelivered)
     newest = {row["notice_id"]: row for row in sorted(rows, key=lambda row: row["created_at"])}
-    delivery = Delivery(waiting=len(newest))
+    known = {webhook.name for webhook in policy.webhooks}
+    # Nobody could make those of a removed webhook stop waiting.
+    delivery = Delivery(waiting=sum(row["webhook"] in known for row in newest.values()))
     for webhook in policy.webhooks:
         own = [
             json.loads(row["notice"]) for row in newest.values() if row["webhook"] == webhook.name
@@ -116,7 +116,6 @@ def deliver(
                 delivery.sent, delivery.waiting = delivery.sent + 1, delivery.waiting - 1
             elif (problem := f"{webhook.name}: {failure}.") not in delivery.problems:
                 delivery.problems.append(problem)
-    known = {webhook.name for webhook in policy.webhooks}
     for name in sorted({row["webhook"] for row in newest.values()} - known):
         delivery.problems.append(f"The policy no longer has the webhook {name}.")
     return delivery

@@ -29,7 +29,7 @@ def send_all(
             time.sleep(_FIRST_PAUSE * (2**attempt - 1))
             answer = _post(url, body, notice["notice_id"], webhook.timeout_seconds)
             is_down = isinstance(answer, str) or answer >= 500 or answer in _TRY_AGAIN
-            if not is_down:
+            if not is_down or time.monotonic() > end:
                 break
         if isinstance(answer, str):
             yield notice, answer
