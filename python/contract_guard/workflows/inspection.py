@@ -69,7 +69,7 @@ class Inspection:
                 self.asset.kind == "snapshot" and self.run.invocation.partial == "dbt clone"
             )
             unknown = [
-                r for r in rules if _needs_all_rows(r) or (is_history and isinstance(r, Distinct))
+                r for r in rules if needs_all_rows(r) or (is_history and isinstance(r, Distinct))
             ]
             why = f"{self.run.invocation.partial} builds only some of the rows"
             findings += skipped(contract, unknown, why)
@@ -163,5 +163,5 @@ def _with_build_order(finding: Finding, unseen: Sequence[str]) -> Finding:
     return replace(finding, fix=f"{finding.fix} To build {unseen[0]} first, add `{order}`.")
 
 
-def _needs_all_rows(rule: Rule) -> bool:
+def needs_all_rows(rule: Rule) -> bool:
     return isinstance(rule, ForeignKey) or (is_about_table(rule) and not isinstance(rule, Distinct))

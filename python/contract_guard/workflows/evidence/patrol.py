@@ -15,9 +15,11 @@ from contract_guard.graph.project import BUILT_KINDS, Asset
 from contract_guard.policy.reasons import reason_for
 from contract_guard.rules import findings as wording
 from contract_guard.rules.check import Rows
+from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows, name_of
-from contract_guard.workflows.audit import Audit, Audited, gist
+from contract_guard.workflows.audit import Audit, Audited, all_rules, gist, skipped
 from contract_guard.workflows.deciding import decide, decide_error
+from contract_guard.workflows.inspection import needs_all_rows
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.run import Run
@@ -65,11 +67,7 @@ def _audit(run: Run, warehouse: Warehouse, asset: Asset, contract: Contract) -> 
     if asset.kind == "snapshot":
         rows = _current_rows(run.baseline.stored_recipe(asset.id).asset, contract, rows)
     audit = Audit(contract, Outlook(run, warehouse, asset, rows, ()).subject(rows, rows), warehouse)
-    audited = (
-        audit.shape_only("it holds only some of the rows")
-        if state.is_partial
-        else audit.everything()
-    )
+    audited = _of_some_rows(audit, rows.shape) if state.is_partial else audit.everything()
     # A build lets late rows land, for want of better ones. Here lateness is the breach.
     strict = {
         wording.not_evaluated(contract, r, "").key
@@ -92,6 +90,15 @@ def _audit(run: Run, warehouse: Warehouse, asset: Asset, contract: Contract) -> 
     )
 
 
+def _of_some_rows(audit: Audit, shape: Shape) -> Audited:
+    """After --empty or --sample. Rows may have been written to the table since."""
+    contract, rules = audit.contract, all_rules(audit.contract, shape)
+    findings = check_shape(contract, shape)
+    audited = audit.run([rule for rule in rules if not needs_all_rows(rule)], findings)
+    unknown = skipped(contract, filter(needs_all_rows, rules), "it holds only some of the rows")
+    return Audited([*findings, *audited.findings, *unknown], audited.rows)
+
+
 def _current_rows(snapshot: Asset, contract: Contract, rows: Rows) -> Rows:
     """History repeats a key by design, and dbt's own columns need not be declared."""
     merge, declared = Merge(snapshot), {str(field.path[0]).lower() for field in contract.fields}
@@ -107,9 +114,11 @@ def _current_rows(snapshot: Asset, contract: Contract, rows: Rows) -> Rows:
 
 
 def _drift(contract: Contract, built: Shape, live: Shape) -> Iterator[Finding]:
+    # Where dbt casts, the query's precision need not be the table's.
+    cast = {str(field.path[0]).lower() for field in contract.fields if field.is_cast}
     for name in dict.fromkeys(name.lower() for name, _ in (*built, *live)):
         was, now = (row_type(shape).member(name) for shape in (built, live))
-        if (was and was.name) != (now and now.name):
+        if not (was and now and (was.name == now.name if name in cast else was.admits(now))):
             expected = f"{was.text if was else 'no such column'}, as its last build left it"
             found = _failure(contract, "shapeChanged", expected, now.text if now else "missing")
             yield replace(found, column=name, blocking=contract.blocking)
