@@ -11,6 +11,7 @@ from contract_guard.ledger import chain, formats, seals, tables
 from harness import STATUS_CONTRACT, Project, approver
 
 THIRD = "(select trace_id from contract_guard_chain where position = 3)"
+PRICED = "properties: [{name: price}, {name: status, enum: [active]}]"
 LEDGERS = Path(__file__).with_name("stored_ledgers")
 
 
@@ -81,8 +82,39 @@ def fault(project, *options):
         ("update contract_guard_ledger set target_name = 'dev'", ("edited", 1)),
         (
             "update contract_guard_texts set text = replace(text, 'paused', 'gone')",
+            ("edited", 2),
+        ),
+        # The contract that the approved one replaced.
+        (
+            "delete from contract_guard_texts where text like '%paused%' "
+            "and text not like '%gone%'",
+            ("removed", 2),
+        ),
+        ("update contract_guard_texts set text = replace(text, 'olga', 'eve')", ("edited", 1)),
+        ("insert into contract_guard_texts values (null, 'x')", ("inserted", None)),
+        (
+            f"delete from decision_traces where trace_id = {THIRD}; "
+            "delete from contract_guard_chain where position = 3; "
+            "update contract_guard_chain set position = position - 1 where position > 3",
+            ("removed", 3),
+        ),
+        ("update contract_guard_chain set position = null where position = 3", ("reordered", 3)),
+        ("update contract_guard_chain set position = 9 where position = 7", ("reordered", 7)),
+        (
+            "insert into contract_guard_chain select * replace (8 as position) "
+            "from contract_guard_chain where position = 2",
+            ("inserted", 8),
+        ),
+        (
+            "alter table decision_traces alter rows_audited type double; "
+            "update decision_traces set rows_audited = rows_audited + 0.4",
             ("edited", None),
         ),
+        ("alter table decision_traces drop column reason", ("removed", None)),
+        ("alter table decision_findings add column rowid int", ("inserted", None)),
+        ("update decision_traces set decided_at = '12000-01-01'", ("edited", None)),
+        ("drop table contract_guard_ledger", ("removed", None)),
+        ("delete from contract_guard_ledger", ("removed", None)),
     ],
 )
 def test_verify_names_the_first_fault(project, statement, expected):
@@ -90,10 +122,8 @@ def test_verify_names_the_first_fault(project, statement, expected):
     assert fault(project) == expected
 
 
-@pytest.mark.parametrize("hiding", ["", "alter table decision_findings add column rowid int;"])
-def test_a_page_finds_its_rows_wherever_they_are_stored(project, monkeypatch, hiding):
+def test_a_page_finds_its_rows_wherever_they_are_stored(project, monkeypatch):
     monkeypatch.setattr(chain, "PAGE", 2)
-    project.sql(f"{hiding} select 1")
     assert fault(project) is None
     project.sql(f"insert into decision_findings (trace_id) select {THIRD}")
     assert fault(project) == ("edited", 3)
@@ -114,6 +144,28 @@ def test_a_forged_signature_shows_even_if_it_is_sealed(project, keys, monkeypatc
         patched.setattr("contract_guard.policy.signatures.signer", lambda *given: given[2][0])
         project.approve(request, keys["stranger"])
     assert fault(project) == ("signature", 9)
+
+
+def test_an_approval_without_a_signature_shows_even_if_it_is_sealed(project):
+    project.sql("""
+        insert into decision_traces select * replace ('x' as trace_id) from decision_traces
+        where action = 'approve'""")
+    names, rows = project.warehouse.query("from decision_traces where trace_id = 'x'")
+    seal = seals.seal_of({tables.TRACES: seals.plain_rows(tables.TRACES, names, rows)})
+    project.sql(f"update decision_traces set seal = '{seal}' where trace_id = 'x'")
+    assert fault(project) == ("signature", None)
+
+
+def test_a_checkpoint_or_a_pinned_id_shows_another_ledger_or_none(project, monkeypatch):
+    saved = json.loads((project.path / "checkpoint.json").read_text())
+    project.write("negative.json", json.dumps(saved | {"position": -1}))
+    assert project.cli("verify", "--checkpoint=negative.json").exit_code == 2
+    with monkeypatch.context() as patched:
+        patched.setenv("CONTRACT_GUARD_REQUIRED", "another")
+        assert fault(project) == ("rebuilt", None)
+    (project.path / "warehouse.duckdb").unlink()
+    assert fault(project, "--checkpoint=checkpoint.json") == ("removed", None)
+    assert project.cli("verify").exit_code == 2
 
 
 def test_a_checkpoint_shows_truncation_and_a_rebuilt_ledger(project):
@@ -166,9 +218,22 @@ def test_an_export_verifies_with_no_warehouse_and_can_hide_nothing(project, tmp_
         ([line.replace("escalated", "allowed") for line in lines], ("edited", 4)),
         ([*lines[:4], bare, *lines[5:]], ("removed", 4)),
         (lines[:-2], ("truncated", 7)),
+        ([*lines[:-2], lines[-2][:50]], ("truncated", 7)),
+        ([*lines[:3], lines[4], lines[3], *lines[5:]], ("reordered", 3)),
+        ([*lines, "{}", lines[1]], ("inserted", 8)),
+        ([line.replace('"risk"', '"risk": "none", "risk"') for line in lines], ("edited", 2)),
+        ([lines[0].replace('"olga"', '"eve"'), *lines[1:]], ("signature", 5)),
     ):
         file.write_text("\n".join(altered))
         assert fault(elsewhere, file.name) == expected
+
+
+@pytest.mark.parametrize(
+    "options", [["--since=2030-01-01", "--until=2020-01-01"], ["--asset="], ["-o", "no/such"]]
+)
+def test_an_export_that_could_hold_nothing_is_refused(told, options):
+    assert told.cli("export", *options).exit_code == 2
+    assert not [*told.path.glob("*evidence*")]
 
 
 def test_an_audit_counts_staleness_and_a_lost_table_as_breaches(project):
@@ -181,6 +246,19 @@ def test_an_audit_counts_staleness_and_a_lost_table_as_breaches(project):
     assert (result.exit_code, "found a breach in old" in result.output) == (1, True)
     traced = "select asset, outcome from decision_traces where action = 'audit' order by decided_at"
     assert project.sql(traced) == [("people", "allowed"), ("old", "blocked"), ("people", "blocked")]
+
+
+def test_an_audit_sees_a_lost_scale_and_rows_in_a_table_that_was_built_empty(project):
+    project.model("later", "select 2.50 as price, status from raw", PRICED)
+    assert project.build("--select", "later", "--empty").success
+    project.sql(
+        "alter table later alter price type decimal(3, 0); insert into later values (1, '')"
+    )
+    (decision,) = json.loads(project.cli("audit", "later", "--format=json").stdout)["decisions"]
+    assert [f["rule"] for f in decision["findings"] if f["status"] == "fail"] == [
+        "enum",
+        "shapeChanged",
+    ]
 
 
 @pytest.fixture(params=range(1, tables.FORMAT_VERSION + 1))

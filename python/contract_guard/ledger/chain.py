@@ -23,13 +23,14 @@ _START: Record = {"position": 0, "hash": seals.NOTHING, "in_force": seals.NOTHIN
 
 
 def head(ledger: Ledger, read: Reader) -> Record:
-    return next(iter(ledger.plain_rows(read, CHAIN, "true order by position desc limit 1")), _START)
+    links = ledger.plain_rows(read, CHAIN, "position > 0 order by position desc limit 1")
+    return next(iter(links), _START)
 
 
 def contents(
     ledger: Ledger, read: Reader, trace_ids: str, within: Mapping[str, str] | None = None
 ) -> dict[str, dict[str, list[Record]]]:
-    """`trace_ids` is a query for them, or a list. `within` says where alone their rows can be."""
+    """`trace_ids` is a list in SQL. `within` says where alone their rows can be."""
     found: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for table, where in (dict.fromkeys(seals.SEALED, "true") if within is None else within).items():
         for row in ledger.plain_rows(read, table, f"{where} and trace_id in ({trace_ids})"):
@@ -37,11 +38,10 @@ def contents(
     return found
 
 
-def unlinked(
-    ledger: Ledger, read: Reader, last: Record
-) -> Iterator[tuple[Record, list[Record] | None]]:
-    """Each such trace, the oldest first, with its rows of state. None if its seal is wrong."""
-    traces = _unlinked_traces(ledger, read, last)
+def _soundly_sealed(
+    ledger: Ledger, read: Reader, traces: Sequence[Record]
+) -> Iterator[tuple[Record, list[Record]]]:
+    """Each with its rows of state."""
     for start in range(0, len(traces), PAGE):
         page = traces[start : start + PAGE]
         others = [t.get("trace_id", "") for t in page if t.get("seal") not in ledger.sealed]
@@ -49,12 +49,13 @@ def unlinked(
         for trace in page:
             if (seal := trace.get("seal")) in ledger.sealed:
                 yield trace, ledger.sealed[seal]
-            else:
-                own = found.get(trace.get("trace_id", ""), {})
-                yield trace, own.get(STATE, []) if seals.seal_of(own) == seal else None
+            elif (own := found.get(trace.get("trace_id", ""))) and seals.seal_of(own) == seal:
+                yield trace, own.get(STATE, [])
 
 
-def _unlinked_traces(ledger: Ledger, read: Reader, last: Record) -> list[Record]:
+def unlinked_traces(ledger: Ledger, read: Reader, last: Record) -> list[Record]:
+    """The oldest first."""
+
     def since(moment: str | None) -> list[Record]:
         recent = f"decided_at >= {engine().moment(moment)}" if moment else "true"
         linked = (
@@ -71,9 +72,7 @@ def _unlinked_traces(ledger: Ledger, read: Reader, last: Record) -> list[Record]
 
 
 def _links(ledger: Ledger, read: Reader, identity: Record, last: Record) -> Iterator[Record]:
-    sound = [
-        (trace, states) for trace, states in unlinked(ledger, read, last) if states is not None
-    ]
+    sound = list(_soundly_sealed(ledger, read, unlinked_traces(ledger, read, last)))
     earlier = _replaced(ledger, read, [row for _, states in sound for row in states])
     for trace, states in sound:
         keys = ((row["asset_id"], row["revision"] - 1) for row in states)

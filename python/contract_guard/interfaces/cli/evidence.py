@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from contract_guard.decisions import Outcome
 from contract_guard.errors import error
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common
-from contract_guard.interfaces.cli.progress import working
+from contract_guard.interfaces.cli.output_files import FILE, replacing
+from contract_guard.interfaces.cli.progress import tracked, working
 from contract_guard.text import counted, printable, quoted
 
 if TYPE_CHECKING:
-    from contract_guard.workflows.evidence.checker import Checkpoint
+    from contract_guard.workflows.evidence.checker import Checkpoint, Verified
     from contract_guard.workflows.evidence.export import Export
-    from contract_guard.workflows.evidence.verify import Verified
-
-_FILE = click.Path(dir_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.command()
-@click.argument("export_file", metavar="[EXPORT]", type=_FILE, required=False)
-@click.option("--checkpoint", type=_FILE, help="An earlier one, which the chain must still hold.")
-@click.option("--save-checkpoint", type=_FILE, help="Write a new one, to keep elsewhere.")
+@click.argument("export_file", metavar="[EXPORT]", type=FILE, required=False)
+@click.option("--checkpoint", type=FILE, help="An earlier one, which the chain must still hold.")
+@click.option("--save-checkpoint", type=FILE, help="Write a new one, to keep elsewhere.")
 @common()
 def verify(
     options: Options,
@@ -39,37 +38,50 @@ def verify(
     save_checkpoint: Path | None,
 ) -> None:
     """Prove the ledger whole, or with no warehouse an EXPORT. Exits 1 if it was altered."""
-    from contract_guard.workflows.evidence import export, verify
+    from contract_guard.workflows.evidence.export import verify_export
 
-    earlier, lines = _checkpoint(checkpoint) if checkpoint else None, []
+    earlier = _checkpoint(checkpoint) if checkpoint else None
+    if export_file and save_checkpoint == export_file:
+        raise error("--save-checkpoint would replace the export.", "Name another file.")
     with _naming_a_fault(options), working("Verifying"):
-        if export_file:
-            exported = export.verify_export(export_file, earlier)
-            verified, lines = exported.verified, _contents(exported)
-        else:
-            with options.place().dbt().connect() as (warehouse, ledger):
-                if earlier is None or ledger.exists(warehouse.read):
-                    ledger.check_exists(warehouse.read)
-                verified = verify.verify(ledger, warehouse.read, earlier)
+        exported = verify_export(export_file, earlier) if export_file else None
+        verified = exported.verified if exported else _verify_ledger(options, earlier)
+    lines = [_summary(verified), *(_contents(exported) if exported else ())]
+    if earlier:
+        lines.append(f"The checkpoint vouches for the first {counted(earlier.position, 'record')}.")
     if save_checkpoint:
-        save_checkpoint.write_text(json.dumps(asdict(verified.checkpoint), indent=1) + "\n")
+        with replacing(save_checkpoint) as file:
+            file.write(json.dumps(asdict(verified.checkpoint), indent=1) + "\n")
         lines.append(f"Wrote {save_checkpoint}. Keep it where no writer can reach it.")
     elif earlier is None:
         lines.append("Only a checkpoint kept elsewhere can show truncation or a rebuilt ledger.")
-    options.show("\n".join([_summary(verified), *lines]), {"passed": True, **asdict(verified)})
+    document = _document(exported) if exported else {"passed": True, **asdict(verified)}
+    options.show("\n".join(lines), document)
+
+
+def _verify_ledger(options: Options, earlier: Checkpoint | None) -> Verified:
+    from contract_guard.ledger.store import NoLedgerError
+    from contract_guard.workflows.evidence import verify
+    from contract_guard.workflows.evidence.checker import FaultError
+    from contract_guard.workflows.invocation import pinned_ledger
+
+    try:
+        with options.place().dbt().connect() as (warehouse, ledger):
+            return verify.verify(ledger, warehouse.read, earlier)
+    except NoLedgerError as cause:
+        if expected := earlier.ledger_id if earlier else pinned_ledger():
+            raise FaultError("removed", f"this target has no ledger, and had {expected}") from cause
+        raise
 
 
 def _checkpoint(path: Path) -> Checkpoint:
-    from contract_guard.workflows.evidence.checker import Checkpoint
+    from contract_guard.workflows.evidence.checker import UNREADABLE, Checkpoint
 
-    try:
-        with path.open("rb") as file:
-            saved = json.loads(file.read(100_000))
-        return Checkpoint(str(saved["ledger_id"]), int(saved["position"]), str(saved["hash"]))
-    except (ValueError, LookupError, TypeError, RecursionError) as cause:
-        raise error(
-            f"{path.name} is no checkpoint.", "Use a file from --save-checkpoint."
-        ) from cause
+    with suppress(*UNREADABLE), path.open("rb") as file:
+        saved = json.loads(file.read(100_000))
+        if type(saved["position"]) is int and saved["position"] >= 0:
+            return Checkpoint(str(saved["ledger_id"]), saved["position"], str(saved["hash"]))
+    raise error(f"{path.name} is no checkpoint.", "Use a file from --save-checkpoint.")
 
 
 @contextmanager
@@ -111,8 +123,22 @@ def _contents(exported: Export) -> list[str]:
     ]
 
 
+def _document(exported: Export) -> dict[str, Any]:
+    from contract_guard.policy.signatures import fingerprint
+
+    return {
+        "passed": True,
+        **asdict(exported.verified),
+        "selection": asdict(exported.selection),
+        "decisions": exported.selected,
+        "approvers": [
+            {"name": a.name, "fingerprint": fingerprint(a.key)} for a in exported.approvers
+        ],
+    }
+
+
 @click.command()
-@click.option("--output", "-o", "path", type=_FILE, default="evidence.jsonl", show_default=True)
+@click.option("--output", "-o", "path", type=FILE, default="evidence.jsonl", show_default=True)
 @click.option("--asset", help="Only this model, seed, snapshot or source table.")
 @click.option(
     "--since", metavar="TIME", help="An ISO date or time, in UTC unless it says otherwise."
@@ -125,25 +151,27 @@ def export(
     """Write evidence that `verify` can check with no warehouse."""
     from contract_guard.workflows.evidence import export
 
-    selection = export.Selection(
-        asset, since and _moment(since), until and _moment(until, is_end=True)
-    )
+    start = None if since is None else _moment(since)
+    end = None if until is None else _moment(until, is_end=True)
+    if start and end and start >= end:
+        raise error("--since is later than --until.", "Swap them.")
+    selection = export.Selection(asset, start, end)
     with (
         _naming_a_fault(options),
         working("Exporting"),
+        replacing(path) as file,
         options.place().dbt().connect() as (warehouse, ledger),
     ):
-        ledger.check_exists(warehouse.read)
-        if asset and not ledger.traces(warehouse.read, 1, asset=asset):
+        exported = export.export(ledger, warehouse.read, selection, file)
+        is_unknown = asset is not None and not exported.selected
+        if is_unknown and not ledger.traces(warehouse.read, 1, asset=asset):
             raise error(
                 f"No trace is of {quoted(asset)}.", "Take its name from `contract-guard traces`."
             )
-        exported = export.export(ledger, warehouse.read, selection, path)
     lines = [_summary(exported.verified), f"Wrote {path}.", *_contents(exported)]
-    options.show(
-        "\n".join(lines),
-        {"file": str(path), "decisions": exported.selected, **asdict(exported.verified)},
-    )
+    if exported.verified.unlinked:
+        lines.append("It lacks the traces that are not linked yet. Export again after that run.")
+    options.show("\n".join(lines), {"file": str(path), **_document(exported)})
 
 
 def _moment(text: str, *, is_end: bool = False) -> str:
@@ -164,10 +192,7 @@ def audit(options: Options, assets: tuple[str, ...]) -> None:
 
     Exits 0 if all is well, 1 on a breach, and else 2 if a table could not be checked.
     """
-    import os
-
     from contract_guard.interfaces import documents, wording
-    from contract_guard.interfaces.cli.progress import tracked
     from contract_guard.workflows import notices
     from contract_guard.workflows.evidence.patrol import patrol
     from contract_guard.workflows.writes.standing import find_asset, standing_run

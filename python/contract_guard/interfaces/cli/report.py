@@ -6,19 +6,14 @@ from pathlib import Path
 
 import click
 
-from contract_guard.errors import error
 from contract_guard.interfaces.cli.options import Options, common
+from contract_guard.interfaces.cli.output_files import FILE, replacing
 from contract_guard.text import counted, printable
 
 
 @click.command()
 @click.option(
-    "--output",
-    "-o",
-    "path",
-    type=click.Path(dir_okay=False, resolve_path=True, path_type=Path),
-    default="contract_guard_report.html",
-    show_default=True,
+    "--output", "-o", "path", type=FILE, default="contract_guard_report.html", show_default=True
 )
 @click.option(
     "--limit",
@@ -35,13 +30,12 @@ def report(options: Options, path: Path, limit: int) -> None:
     from contract_guard.interfaces.report.history import read_history
     from contract_guard.interfaces.report.page import as_page
 
-    if not path.parent.is_dir():
-        raise error(f"There is no folder {path.parent}.", "Create it, or change --output.")
     place = options.place()
-    with working("Reading the ledger"), place.dbt().connect() as (warehouse, ledger):
-        history = read_history(ledger, warehouse.read, limit)
-        coverage = read_coverage(warehouse, ledger, place.directory)
-    path.write_bytes(as_page(history, coverage).encode())
+    with replacing(path) as file:
+        with working("Reading the ledger"), place.dbt().connect() as (warehouse, ledger):
+            history = read_history(ledger, warehouse.read, limit)
+            coverage = read_coverage(warehouse, ledger, place.directory)
+        file.write(as_page(history, coverage))
     for problem in coverage.problems:
         click.echo(f"warning: {printable(problem)}", err=True)
     shown = len(history.decisions)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from contract_guard.ledger import seals
 from contract_guard.ledger.tables import SIGNATURES, TRACES, Record
 from contract_guard.policy import signatures
-from contract_guard.policy.approvals import Signed
+from contract_guard.policy.approvals import Signed, Verdict
 from contract_guard.policy.model import Approver
+
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
+"""What JSON raises that is not as the guard wrote it."""
+_GRANTING = (Verdict.APPROVE, Verdict.WAIVE)
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,14 @@ class Checkpoint:
     ledger_id: str
     position: int
     hash: str
+
+
+@dataclass(frozen=True)
+class Verified:
+    checkpoint: Checkpoint
+    signatures: int
+    unlinked: int = 0
+    """Sealed traces of a run that is going on, or was killed."""
 
 
 @dataclass
@@ -28,48 +40,69 @@ class FaultError(Exception):
     trace_id: str | None = None
 
     def __str__(self) -> str:
-        names = [f"record {self.position}"] * bool(self.position) + [
-            f"trace {self.trace_id}"
-        ] * bool(self.trace_id)
-        return f"{self.kind}: {', '.join(names)}{': ' * bool(names)}{self.detail}"
+        names = (("record", self.position), ("trace", self.trace_id))
+        where = ", ".join(f"{noun} {name}" for noun, name in names if name)
+        return ": ".join(filter(None, [self.kind, where, self.detail]))
 
 
 @dataclass
 class Checker:
     identity: Record
     approvers: Sequence[Approver]
-    """All who were ever in force."""
+    """All who were ever in force, under each of their names."""
+    position_of: Callable[[str], int | None]
+    """Of the first link with this hash. It is asked only in order to name a fault."""
     earlier: Checkpoint | None = None
     position: int = 0
     hash: str = seals.NOTHING
     signatures: int = 0
-    _last_signed: set[Signed] = field(default_factory=set)
+    _last_signers: dict[Signed, Approver | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.earlier and self.earlier.ledger_id != self.identity["ledger_id"]:
-            detail = (
-                f"this is the ledger {self.identity['ledger_id']}, not {self.earlier.ledger_id}"
-            )
-            raise FaultError("rebuilt", detail)
+        if self.earlier:
+            self.is_ledger(self.earlier.ledger_id)
+        self._holds_the_checkpoint(None)
+
+    def is_ledger(self, ledger_id: str) -> None:
+        if ledger_id != (own := self.identity["ledger_id"]):
+            raise FaultError("rebuilt", f"this is the ledger {own}, not {ledger_id}")
 
     def link(self, link: Record) -> None:
         due, found = self.position + 1, link.get("position", 0)
-        trace_id = link.get("trace_id")
-        if found > due:
-            raise FaultError("removed", f"the next one is record {found}, trace {trace_id}", due)
-        if found < due:
-            raise FaultError("inserted", "two links have this position", found, trace_id)
+        trace_id, follows = link.get("trace_id"), link.get("previous") == self.hash
         if link.get("hash") != seals.link_hash(self.identity, link):
-            raise FaultError(
-                "edited", "its link, or the ledger's identity, was altered", due, trace_id
-            )
-        if link.get("previous") != self.hash:
-            raise FaultError("reordered", "it was linked after another record", due, trace_id)
+            if found != due:
+                raise FaultError("inserted", "its link is not of this chain", found, trace_id)
+            detail = "its link, or the ledger's identity, was altered"
+            raise FaultError("edited", detail, due, trace_id)
+        if not follows and found < due:
+            raise FaultError("inserted", "the chain has one link too many here", found, trace_id)
+        if not follows:
+            raise self._out_of_line(link)
+        if found != due:
+            raise FaultError("reordered", f"its link was moved to position {found}", due, trace_id)
         self.position, self.hash = due, link["hash"]
-        if self.earlier and self.earlier.position == due and self.earlier.hash != self.hash:
-            raise FaultError(
-                "rebuilt", "the chain up to here is not the checkpoint's", due, trace_id
-            )
+        self._holds_the_checkpoint(trace_id)
+
+    def _out_of_line(self, link: Record) -> FaultError:
+        """Positions are easily numbered anew, so only the hashes tell what happened."""
+        due, trace_id = self.position + 1, link.get("trace_id")
+        if 0 < (first := self.position_of(link["hash"]) or 0) < due:
+            return FaultError("inserted", f"it is a copy of record {first}", due, trace_id)
+        previous = link.get("previous", "")
+        before = 0 if previous == seals.NOTHING else self.position_of(previous)
+        if before is None:
+            detail = f"the record before trace {trace_id} is gone, or was sealed anew"
+            return FaultError("removed", detail, due)
+        if 0 <= before < self.position:
+            return FaultError("inserted", f"trace {trace_id} was linked in its place", before + 1)
+        return FaultError("reordered", "it was linked after another record", due, trace_id)
+
+    def _holds_the_checkpoint(self, trace_id: str | None) -> None:
+        earlier = self.earlier
+        if earlier and earlier.position == self.position and earlier.hash != self.hash:
+            detail = "the chain up to here is not the checkpoint's"
+            raise FaultError("rebuilt", detail, self.position, trace_id)
 
     def contents(self, link: Record, rows: seals.Contents) -> None:
         where, traces = (link.get("position"), link.get("trace_id")), rows.get(TRACES, ())
@@ -85,23 +118,33 @@ class Checker:
             raise FaultError(
                 "edited", "it, or a row that goes with it, is not as it was sealed", *where
             )
-        for row in rows.get(SIGNATURES, ()):
-            if not self._is_signed(Signed(row.get("statement", ""), row.get("signature", ""))):
-                raise FaultError(
-                    "signature", "no approver of this ledger signed its approval", *where
-                )
-            self.signatures += 1
+        if flaw := self._signature_flaw(traces[0], rows.get(SIGNATURES, ())):
+            raise FaultError("signature", flaw, *where)
 
-    def _is_signed(self, signed: Signed) -> bool:
-        # One approval is spent on many assets in a row.
-        if signed not in self._last_signed:
-            if not signatures.signer(signed.text, signed.signature, self.approvers):
-                return False
-            self._last_signed = {signed}
-        return bool(signed.statement.ledger_id == self.identity["ledger_id"])
+    def _signature_flaw(self, trace: Record, rows: Sequence[Record]) -> str | None:
+        own = [Signed(row.get("statement", ""), row.get("signature", "")) for row in rows]
+        if own:
+            # The same approvals are spent on many assets in a row.
+            known = self._last_signers
+            self._last_signers = {each: known.get(each) or self._signer(each) for each in own}
+        signers = [self._last_signers[each] for each in own]
+        if not all(signers):
+            return "no approver of this ledger signed its approval"
+        self.signatures += len(own)
+        if trace.get("action") in _GRANTING and trace.get("passed"):
+            keys = {a.key for a in self.approvers if a.name == trace.get("approved_by")}
+            if not any(signer and signer.key in keys for signer in signers):
+                return f"it has no signature by {trace.get('approved_by')}"
+        return None
+
+    def _signer(self, signed: Signed) -> Approver | None:
+        one_for_each_key = list({approver.key: approver for approver in self.approvers}.values())
+        signer = signatures.signer(signed.text, signed.signature, one_for_each_key)
+        is_ours = signer and signed.statement.ledger_id == self.identity["ledger_id"]
+        return signer if is_ours else None
 
     def end(self) -> Checkpoint:
         if self.earlier and self.position < self.earlier.position:
-            detail = f"the chain ends at {self.position}, and had {self.earlier.position} records"
+            detail = f"the chain ends at {self.position}, the checkpoint at {self.earlier.position}"
             raise FaultError("truncated", detail, self.position + 1)
         return Checkpoint(self.identity["ledger_id"], self.position, self.hash)

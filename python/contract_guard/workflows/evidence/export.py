@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,8 +20,14 @@ from contract_guard.ledger import seals, tables
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import Record
 from contract_guard.policy.model import Approver
-from contract_guard.workflows.evidence.checker import Checker, Checkpoint, FaultError
-from contract_guard.workflows.evidence.verify import Verified, approvers_ever, verify
+from contract_guard.workflows.evidence.checker import (
+    UNREADABLE,
+    Checker,
+    Checkpoint,
+    FaultError,
+    Verified,
+)
+from contract_guard.workflows.evidence.verify import verify
 
 _LONGEST_LINE = 200_000_000
 
@@ -44,76 +52,96 @@ class Export:
     approvers: list[Approver]
 
 
-def export(ledger: Ledger, read: Reader, selection: Selection, path: Path) -> Export:
-    """Writes nothing unless the whole ledger verifies."""
-    identity, approvers, selected = ledger.identity(read), approvers_ever(ledger, read), 0
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        with draft.open("w", encoding="utf-8") as file:
+def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) -> Export:
+    """Raises a `FaultError`, with the file unfinished, unless the whole ledger verifies."""
+    approvers: list[Approver] = []
+    selected = 0
 
-            def write(**line: object) -> None:
-                file.write(json.dumps(line) + "\n")
+    def write(**line: object) -> None:
+        file.write(json.dumps(line) + "\n")
 
-            def visit(link: Record, rows: seals.Contents) -> None:
-                nonlocal selected
-                selected += selection.has(link)
-                write(link=link, **({"rows": rows} if selection.has(link) else {}))
+    def begin(checker: Checker) -> None:
+        approvers.extend(checker.approvers)
+        write(
+            format_version=tables.FORMAT_VERSION,
+            identity={name: checker.identity[name] for name in ("ledger_id", "target_name")},
+            selection=asdict(selection),
+            approvers=[{"name": each.name, "key": each.key} for each in approvers],
+        )
 
-            write(
-                format_version=tables.FORMAT_VERSION,
-                identity={name: identity[name] for name in ("ledger_id", "target_name")},
-                selection=asdict(selection),
-                approvers=[{"name": each.name, "key": each.key} for each in approvers],
-            )
-            verified = verify(ledger, read, None, visit)
-            write(checkpoint=asdict(verified.checkpoint))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    def visit(link: Record, rows: seals.Contents) -> None:
+        nonlocal selected
+        selected += selection.has(link)
+        write(link=link, **({"rows": rows} if selection.has(link) else {}))
+
+    verified = verify(ledger, read, None, begin, visit)
+    write(checkpoint=asdict(verified.checkpoint))
     return Export(verified, selection, selected, approvers)
 
 
 def verify_export(path: Path, earlier: Checkpoint | None) -> Export:
+    lines = _lines(path)
     try:
-        with path.open(encoding="utf-8") as file:
-            return _verified(_lines(file), earlier)
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        StopIteration,
-    ) as cause:
-        why = f"{path.name} is no evidence export, or is damaged."
-        raise error(why, "Make it again with `contract-guard export`.") from cause
-
-
-def _lines(file: IO[str]) -> Iterator[Any]:
-    return map(json.loads, filter(str.strip, iter(lambda: file.readline(_LONGEST_LINE), "")))
-
-
-def _verified(lines: Iterator[Any], earlier: Checkpoint | None) -> Export:
-    header = next(lines)
-    if header["format_version"] > tables.FORMAT_VERSION:
-        raise error(
-            f"The export has format {header['format_version']}.", "Upgrade dbt-contract-guard."
-        )
-    selection, selected = Selection(**header["selection"]), 0
-    approvers = list(map(Approver.model_validate, header["approvers"]))
-    checker = Checker(header["identity"], approvers, earlier)
-    for line in lines:
-        if "checkpoint" in line:
-            if Checkpoint(**line["checkpoint"]) != checker.end() or next(lines, None):
+        header = _parsed(next(lines, b""))
+        if (version := header["format_version"]) > tables.FORMAT_VERSION:
+            raise error(f"The export has format {version}.", "Upgrade dbt-contract-guard.")
+        selection, selected = Selection(**header["selection"]), 0
+        approvers = list(map(Approver.model_validate, header["approvers"]))
+        identity = {name: header["identity"][name] for name in ("ledger_id", "target_name")}
+    except UNREADABLE as cause:
+        why = f"{path.name} is no evidence export."
+        raise error(why, "Make one with `contract-guard export`.") from cause
+    checker = Checker(identity, approvers, partial(_position_of, path), earlier)
+    for text in lines:
+        due = checker.position + 1
+        try:
+            if (line := _parsed(text)).keys() != {"checkpoint"}:
+                selected += _check_line(checker, selection, line)
+                continue
+            last = Checkpoint(**line["checkpoint"])
+        except UNREADABLE as cause:
+            if not text.endswith(b"\n"):
                 break
-            return Export(
-                Verified(checker.end(), checker.signatures), selection, selected, approvers
-            )
-        checker.link(line["link"])
-        if selection.has(line["link"]) or "rows" in line:
-            rows = line.get("rows", {})
-            if unknown := rows.keys() - {*seals.SEALED}:
-                raise FaultError("inserted", f"it has rows of {min(unknown)}", checker.position)
-            checker.contents(line["link"], rows)
-            selected += 1
+            raise FaultError("edited", "its line is not as an export writes it", due) from cause
+        if next(lines, None):
+            raise FaultError("inserted", "the file goes on after its last line", due)
+        if last != checker.end():
+            break
+        return Export(Verified(last, checker.signatures), selection, selected, approvers)
     raise FaultError("truncated", "the file does not end as it was written", checker.position + 1)
+
+
+def _check_line(checker: Checker, selection: Selection, line: Record) -> bool:
+    """Whether it has a record in full."""
+    link, rows = line["link"], line.get("rows", {})
+    checker.link(link)
+    known = ((line, ("link", "rows")), (link, tables.COLUMNS[tables.CHAIN]), (rows, seals.SEALED))
+    if unknown := [name for part, names in known for name in part if name not in names]:
+        raise FaultError("inserted", f"no hash covers its {unknown[0]}", checker.position)
+    if is_in_full := selection.has(link) or "rows" in line:
+        checker.contents(link, rows)
+    return is_in_full
+
+
+def _lines(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from filter(bytes.strip, iter(lambda: file.readline(_LONGEST_LINE), b""))
+
+
+def _parsed(text: bytes) -> Any:
+    return json.loads(text, object_pairs_hook=_without_repeats)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
+    """Of a key that is there twice, a reader could see one value and the hash the other."""
+    if len(record := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")
+    return record
+
+
+def _position_of(path: Path, link_hash: str) -> int | None:
+    for text in _lines(path):
+        with suppress(*UNREADABLE):
+            if (link := json.loads(text)["link"])["hash"] == link_hash:
+                return int(link["position"])
+    return None

@@ -2,84 +2,99 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
-from contract_guard.digests import digest
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import GuardError
 from contract_guard.ledger import chain, seals
-from contract_guard.ledger.state import POLICY, Accepted
 from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import CHAIN, COLUMNS, STATE, TEXTS, TRACES, Record
-from contract_guard.policy.model import Approver
+from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
 from contract_guard.sql import literal
-from contract_guard.workflows.evidence.checker import Checker, Checkpoint, FaultError
+from contract_guard.workflows.evidence import texts
+from contract_guard.workflows.evidence.checker import Checker, Checkpoint, FaultError, Verified
+from contract_guard.workflows.evidence.structure import check_structure
+from contract_guard.workflows.invocation import pinned_ledger
 
-Visitor = Callable[[Record, seals.Contents], None]
 Spans = dict[int, tuple[int, int]]
 """By page of the chain, the first and the last of a table's rows that belong to it."""
 _NEEDS_NO_ESCAPE = re.compile("[0-9a-f-]+")
 
 
-@dataclass(frozen=True)
-class Verified:
-    checkpoint: Checkpoint
-    signatures: int
-    unlinked: int = 0
-    """Sealed traces of a run that is going on, or was killed."""
-
-
-def approvers_ever(ledger: Ledger, read: Reader) -> list[Approver]:
-    found: dict[str, Approver] = {}
-    for row in ledger.plain_rows(read, STATE, f"asset_id = '{POLICY}'"):
-        try:
-            (text,) = ledger.texts(read, [Accepted.from_row(row).promises or ""]).values()
-            own = map(Approver.model_validate, json.loads(text)["terms"].get("approvers", ()))
-            found |= {approver.key: approver for approver in own}
-        except (GuardError, LookupError, TypeError, ValueError) as cause:
-            raise FaultError(
-                "edited", "a policy was altered or is missing", None, row.get("trace_id")
-            ) from cause
-    return list(found.values())
-
-
 def verify(
-    ledger: Ledger, read: Reader, earlier: Checkpoint | None, visit: Visitor = lambda *_: None
+    ledger: Ledger,
+    read: Reader,
+    earlier: Checkpoint | None,
+    begin: Callable[[Checker], None] = lambda _: None,
+    visit: Callable[[Record, seals.Contents], None] = lambda *_: None,
 ) -> Verified:
-    """Raises the first `FaultError`."""
-    if lost := sorted({*COLUMNS} - engine().tables_in(read, ledger.database, ledger.schema)):
-        raise FaultError("removed", f"the table {lost[0]} is gone")
+    """Raises the first `FaultError`. `visit` gets each linked record once it is checked."""
+    check_structure(ledger, read)
     with engine().transaction(read, is_steady=True):
-        checker = Checker(ledger.identity(read), approvers_ever(ledger, read), earlier)
-        for link, rows in _records(ledger, read):
+        identity, approvers = ledger.identity(read), texts.approvers_ever(ledger, read)
+        checker = Checker(identity, approvers, partial(_position_of, ledger, read), earlier)
+        if pinned := pinned_ledger():
+            checker.is_ledger(pinned)
+        begin(checker)
+        spans = {table: _spans(ledger, read, table) for table in seals.SEALED}
+        for links in _pages(ledger, read):
+            for link, rows, damage in _records(ledger, read, links, dict(_within(spans, links))):
+                checker.link(link)
+                _check_record(checker, link, rows, damage)
+                visit(link, rows)
+        for link in ledger.plain_rows(read, CHAIN, "coalesce(position, 0) < 1 limit 1"):
             checker.link(link)
-            checker.contents(link, rows)
-            visit(link, rows)
         checkpoint = checker.end()
-        unlinked = _check_the_rest(ledger, read, checker)
-        _check_texts(ledger, read)
+        unlinked = _check_unlinked(ledger, read, checker)
+        _check_for_orphans(ledger, read)
+        texts.check_unnamed(ledger, read)
+    try:
+        chain.state_in_force(ledger, read, identity)
+    except GuardError as cause:
+        raise FaultError("edited", "what is in force is not what the chain sums up") from cause
     return Verified(checkpoint, checker.signatures, unlinked)
 
 
-def _records(ledger: Ledger, read: Reader) -> Iterator[tuple[Record, seals.Contents]]:
-    yield from (
-        (link, {}) for link in ledger.plain_rows(read, CHAIN, "coalesce(position, 0) < 1 limit 1")
+def _position_of(ledger: Ledger, read: Reader, link_hash: str) -> int | None:
+    ((position,),) = read(
+        f"select min(case when position > 0 then position else -1 end) "
+        f"from {ledger.relation(CHAIN)} where hash = {literal(link_hash)}"
     )
-    last, spans = 0, {table: _spans(ledger, read, table) for table in seals.SEALED}
+    return None if position is None else int(position)
+
+
+def _pages(ledger: Ledger, read: Reader) -> Iterator[list[Record]]:
+    last = 0
     while links := ledger.plain_rows(
         read, CHAIN, f"position > {last} order by position limit {chain.PAGE + 1}"
     ):
         # The one beyond the page shows a position that is there twice.
         is_twice = len(links) > chain.PAGE and links[-1]["position"] == links[-2]["position"]
         links = links if is_twice else links[: chain.PAGE]
-        trace_ids = ", ".join(_listed(link.get("trace_id", "")) for link in links)
-        found = chain.contents(ledger, read, trace_ids, dict(_within(spans, links)))
-        yield from ((link, found.get(link.get("trace_id", ""), {})) for link in links)
+        yield links
         last = links[-1]["position"]
+
+
+def _records(
+    ledger: Ledger, read: Reader, links: list[Record], within: dict[str, str] | None = None
+) -> Iterator[tuple[Record, seals.Contents, FaultError | None]]:
+    """Each with its rows, and with the fault of a text that they name."""
+    trace_ids = [link.get("trace_id", "") for link in links]
+    found = chain.contents(ledger, read, ", ".join(map(_listed, trace_ids)), within)
+    records = [found.get(trace_id, {}) for trace_id in trace_ids]
+    damage = texts.damage(ledger, read, [row for own in records for row in own.get(STATE, ())])
+    return zip(links, records, map(damage.get, trace_ids), strict=True)
+
+
+def _check_record(
+    checker: Checker, link: Record, rows: seals.Contents, damage: FaultError | None
+) -> None:
+    checker.contents(link, rows)
+    if damage:
+        raise replace(damage, position=link.get("position"), trace_id=link.get("trace_id"))
 
 
 def _listed(trace_id: str) -> str:
@@ -90,8 +105,7 @@ def _listed(trace_id: str) -> str:
 def _spans(ledger: Ledger, read: Reader, table: str) -> Spans | None:
     """Without an index, each page would scan the whole table. None if the engine cannot tell."""
     number, relation = engine().row_number, ledger.relation(table)
-    # A real column of that name would hide the engine's, and could hide rows with it.
-    if not number or number in (name.lower() for name, _ in engine().describe(read, relation)):
+    if not number:
         return None
     rows = read(
         f"select floor((c.position - 1) / {chain.PAGE}), min(t.{number}), max(t.{number}) "
@@ -110,55 +124,21 @@ def _within(spans: dict[str, Spans | None], links: list[Record]) -> Iterator[tup
             yield table, f"t.{engine().row_number} between {min(ends)} and {max(ends)}"
 
 
-def _check_the_rest(ledger: Ledger, read: Reader, checker: Checker) -> int:
-    """What the chain does not name. Returns the number of traces that only wait for a link."""
-    waiting = 0
-    for trace, states in chain.unlinked(ledger, read, chain.head(ledger, read)):
-        if states is None:
-            raise FaultError(
-                "inserted", "it is in no chain, and its seal is wrong", None, trace.get("trace_id")
-            )
-        rows = chain.contents(ledger, read, literal(trace["trace_id"]))[trace["trace_id"]]
-        checker.contents(trace, rows)
-        waiting += 1
+def _check_unlinked(ledger: Ledger, read: Reader, checker: Checker) -> int:
+    """Returns the number of traces that only wait for a link."""
+    traces = chain.unlinked_traces(ledger, read, chain.head(ledger, read))
+    for start in range(0, len(traces), chain.PAGE):
+        for trace, rows, damage in _records(ledger, read, traces[start : start + chain.PAGE]):
+            if not rows or seals.seal_of(rows) != trace.get("seal"):
+                detail = "it is in no chain, and its seal is wrong"
+                raise FaultError("inserted", detail, None, trace.get("trace_id"))
+            _check_record(checker, trace, rows, damage)
+    return len(traces)
+
+
+def _check_for_orphans(ledger: Ledger, read: Reader) -> None:
     traced = f"select 1 from {ledger.relation(TRACES)} as d where d.trace_id = t.trace_id"
     for table in seals.SEALED[1:]:
         for row in ledger.plain_rows(read, table, f"not exists ({traced}) limit 1", ["trace_id"]):
-            raise FaultError(
-                "inserted",
-                f"{table} has a row for it, but there is no such trace",
-                None,
-                row.get("trace_id"),
-            )
-    return waiting
-
-
-def _check_texts(ledger: Ledger, read: Reader) -> None:
-    last = ""
-    while keys := read(
-        f"select distinct digest from {ledger.relation(TEXTS)} where digest > {literal(last)} "
-        f"order by 1 limit {chain.PAGE // 10}"
-    ):
-        for row in ledger.plain_rows(
-            read, TEXTS, f"digest in ({', '.join(literal(key) for (key,) in keys)})"
-        ):
-            if digest(row.get("text")) != row["digest"]:
-                raise FaultError(
-                    "edited", f"the contract or code {row['digest']} in {TEXTS} was altered"
-                )
-        last = keys[-1][0]
-    states = map(Accepted.from_row, ledger.latest_states(read))
-    needed = {
-        key: state.trace_id for state in states for key in (state.promises, state.recipe) if key
-    }
-    wanted = ", ".join(map(literal, ["", *needed]))
-    present = {
-        key
-        for (key,) in read(
-            f"select digest from {ledger.relation(TEXTS)} where digest in ({wanted})"
-        )
-    }
-    for key in sorted(needed.keys() - present):
-        raise FaultError(
-            "removed", f"its contract or code is missing from {TEXTS}", None, needed[key]
-        )
+            detail = f"{table} has a row for it, but there is no such trace"
+            raise FaultError("inserted", detail, None, row.get("trace_id"))
