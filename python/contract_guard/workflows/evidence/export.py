@@ -105,8 +105,11 @@ def verify_export(path: Path, earlier: Checkpoint | None) -> Export:
             raise FaultError("edited", "its line is not as an export writes it", due) from cause
         if next(lines, None):
             raise FaultError("inserted", "the file goes on after its last line", due)
-        if last != checker.end():
+        if last != Checkpoint(identity["ledger_id"], checker.position, checker.hash):
             break
+        if earlier and earlier.position > last.position:
+            detail = "the checkpoint goes on, so the file was cut, or exported before it was saved"
+            raise FaultError("truncated", detail, due)
         return Export(Verified(last, checker.signatures), selection, selected, approvers)
     raise FaultError("truncated", "the file does not end as it was written", checker.position + 1)
 
