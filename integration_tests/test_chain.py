@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 
 import contract_guard
+from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger import chain, formats, seals, tables
+from contract_guard.workflows.evidence.patrol import patrol
+from contract_guard.workflows.writes.standing import find_asset, standing_run
 from harness import STATUS_CONTRACT, Project, approver
 
 THIRD = "(select trace_id from contract_guard_chain where position = 3)"
@@ -246,6 +249,29 @@ def test_an_audit_counts_staleness_and_a_lost_table_as_breaches(project):
     assert (result.exit_code, "found a breach in old" in result.output) == (1, True)
     traced = "select asset, outcome from decision_traces where action = 'audit' order by decided_at"
     assert project.sql(traced) == [("people", "allowed"), ("old", "blocked"), ("people", "blocked")]
+
+
+def test_a_change_that_lands_during_an_audit_is_no_breach(project):
+    project.model("grown", "select 1 as id", "properties: [{name: id}]")
+    assert project.build("--select", "grown").success
+    dbt = ProjectPlace.find(project.path).dbt()
+    with dbt.connect() as (warehouse, ledger):
+        begun = standing_run(warehouse, ledger, project.path)
+    project.model("grown", "select 1 as id, 2 as n", "properties: [{name: id}, {name: n}]")
+    assert project.build("--select", "grown").success
+    with dbt.connect(read_only=False) as (warehouse, _):
+        begun._read = warehouse.read_aside  # DuckDB let the build in only once it had closed.
+        assert patrol(begun, warehouse, find_asset(begun, "grown")).outcome == "allowed"
+    audits = "select outcome from decision_traces where action = 'audit' and asset = 'grown'"
+    assert project.sql(audits) == [("allowed",)]
+
+
+def test_a_damaged_ledger_is_not_taken_for_a_missing_one(project):
+    project.sql("update decision_traces set outcome = 'fine'")
+    ((trace_id,),) = project.sql("select min(trace_id) from decision_traces")
+    assert "contract-guard verify" in project.cli("explain", trace_id).output
+    project.sql(f"drop table {tables.IDENTITY}")
+    assert f"has lost {tables.IDENTITY}" in project.cli("traces").output
 
 
 def test_an_audit_sees_a_lost_scale_and_rows_in_a_table_that_was_built_empty(project):

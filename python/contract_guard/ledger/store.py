@@ -237,12 +237,15 @@ class Ledger:
         findings = self._select(FINDINGS, own).order_by("finding_number")
         impacts = self._select(IMPACTS, own).order_by("distance", "consumer_id")
         changes = self._select(CHANGES, own).order_by("position")
-        return tables.from_rows(
-            traces[0],
-            self._read(read, FINDINGS, findings),
-            self._read(read, IMPACTS, impacts),
-            self._read(read, CHANGES, changes),
-        )
+        parts = {FINDINGS: findings, IMPACTS: impacts, CHANGES: changes}
+        rows = [self._read(read, table, query) for table, query in parts.items()]
+        try:
+            return tables.from_rows(traces[0], *rows)
+        except (ValueError, TypeError) as cause:
+            raise error(
+                f"The trace {traces[0]['trace_id']} cannot be read: {cause}.",
+                "Run `contract-guard verify`, as the ledger may have been altered.",
+            ) from cause
 
     def exists(self, read: Reader) -> bool:
         return IDENTITY in engine().tables_in(read, self.database, self.schema)
@@ -252,8 +255,13 @@ class Ledger:
         return self.exists(read) and self.identity(read)["format_version"] == tables.FORMAT_VERSION
 
     def check_exists(self, read: Reader) -> None:
-        if not self.is_current(read):
-            raise self.outdated() if self.exists(read) else self.absent()
+        if self.is_current(read):
+            return
+        if self.exists(read):
+            raise self.outdated()
+        if STATE in engine().tables_in(read, self.database, self.schema):
+            self.check_whole(read)
+        raise self.absent()
 
     def outdated(self) -> GuardError:
         return error(

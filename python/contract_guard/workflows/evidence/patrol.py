@@ -23,12 +23,30 @@ from contract_guard.workflows.inspection import needs_all_rows
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.run import Run
+from contract_guard.workflows.writes.standing import standing_run
 
 _NEXT_STEP = "Find what wrote around the guard or failed to run, then mend the rows or rebuild."
 
 
 def patrol(run: Run, warehouse: Warehouse, asset: Asset) -> Decision:
-    """Traces the result. Nothing is kept from landing here, so no mode softens a breach."""
+    """Traces the result. It takes no lock, so that no writer waits for it."""
+    decision = _decide(run, warehouse, asset)
+    if not decision.outcome.passed and _has_moved_on(run, warehouse, asset):
+        now = standing_run(warehouse, run.ledger, run.invocation.project_dir)
+        if asset.id in now.contracts:
+            return patrol(now, warehouse, now.project.assets[asset.id])
+    warehouse.write_aside(run.entry(decision))
+    return decision
+
+
+def _has_moved_on(run: Run, warehouse: Warehouse, asset: Asset) -> bool:
+    """Whether another process has landed a change to it meanwhile."""
+    known = run.baseline.accepted[asset.id].revision
+    return any(s["revision"] != known for s in run.ledger.latest_states(warehouse.read, asset.id))
+
+
+def _decide(run: Run, warehouse: Warehouse, asset: Asset) -> Decision:
+    """Nothing is kept from landing here, so no mode softens a breach."""
     try:
         audited = _audit(run, warehouse, asset, run.contracts[asset.id])
         findings = run.grants.waived(asset.id, audited.findings)
@@ -42,15 +60,13 @@ def patrol(run: Run, warehouse: Warehouse, asset: Asset) -> Decision:
         decision = replace(
             decide_error(run, asset, "Audit", cause), next_step="Mend the cause, then audit again."
         )
-    decision = replace(
+    return replace(
         decision,
         action="audit",
         proposed_change=f"Audit the live {asset.name}.",
         mode=Mode.ENFORCE,
         enforced=decision.outcome.passed,
     )
-    warehouse.write_aside(run.entry(decision))
-    return decision
 
 
 def _audit(run: Run, warehouse: Warehouse, asset: Asset, contract: Contract) -> Audited:
