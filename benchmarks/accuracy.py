@@ -12,6 +12,7 @@ import random
 import shutil
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -20,7 +21,8 @@ import contract_guard
 from contract_guard.interfaces.cli.init import wire
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.sql import identifier, render
-from contract_guard.workflows.baseline import Landing
+from contract_guard.workflows import project_review
+from contract_guard.workflows.acceptance import Landing
 from contract_guard.workflows.review import review
 from contract_guard.workflows.run import Run
 
@@ -45,9 +47,10 @@ def without(column, relation):
 def predictions(project, count, seed):
     """Picks the columns, and gives the models that a build would call broken for each."""
     with project.open() as opened:
-        run = Run(opened.invocation(), opened.project, opened.ledger)
+        invocation = replace(opened.invocation(), is_check=True, is_read_only=True)
+        run = Run(invocation, opened.project, opened.ledger)
         run.open_ledger(opened.warehouse)
-        run.load_contracts(opened.warehouse)
+        project_review.review(run, opened.warehouse, ())
         assets = opened.project.assets
         candidates = [
             (asset, name)

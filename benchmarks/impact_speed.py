@@ -4,15 +4,12 @@ python benchmarks/impact_speed.py [--models 2000]
 """
 
 import argparse
-import os
 import random
 import shutil
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from costs import median, run
 
 COLUMNS = [f"c{n}" for n in range(20)]
 CONTRACT = """\
@@ -45,18 +42,6 @@ def generate(folder, count):
         (folder / name).write_text(text)
 
 
-def measured(folder, program, *arguments):
-    """Wall seconds and peak megabytes."""
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "DO_NOT_TRACK": "1"}
-    command = [Path(sys.executable).with_name(program), *arguments]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{program} {arguments[0]} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=int, default=2000)
@@ -64,19 +49,20 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         generate(folder, count)
-        measured(folder, "dbt", "compile", "--quiet")
+        run(folder, "dbt", "compile", "--quiet")
         (folder / "target/manifest.json").rename(folder / "manifest.json")
-        parse = statistics.median(measured(folder, "dbt", "parse")[0] for _ in range(3))
+        parse = median([run(folder, "dbt", "parse") for _ in range(3)]).wall
         print(f"dbt parse, warm: {parse:.1f} s")
         for label, source in (("project", ()), ("manifest", ("--manifest", "manifest.json"))):
             shutil.rmtree(folder / "cache", ignore_errors=True)
-            runs = [
-                measured(folder, "contract-guard", "impact", "m0.c0", *source) for _ in range(6)
-            ]
-            warm, memory = (statistics.median(values) for values in zip(*runs[1:], strict=True))
+            cold, *later = (
+                run(folder, "contract-guard", "impact", "m0.c0", *source) for _ in range(6)
+            )
+            warm = median(later)
             print(
-                f"impact from the {label}: cold {runs[0][0]:.1f} s, {runs[0][1]:.0f} MB; "
-                f"warm {warm:.2f} s ({warm / parse:.2f}x dbt parse), {memory:.0f} MB"
+                f"impact from the {label}: cold {cold.wall:.1f} s, {cold.megabytes:.0f} MB; "
+                f"warm {warm.wall:.2f} s ({warm.wall / parse:.2f}x dbt parse), "
+                f"{warm.megabytes:.0f} MB"
             )
 
 

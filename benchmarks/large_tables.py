@@ -10,7 +10,8 @@ from pathlib import Path
 
 import orders
 import peers
-from measuring import Cost, Shop, by_label, measure, median, paired, print_table
+from costs import Cost, median
+from measuring import Shop, by_label, measure, paired, print_table
 
 BATCH = 100_000
 EXTRA, AUDIT, SCAN = "guarded minus bare", "  the audit alone", "plain scan"

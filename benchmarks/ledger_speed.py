@@ -6,35 +6,23 @@ import argparse
 import gc
 import json
 import os
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 import rig
+from costs import Cost, of_child
 from ledger_filler import fill
 
 QUERY = "select n as id from generate_series(1, 1000) as t (n)"
 CONTRACT = "properties: [{name: id, primaryKey: true}]"
 
 
-@dataclass(frozen=True)
-class Cost:
-    wall: float
-    cpu: float
-    """Without a Postgres server's."""
-    megabytes: float
-
-
 def cost(work: Callable[[], object]) -> Cost:
     """In a child that has dbt imported, so that starting Python does not flatter a ratio."""
-    began = time.perf_counter()
-    _, status, usage = os.wait4(rig.fork(work), 0)
-    assert status == 0
-    return Cost(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3)
+    return of_child(partial(rig.fork, work), "A step")
 
 
 def build(project: rig.Project) -> None:

@@ -7,15 +7,11 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import statistics
-import subprocess
-import sys
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+
+from costs import Cost, median, run
 
 STATUSES = ["active", "paused", "churned"]
 MODEL = (
@@ -38,25 +34,6 @@ schema:
       - {{name: amount, logicalType: integer, required: true}}
       - {{name: code, logicalType: string, required: true, unique: true}}
 """
-
-
-class Cost(NamedTuple):
-    cpu: float
-    wall: float
-    megabytes: float
-
-
-def run(folder: Path, program: str, *arguments: str, exits: int = 0) -> Cost:
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "DO_NOT_TRACK": "1"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    command = [Path(sys.executable).with_name(program), *arguments]
-    began = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) != exits:
-        raise SystemExit(f"{program} {arguments[0]} failed in {folder}.")
-    cpu = usage.ru_utime + usage.ru_stime
-    return Cost(cpu, time.perf_counter() - began, usage.ru_maxrss / 1024)
 
 
 def tests_of(n: int) -> dict[str, object]:
@@ -96,7 +73,7 @@ def project(root: Path, kind: str, count: int) -> Path:
 def compare(title: str, projects: Mapping[str, Path], rounds: int, *selection: str) -> list[Cost]:
     """Interleaved, so that a slow moment of the machine falls on all alike. Bare comes first."""
     runs = [[run(p, "dbt", "build", *selection) for p in projects.values()] for _ in range(rounds)]
-    medians = [_median(own) for own in zip(*runs, strict=True)]
+    medians = [median(own) for own in zip(*runs, strict=True)]
     print(title)
     for name, cost in zip(projects, medians, strict=True):
         print(
@@ -108,10 +85,6 @@ def compare(title: str, projects: Mapping[str, Path], rounds: int, *selection: s
     return medians
 
 
-def _median(costs: Sequence[Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*costs, strict=True)))
-
-
 def wide_change(root: Path, consumers: int, rounds: int) -> None:
     """A dropped column that half of them read. The build is refused, so it can be repeated."""
     files = {"models/hub.sql": MODEL.format(n=0)}
@@ -120,12 +93,12 @@ def wide_change(root: Path, consumers: int, rounds: int) -> None:
         files[f"models/c{n}.sql"] = f"select {columns}, {n} as n from {{{{ ref('hub') }}}}"
     folder = create(root / "wide", files, is_guarded=True)
     command = ("dbt", "build", "--select", "hub")
-    unchanged = _median([run(folder, *command) for _ in range(rounds)])
+    unchanged = median([run(folder, *command) for _ in range(rounds)])
     (folder / "models/hub.sql").write_text(MODEL.format(n=0).replace("as amount", "as total"))
     run(folder, "dbt", "parse")
     cold, *warm = (run(folder, *command, exits=1) for _ in range(rounds + 1))
     print(f"A changed model with {consumers} consumers, beyond an unchanged build")
-    for name, cost in (("cold", cold), ("warm", _median(warm))):
+    for name, cost in (("cold", cold), ("warm", median(warm))):
         print(
             f"  {name}: CPU {cost.cpu - unchanged.cpu:.1f} s, "
             f"wall {cost.wall - unchanged.wall:.1f} s"
@@ -145,11 +118,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         large = {kind: project(root, kind, many) for kind in ("bare", "guarded")}
         compare(f"1 selected of {many}", large, rounds, "--select", "m0")
         large_bare, large_guarded = compare(f"{many} tables, once", large, 1)
-        each = (guarded.cpu - bare.cpu) / few, (large_guarded.cpu - large_bare.cpu) / many
-        print(
-            f"Extra CPU a model: {1000 * each[0]:.1f} ms at {few}, {1000 * each[1]:.1f} ms at "
-            f"{many}, {each[1] / each[0]:.2f}x"
-        )
+        for count, without, within in ((few, bare, guarded), (many, large_bare, large_guarded)):
+            each = [1000 * cost.cpu / count for cost in (without, within, within - without)]
+            print("CPU a model at {}: {:.0f} ms bare, {:.0f} guarded, {:+.0f}".format(count, *each))
         wide_change(root, few * 5 // 2, rounds)
 
 

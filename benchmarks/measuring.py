@@ -8,41 +8,26 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import orders
 from click.testing import CliRunner
 from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
 
+import orders
 from contract_guard.contracts.model import Distinct, RowCount
 from contract_guard.decisions import Status
 from contract_guard.interfaces.cli.main import main as cli
 from contract_guard.workflows.audit import Audit
+from costs import Cost, median
 
 sys.path.append(str(Path(__file__).parents[1] / "integration_tests"))
 import warehouses as warehouses
 
 os.environ["DO_NOT_TRACK"] = "1"
 WARM_UP_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Cost:
-    cpu: float = 0
-    wall: float = 0
-    megabytes: float = 0
-    """The peak of the whole process, DuckDB included."""
-
-    def __sub__(self, other: "Cost") -> "Cost":
-        return Cost(self.cpu - other.cpu, self.wall - other.wall, self.megabytes)
-
-
-def median(costs: Sequence[Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*map(astuple, costs), strict=True)))
 
 
 def _cpu_of_server(pid: int) -> float:

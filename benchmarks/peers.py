@@ -16,7 +16,8 @@ from functools import cache
 from pathlib import Path
 
 import orders
-from measuring import Cost, by_label, measure, print_table, warehouses
+from costs import Cost
+from measuring import by_label, measure, print_table, warehouses
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
