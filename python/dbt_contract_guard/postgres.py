@@ -68,7 +68,10 @@ def _end(handle: Any, cursor: Any, verb: str) -> None:
 
 def _guarded(handle: Any, cursor: Any, sql: str, file: IO[bytes] | None) -> list[Row]:
     was_idle, is_kept = is_idle(handle), False
-    start = "savepoint guard;" if not was_idle else "" if _begins_itself(handle) else "begin;"
+    start = "begin;" if was_idle and not _begins_itself(handle) else ""
+    if not was_idle:
+        # By itself, since the server runs no part of a text that has a syntax error.
+        cursor.execute("savepoint guard")
     statement = f"{start}{_TRY_CAST * (TRY_CAST in sql)} {sql}"
     try:
         cursor.copy_expert(statement, file) if file else cursor.execute(statement)
