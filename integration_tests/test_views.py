@@ -52,6 +52,22 @@ def test_rows_that_a_contracted_view_would_show_are_refused(shared_project, bad_
     assert shared_project.rows(f"v_{kind}") == [(1, "active")]
 
 
+def test_a_views_unknown_rules_and_warnings_are_no_pass_for_its_parent(project):
+    unsure = """
+    quality: [{type: text, description: Looks right}]
+    properties:
+      - {name: id}
+      - {name: status, enum: [paused], customProperties: [{property: onViolation, value: warn}]}
+    """
+    project.model("parent", GOOD)
+    view(project, "shown", "select * from {{ ref('parent') }}", unsure)
+    assert project.build().success
+    build = project.build("--select", "parent")
+    assert (build.outcome("parent"), build.findings_of("parent", "pass")) == ("allowed", [])
+    assert [found["asset"] for found in build.findings_of("parent", "not_evaluated")] == ["shown"]
+    assert build.failures("parent") == {("enum", "status")}
+
+
 def test_honest_changes_under_a_view_land(project):
     def parent(name, sql, child):
         project.model(name, sql)

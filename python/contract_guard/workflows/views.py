@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.contracts.model import Contract
@@ -72,23 +72,29 @@ class ViewCheck:
     def _judge(self, rows: Rows, is_published: bool) -> list[Finding]:
         shown = self.audit(rows, is_published=is_published)
         if not violations(shown):
-            return [self._verdict(Status.PASS, "it does")]
+            return self._without_breach(shown, "")
+        unknown = [finding for finding in shown if finding.status is Status.NOT_EVALUATED]
         # Another session would wait for this one's lock on the published table.
         is_locked = is_published and engine().has_concurrent_sessions
         caused = worsened(shown, [] if is_locked else self.warehouse.aside(self._as_committed))
         if not caused:
             already = self._verdict(Status.FAIL, "it breaks its contract already, and no further")
-            return [replace(already, blocking=False)]
+            return [replace(already, blocking=False), *unknown]
         ahead = Outlook(self.run, self.warehouse, self.parent, rows, self.pending)
         try:
-            mended = not violations(self._audit(ahead, ahead)) and any(ahead.awaited.values())
+            later = self._audit(ahead, ahead)
         except UnreadableSqlError:
-            mended = False
-        if mended:
-            self.run.rely_on(self.view, ahead.awaited, is_view=True)
-            awaited = ", ".join(self.run.project.assets[other].name for other in ahead.awaited)
-            return [self._verdict(Status.PASS, f"it does once this run has built {awaited}")]
-        return caused
+            return [*caused, *unknown]
+        if violations(later) or not any(ahead.awaited.values()):
+            return [*caused, *unknown]
+        self.run.rely_on(self.view, ahead.awaited, is_view=True)
+        awaited = ", ".join(self.run.project.assets[other].name for other in ahead.awaited)
+        return self._without_breach(later, f" once this run has built {awaited}")
+
+    def _without_breach(self, findings: Sequence[Finding], when: str) -> list[Finding]:
+        """The view passes only if each of its rules did."""
+        rest = [finding for finding in findings if finding.status is not Status.PASS]
+        return rest or [self._verdict(Status.PASS, f"it does{when}")]
 
     def audit(self, rows: Rows, *, is_published: bool) -> list[Finding]:
         """The view as it is defined now, over these rows of the parent."""
