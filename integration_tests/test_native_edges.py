@@ -16,6 +16,7 @@ MACROS = """
   select 1 from information_schema.tables where table_name = '{{ model.identifier }}'
   having count(*) = 0
 {% endtest %}
+{% test unbound(model) %} select * from {{ model }} where missing {% endtest %}
 {% test unique(model, column_name) %}
   select 1 from {{ model }} group by lower({{ column_name }}) having count(*) > 1
 {% endtest %}
@@ -65,7 +66,11 @@ def run_on(project, day, *arguments):
 @pytest.fixture(scope="module")
 def second_day(shared_project, keys):
     project = shared_project
-    project.policy(approvers=[approver(keys["olga"])], dbt_contracts={"folders": ["models/kept"]})
+    project.policy(
+        approvers=[approver(keys["olga"])],
+        dbt_contracts={"folders": ["models/kept"]},
+        modes=[{"folder": "models/kept/watched", "mode": "observe"}],
+    )
     project.write("macros/tests.sql", MACROS)
     for name, columns in {
         "redefined": {"code": {"data_tests": ["unique"]}},
@@ -85,6 +90,10 @@ def second_day(shared_project, keys):
     for name in ("has_rows", "in_catalog"):
         project.model(f"kept/{name}", "from raw")
         describe(project, name, {}, data_tests=[name])
+    for path, severity in (("mild", "warn"), ("watched/observed", "error")):
+        project.model(f"kept/{path}", "from raw")
+        test = {"unbound": {"config": {"severity": severity}}}
+        describe(project, path.rpartition("/")[2], {}, data_tests=[test])
     for version in (1, 2):
         project.model(f"kept/versioned_v{version}", "from raw")
     describe(project, "versioned", {"note": filled()}, versions=[{"v": 1}, {"v": 2}])
@@ -139,6 +148,12 @@ def test_one_that_cannot_see_the_new_rows_is_not_evaluated(second_day, name):
     build = second_day[0]
     assert build.outcome(name) == "allowed"
     assert [found["rule"] for found in build.findings_of(name, "not_evaluated")] == [name]
+
+
+@pytest.mark.parametrize("name", ["mild", "observed"])
+def test_one_that_fails_to_run_and_could_refuse_nothing_stops_nothing(second_day, name):
+    (found,) = second_day[1].findings_of(name, "not_evaluated")
+    assert (second_day[1].landed(name), "failed to run" in found["observed"]) == (True, True)
 
 
 def test_a_waiver_covers_no_other_test_or_version(shared_project, second_day, keys):

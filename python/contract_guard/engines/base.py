@@ -69,6 +69,8 @@ class Engine(ABC):
     dialect: Dialect
     is_tested = True
     has_transactions = False
+    survives_failures = True
+    """Whether a build can go on after one of the guard's statements has failed."""
     has_temporary_tables = False
     """If not, they are ordinary tables in the ledger's schema, dropped as the run ends."""
     has_concurrent_sessions = False

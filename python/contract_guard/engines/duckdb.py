@@ -20,6 +20,7 @@ class DuckDB(Engine):
     name = "duckdb"
     dialect = dialects.DUCKDB
     has_transactions = True
+    survives_failures = False
     has_temporary_tables = True
     has_constraints = True
     takes_any_decimal = False

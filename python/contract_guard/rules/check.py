@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from contract_guard.contracts.model import DbtTest
 from contract_guard.contracts.types import Shape, spelling_in
 from contract_guard.dialects import CURRENT
 from contract_guard.sql import (
@@ -79,8 +80,8 @@ class Subject:
     """The table once they are written. The same rows, unless it keeps stored ones."""
     rows_of_asset: Callable[[str], Rows]
     rows_named: Callable[[TableName], str | None]
-    test_query: Callable[[str], str] | None = None
-    """Of a dbt test by its id: its failures, and whether it warns and fails."""
+    run_test: Callable[[DbtTest], tuple[object, bool, bool]] | None = None
+    """Gives a dbt test's failures, and whether it warns and fails."""
 
     def only(self, where: Expression) -> Subject:
         batch, table = (

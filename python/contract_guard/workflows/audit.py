@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -93,8 +93,8 @@ class Audit:
         if any(_concerns(found, rule, "column") for found in failed):
             return findings.not_evaluated(self.contract, rule, "the column is missing")
         try:
-            if isinstance(rule, DbtTest) and self.subject.test_query:
-                return self._run_test(rule, self.subject.test_query)
+            if isinstance(rule, DbtTest) and self.subject.run_test:
+                return findings.from_test(self.contract, rule, *self.subject.run_test(rule))
             return compile_rule(rule, self.contract, self.subject)
         except UnsupportedError as cause:
             return findings.not_evaluated(self.contract, rule, str(cause))
@@ -102,18 +102,6 @@ class Audit:
             if any(_concerns(found, rule, "type") for found in failed):
                 return findings.not_evaluated(self.contract, rule, "the column's type is wrong")
             return replace(findings.finding(self.contract, rule, Status.FAIL, str(cause)), fix=None)
-
-    def _run_test(self, rule: DbtTest, query_of: Callable[[str], str]) -> Finding:
-        try:
-            rows = self.warehouse.read(query_of(rule.test_id or ""))
-        except WarehouseError as cause:
-            why = gist(cause, masked=self.contract.has_classified_fields)
-            raise error(
-                f"The dbt test {rule.name} failed to run: {why}",
-                "Mend the test or the model.",
-                rule.location,
-            ) from cause
-        return findings.from_test(self.contract, rule, *(rows[0] if rows else (0, False, False)))
 
     def _judge(self, rule: Rule, check: Check, value: Any, total: int) -> Finding:
         if isinstance(rule, Query):

@@ -8,15 +8,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import partial
 
+from contract_guard.contracts.model import DbtTest
+from contract_guard.contracts.types import Shape
+from contract_guard.decisions import Mode
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import UnsupportedError, WarehouseError
+from contract_guard.errors import UnsupportedError, WarehouseError, error
 from contract_guard.graph.hooks import needs_its_build
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
+from contract_guard.workflows.audit import gist
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.native.running import verdict_query
@@ -42,12 +47,34 @@ class Outlook:
         """The unbuilt assets that were read, and whether their rows could be foreseen."""
 
     def subject(self, batch: Rows, table: Rows) -> Subject:
-        def test_query(test_id: str) -> str:
-            return verdict_query(
-                self._run, self._warehouse, self._asset, table.shape, test_id, self._rows_named
-            )
+        run_test = partial(self._run_test, table.shape)
+        return Subject(batch, table, self.referenced, self._rows_named, run_test)
 
-        return Subject(batch, table, self.referenced, self._rows_named, test_query)
+    def _run_test(self, shape: Shape, rule: DbtTest) -> tuple[object, bool, bool]:
+        """One that fails to run stops the build only if its failures could have."""
+        run, warehouse = self._run, self._warehouse
+        is_fatal = rule.blocking and run.mode(self._asset.id) is not Mode.OBSERVE
+        try:
+            query = verdict_query(
+                run, warehouse, self._asset, shape, rule.test_id or "", self._rows_named
+            )
+            if not (is_fatal or engine().survives_failures):
+                engine().describe(warehouse.read_aside, as_rows(self._with_stand_ins(query)))
+                is_fatal = True  # A failure from here on takes the transaction with it.
+            rows = warehouse.read(query)
+        except WarehouseError as cause:
+            why = gist(cause, masked=bool(run.classified_columns))
+            if not is_fatal:
+                raise UnsupportedError(f"it failed to run: {why.rstrip('.')}") from cause
+            failure = f"The dbt test {rule.name} failed to run: {why}"
+            raise error(failure, "Mend the test or the model.", rule.location) from cause
+        failures, warns, fails = rows[0] if rows else (0, False, False)
+        return failures, warns, fails
+
+    def _with_stand_ins(self, query: str) -> str:
+        for rows in (self._rows, *self._private):
+            query = query.replace(rows.sql, engine().stand_in(rows.shape))
+        return query
 
     def rows_of(self, asset: Asset) -> Rows:
         """Raises `WarehouseError` if they do not bind, or `UnreadableSqlError`."""
