@@ -69,5 +69,6 @@ def _as_text(source: RowFile, target: Target, folder: Path) -> Given:
         query = (
             f"select {', '.join(values)} from {as_rows(given.query)} as given ({', '.join(own)})"
         )
-        read(f"copy ({query}) to {literal(str(folder / 'text.csv'))} (header false)")
+        # Unquoted, a line of just \. would end the rows for Postgres, with no error.
+        read(f"copy ({query}) to {literal(str(folder / 'text.csv'))} (header false, force_quote *)")
     return given
