@@ -78,8 +78,14 @@ def _reads_as(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
         return f"{is_near} and {_keeps_its_digits(text, result, stored, lenient)}"
     if stored.family in TEMPORAL:
         return _is_the_same_moment(text, result, stored, lenient)
-    if stored.name == "INTERVAL":
-        return "not " + _matches(f"lower({text})", r"\.\d{7}|\.\d+\s*[a-rt-z]")
+    if stored.text.lower().startswith("interval"):
+        is_coarse = stored.text.lower() != "interval"
+        same = f" and {cast_text(text, 'interval', lenient=lenient)} = {result}" * is_coarse
+        return "not " + _matches(f"lower({text})", r"\.\d{7}|\.\d+\s*[a-rt-z]") + same
+    if stored.text == "money":
+        return f"{_decimals(text)} <= scale(cast({result} as numeric))"
+    if re.match(r"bit( varying)?\(", stored.text):
+        return f"{_text(result)} = {text}"
     return f"rtrim({result}) = rtrim({text})" if stored.max_length else "true"
 
 
@@ -113,7 +119,9 @@ def _is_the_same_moment(text: str, result: str, stored: ColumnType, lenient: boo
     # The engine would drop an offset or a PM, and read 01/02/24 as the year 1.
     clock = rf"{_CLOCK}\s*({_ANY_ZONE if stored.has_time_zone else _UTC})?"
     whole = clock if stored.family is Family.TIME else f"{_DAY}([ T]{clock})?|-?infinity"
-    tests = [f"{_decimals(text)} <= {_FRACTION_DIGITS.get(stored.name, 6)}", _is(text, whole)]
+    declared = re.search(r"\((\d)\)", stored.text)
+    digits = declared[1] if declared else _FRACTION_DIGITS.get(stored.name, 6)
+    tests = [f"{_decimals(text)} <= {digits}", _is(text, whole)]
     if stored.family is not Family.TIME:
         exact = "TIMESTAMPTZ" if stored.has_time_zone else "TIMESTAMP"
         tests += [f"{cast_text(text, exact, lenient=lenient)} = {result}"] * (

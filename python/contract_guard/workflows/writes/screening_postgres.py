@@ -1,4 +1,4 @@
-"""Refuses a Postgres query that calls anything but the server's own functions on values."""
+"""Refuses a Postgres query that calls anything but the server's or an extension's functions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,14 @@ from contract_guard.errors import error
 from contract_guard.sql import literal
 from contract_guard.text import quoted
 
-_HARMLESS = ("random", "gen_random_uuid", "clock_timestamp", "nextval")
+_HARMLESS = ("random", "gen_random_uuid", "clock_timestamp", "nextval", "uuid_generate_v4")
+# Whoever installs an extension can add a function of their own to it, hence the owner.
+_FUNCTIONS = """
+select lower(proname), provolatile, pronamespace = 'pg_catalog'::regnamespace,
+  (select rolsuper from pg_roles where oid = proowner) and exists (
+    select 1 from pg_depend where (classid, objid, deptype) = (p.tableoid, p.oid, 'e')
+  )
+from pg_proc as p where lower(proname) in ({}) and prorettype <> 'tsm_handler'::regtype"""
 _REVEALING = re.compile(r"pg_(?!typeof$)|current_setting|.*_to_xml|ts_stat|ts_rewrite")
 _CURE = "Use the engine's own functions on values, read them from a table, or send a file of rows."
 
@@ -35,11 +42,9 @@ class PostgresScreen:
             for token, after in pairwise(tokens)
             if after.token_type is TokenType.L_PAREN or token.token_type is TokenType.DOT
         }
-        for name, is_foreign in self.read(
-            "select lower(proname), provolatile = 'v' "
-            "or pronamespace <> 'pg_catalog'::regnamespace "
-            f"from pg_proc where lower(proname) in ({', '.join(map(literal, ['', *names]))}) "
-            "and prorettype <> 'tsm_handler'::regtype"
+        for name, volatility, is_built_in, is_of_extension in self.read(
+            _FUNCTIONS.format(", ".join(map(literal, ["", *names])))
         ):
-            if (is_foreign and name not in _HARMLESS) or _REVEALING.match(name):
+            is_tame = volatility in (("i", "s") if is_built_in else ("i",)) or name in _HARMLESS
+            if not (is_tame and (is_built_in or is_of_extension)) or _REVEALING.match(name):
                 raise error(f"The function {quoted(name)} could reach beyond the tables.", _CURE)

@@ -100,6 +100,9 @@ def target_of(run: Run, warehouse: Warehouse, asset: Asset) -> Target:
         raise error(
             f"{asset.name} has a column {taken[0]}, a name that the guard needs.", "Rename it."
         )
+    if len({name.lower() for name, _ in table.shape}) < len(table.shape):
+        why = f"{asset.name} has two columns whose names differ only in case."
+        raise error(why, "Rename one.")
     if table.has_generated_column:
         why = f"{asset.name} has a generated column, whose new values the guard cannot foresee."
         raise error(why, "Compute that column in a view or a model.")

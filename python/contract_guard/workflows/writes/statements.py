@@ -11,11 +11,21 @@ from sqlglot import exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.parsers.duckdb import DuckDBParser
 from sqlglot.parsers.postgres import PostgresParser
 
 from contract_guard.errors import GuardError, error
-from contract_guard.sql import Expression, aliased, all_of, cast, dialect, name_of, render
+from contract_guard.sql import (
+    Expression,
+    TableName,
+    aliased,
+    all_of,
+    cast,
+    dialect,
+    name_of,
+    render,
+)
 from contract_guard.text import counted, quoted
 from contract_guard.workflows.writes.clauses import Clause, Operation, Target
 
@@ -76,7 +86,12 @@ def _parse(text: str) -> Expression:
         raise error("The UPDATE sets no column.", "Write SET column = value.")
     if isinstance(trees[0], exp.Insert) and not trees[0].expression:
         raise error("The INSERT gives no values.", "Write VALUES or a SELECT.")
-    return trees[0]
+    # The clauses quote some names, which would keep Postgres from folding their case.
+    return normalize_identifiers(trees[0], "postgres") if dialect() == "postgres" else trees[0]
+
+
+def _name(table: Expression) -> TableName:
+    return tuple(part.name.lower() for part in getattr(table, "parts", ()))
 
 
 def _unsupported(what: str, cure: str = "Leave it out.") -> GuardError:
@@ -89,18 +104,30 @@ class _Reader:
     ) -> None:
         self.tree, self.target, self.columns_of = tree, target, columns_of
         table = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
-        name = tuple(part.name.lower() for part in getattr(table, "parts", ()))
+        name = _name(table)
         if name not in target.names:
             cause = f"The statement writes to {quoted('.'.join(name))}, not to {target.asset.name}."
             raise error(cause, f"Write to {target.asset.relation}, or name the other asset.")
         self.table = table
         self.alias = name_of(table.alias or table.name)
         self.stored = f"{target.asset.relation} as {self.alias}"
+        self.resolve(name)
         self.ctes = render(tree.args["with_"]) + " " if tree.args.get("with_") else ""
-        for column in tree.find_all(exp.Column):
-            if column.db and (column.db.lower(), column.table.lower()) == name[-2:]:
-                column.set("db", None)
-                column.set("catalog", None)
+
+    def resolve(self, name: TableName) -> None:
+        """Makes the target's name mean the target throughout, wherever the engine would look."""
+        nodes = list(self.tree.find_all(exp.Column, exp.Table, exp.CTE))
+        is_shadowed = any(isinstance(n, exp.CTE) and (n.alias.lower(),) == name for n in nodes)
+        for node in nodes:
+            if isinstance(node, exp.Column):
+                if node.db and (node.db.lower(), node.table.lower()) == name[-2:]:
+                    node.set("db", None)
+                    node.set("catalog", None)
+            elif not (is_shadowed or node is self.table) and _name(node) == name:
+                alias = node.args.get("alias") or exp.TableAlias(this=node.this)
+                full = exp.to_table(self.target.asset.relation, dialect=dialect())
+                for key, value in (full.args | {"alias": alias}).items():
+                    node.set(key, value)
 
     def clauses(self) -> Iterator[Clause]:
         tree = self.tree
@@ -205,17 +232,10 @@ class _Reader:
         on = " and ".join(f"{self.alias}.{k} = {given}.{k}" for k in keys) or render(
             self.tree.args["on"]
         )
-        sides = {
-            (True, False): f"from {self.stored}, {other} where ({on})",
-            (
-                False,
-                False,
-            ): f"from {other} where not exists (select 1 from {self.stored} where {on})",
-            (
-                False,
-                True,
-            ): f"from {self.stored} where not exists (select 1 from {other} where {on})",
-        }
+        matched = f"from {self.stored}, {other} where ({on})"
+        new = f"from {other} where not exists (select 1 from {self.stored} where {on})"
+        absent = f"from {self.stored} where not exists (select 1 from {other} where {on})"
+        sides = {(True, False): matched, (False, False): new, (False, True): absent}
         taken: dict[object, list[Expression]] = {side: [] for side in sides}
         for when in self.tree.args["whens"].expressions:
             side = bool(when.args.get("matched")), bool(when.args.get("source"))
