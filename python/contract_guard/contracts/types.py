@@ -133,6 +133,8 @@ def parse_type(text: str) -> ColumnType:
         return ColumnType(text, Family.DECIMAL, "DECIMAL")
     if text.endswith(ENUM_MARK):
         return ColumnType(text, Family.TEXT, "ENUM")
+    if spelling.rpartition(".")[2] == "citext":
+        return ColumnType(text, Family.TEXT, "CITEXT")
     dialect = (
         "spark" if re.match(r"(struct|array|map)\s*<|(byte|short)$", spelling) else DUCKDB.name
     )
@@ -140,6 +142,8 @@ def parse_type(text: str) -> ColumnType:
         tree = exp.DataType.build(_SIZED_TEXT.sub("nvarchar", text), dialect=dialect)
         return _from_tree(dialect, tree, text)
     except (SqlglotError, RecursionError, ValueError):
+        if text.endswith("[]") and not text.endswith("[][]"):
+            return ColumnType(text, Family.ARRAY, "ARRAY", (), (("item", parse_type(text[:-2])),))
         return ColumnType(text, Family.UNKNOWN, spelling)
 
 

@@ -79,6 +79,8 @@ class Engine(ABC):
     constrains_by_default = False
     casts_leniently = True
     """Whether it has a TRY_CAST of its own."""
+    most_columns: int | None = None
+    """That one query may select."""
     default_strategy = "default"
     """Of an incremental model."""
     microbatch_strategy: str | None = None
@@ -229,6 +231,10 @@ class Engine(ABC):
         Returns those that it then has: one that stored rows break is left out.
         """
         return set()
+
+    def broken_constraint(self, message: str, table: str) -> str | None:
+        """Which of the guard's constraints on this table an error is about, if any."""
+        return None
 
     @contextmanager
     def transaction(self, read: Reader, *, is_steady: bool = False) -> Iterator[None]:

@@ -20,12 +20,15 @@ PROBE = "/* undone */ "
 """Marks a statement whose effects are rolled back once its rows are read."""
 _LOCK_CLASS = 0x63677264
 _OWN_SCHEMAS = "nspname !~ '^pg_' and nspname <> 'information_schema'"
-_COLUMNS = """
-select attname, typtype = 'e',
-  case typtype when 'd' then format_type(typbasetype, typtypmod)
+_COLUMNS = f"""
+select attname, case
+  when own.typtype = 'e' then format_type(own.oid, null) || '{ENUM_MARK}'
+  when item.typtype = 'e' then format_type(item.oid, null) || '{ENUM_MARK}[]'
+  when own.typtype = 'd' then format_type(own.typbasetype, own.typtypmod)
   else format_type(atttypid, atttypmod) end
-from pg_attribute join pg_type on pg_type.oid = atttypid
-where attrelid = cast({} as regclass) and attnum > 0 and not attisdropped order by attnum"""
+from pg_attribute join pg_type as own on own.oid = atttypid
+left join pg_type as item on item.oid = own.typelem
+where attrelid = cast({{}} as regclass) and attnum > 0 and not attisdropped order by attnum"""
 _DEFAULTS = """
 select lower(attname), case attidentity when '' then pg_get_expr(adbin, adrelid)
   else format('nextval(%L)', pg_get_serial_sequence({0}, attname)) end,
@@ -51,6 +54,7 @@ class Postgres(Engine):
     has_constraints = True
     constrains_by_default = True
     casts_leniently = False
+    most_columns = 1664
     microbatch_strategy = "merge"
     temporary_schema = (None, None)
 
@@ -62,9 +66,7 @@ class Postgres(Engine):
             rows += _COLUMNS.format(literal(view))
         else:
             rows = _COLUMNS.format(literal(rows))
-        return tuple(
-            (name, parse_type(kind + ENUM_MARK * is_enum)) for name, is_enum, kind in read(rows)
-        )
+        return tuple((name, parse_type(kind)) for name, kind in read(rows))
 
     def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
         rows = read(
@@ -155,6 +157,9 @@ class Postgres(Engine):
         is_audited: bool = False,
     ) -> set[str]:
         return postgres_constraints.set_checks(read, name_of(*table), wanted, is_audited=is_audited)
+
+    def broken_constraint(self, message: str, table: str) -> str | None:
+        return postgres_constraints.broken_in(message, table)
 
     def _beginning(self, is_steady: bool) -> str:
         return "begin" + " isolation level repeatable read" * is_steady

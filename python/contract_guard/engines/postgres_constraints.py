@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 from contract_guard.dialects import TRY_CAST
@@ -68,6 +69,14 @@ def _add(read: Reader, relation: str, own: str, additions: Mapping[str, Constrai
         return True
 
     return {*actions} if succeeds(*actions) else {name for name in actions if succeeds(name)}
+
+
+def broken_in(message: str, table: str) -> str | None:
+    own = f'relation "{re.escape(table)}" violates'
+    if check := re.search(f'{own} check constraint "{_MARK}(.*) \\w+{_SET_NOT_NULL}?"', message):
+        return check[1]
+    null = re.search(f'null value in column "(.*)" of {own} not-null', message)
+    return f"{null[1]} not null" if null else None
 
 
 def _shortened(name: str) -> str:

@@ -37,6 +37,21 @@ def _members(
             expected=f"a column of type {_declared(field)}",
             fix=f"Name {renamed} {name} again." if renamed else f"Select {name} again.",
         )
+    # Postgres allows "ID" beside id, and the rules would read only one of them.
+    first = {name.lower(): name for name, _ in reversed(parent.members)}
+    for name, _ in parent.members:
+        if name.lower() in declared and name != first[name.lower()]:
+            yield Finding(
+                asset=contract.asset,
+                rule="extraColumn",
+                status=Status.FAIL,
+                column=label((*path, name)),
+                expected="one column of this name, in any case",
+                observed=f"both {first[name.lower()]} and {name}",
+                blocking=contract.blocking,
+                fix="Rename or remove one.",
+                location=location,
+            )
     # A contract that lists no fields here says nothing about which there are.
     for name, kind in extras if fields and not contract.allows_extra_columns else ():
         yield Finding(

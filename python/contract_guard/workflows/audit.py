@@ -74,7 +74,7 @@ class Audit:
         compiled = [self._compile(rule, shape_findings) for rule in rules]
         checks = [(r, c) for r, c in zip(rules, compiled, strict=True) if isinstance(c, Check)]
         try:
-            measured = iter(self.warehouse.read(_query([c for _, c in checks], self.subject))[0])
+            measured = iter(self._measure([check for _, check in checks]))
         except WarehouseError as cause:
             raise self._blame([rule for rule, _ in checks], cause) from cause
         rows = int(next(measured))
@@ -87,6 +87,13 @@ class Audit:
             else:
                 results.append(check)
         return Audited(results, rows)
+
+    def _measure(self, checks: Sequence[Check]) -> list[Any]:
+        """The batch's row count, then each check's measure and total."""
+        most = engine().most_columns
+        size = (most - 1) // 2 if most else len(checks)
+        values = list(self.warehouse.read(_query(checks[:size], self.subject))[0])
+        return values + self._measure(checks[size:])[1:] if checks[size:] else values
 
     def _compile(self, rule: Rule, shape_findings: Sequence[Finding]) -> Check | Finding:
         failed = [found for found in shape_findings if found.status is Status.FAIL]

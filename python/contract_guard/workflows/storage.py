@@ -21,8 +21,12 @@ def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule
     """An insert casts after the audit, and would turn 0.4 into 0."""
     for name, kind in shape:
         stored_type = row_type(stored).member(name)
-        # dbt lengthens a stored text column to fit.
-        if stored_type and stored_type != kind and {stored_type.name, kind.name} != {"TEXT"}:
+        # dbt lengthens a stored text column to fit, and json and jsonb hold the same documents.
+        if (
+            stored_type
+            and stored_type != kind
+            and {stored_type.name, kind.name} not in ({"TEXT"}, {"JSON"})
+        ):
             field = next(
                 (f for f in contract.fields if str(f.path[0]).lower() == name.lower()), None
             )

@@ -25,8 +25,10 @@ from contract_guard.sql import (
     UnreadableSqlError,
     aliased,
     as_rows,
+    call,
     cast,
     column,
+    dialect,
     redirect,
     select,
     sql,
@@ -200,6 +202,9 @@ def _one_early_row(whole: Rows) -> str:
             least = sql(":least - interval 1 day", least=least)
         elif kind.name == "TEXT":
             least = exp.Literal.string("")
+        elif dialect() == "postgres" and kind.name not in ("ENUM", "INTERVAL"):
+            # It has no min() of a boolean, a uuid or a document.
+            least = sql("min(:v)", v=call("exact", cast(column(name), "VARCHAR")))
         return aliased(cast(least, kind.text, lenient=True), name)
 
     columns = [earliest(name, kind) for name, kind in whole.shape]

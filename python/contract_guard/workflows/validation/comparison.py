@@ -145,7 +145,7 @@ def _leaves(
         # A column's own collation could make 'ACTIVE' equal 'active'.
         text = call("exact", cast(value, "VARCHAR"))
         yield _Leaf(name, text, text)
-    elif len(families) == 1 and families <= {Family.JSON, Family.MAP, Family.OTHER, Family.UNKNOWN}:
+    elif len(families) == 1 and _is_opaque(old):
         # Not every engine can compare them as they are.
         yield _Leaf(name, cast(value, "VARCHAR"), cast(value, "VARCHAR"))
     elif len(families) == 1 and old.has_time_zone == new.has_time_zone:
@@ -154,6 +154,12 @@ def _leaves(
         text = cast(value, "VARCHAR")
         was, now = (sql(":v || :kind", v=text, kind=string(f" as {k.text}")) for k in (old, new))
         yield _Leaf(name, was, now)
+
+
+def _is_opaque(kind: ColumnType) -> bool:
+    if kind.family is Family.ARRAY:
+        return any(_is_opaque(item) for _, item in kind.members)
+    return kind.family in (Family.JSON, Family.MAP, Family.OTHER, Family.UNKNOWN)
 
 
 def _unaltered(scratch: Scratch, gone: Rows, came: Rows, among: Sequence[int]) -> list[int]:
