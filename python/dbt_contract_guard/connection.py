@@ -6,11 +6,11 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from dbt.adapters.events.types import SQLQuery
 from dbt.adapters.factory import get_adapter
@@ -36,6 +36,7 @@ TESTED = ("duckdb", "postgres", "spark")
 _ENGINE = "_contract_guard_engine"
 _APPENDING = threading.Lock()
 _LONGEST_LOCK_WAIT = "60s"
+_LOCK_POLL_SECONDS = 0.1
 
 
 def engine_of(config: Any) -> Engine:
@@ -162,10 +163,16 @@ class AdapterWarehouse:
 
         # dbt keeps one connection for each thread.
         with ThreadPoolExecutor(1, "contract_guard") as pool:
-            return pool.submit(contextvars.copy_context().run, connected).result()
+            return self._await(pool.submit(contextvars.copy_context().run, connected))
+
+    def _await(self, work: Future[_T]) -> _T:
+        return work.result()
 
 
 class PostgresWarehouse(AdapterWarehouse):
+    _helpers: ClassVar[dict[int, Any]] = {}
+    """The connection that works aside for each thread."""
+
     @property
     def _handle(self) -> Any:
         return self.adapter.connections.get_thread_connection().handle
@@ -188,11 +195,28 @@ class PostgresWarehouse(AdapterWarehouse):
         self.aside(lambda: self.read(";\n".join(statements)))
 
     def aside(self, work: Callable[[], _T]) -> _T:
+        caller = threading.get_ident()
+
         def bounded() -> _T:
             self.read(f"set lock_timeout = '{_LONGEST_LOCK_WAIT}'")
-            return work()
+            self._helpers[caller] = self._handle
+            try:
+                return work()
+            finally:
+                del self._helpers[caller]
 
         return super().aside(bounded)
+
+    def _await(self, work: Future[_T]) -> _T:
+        """Cancels what waits for this connection's own lock, a deadlock the server cannot see."""
+        from dbt_contract_guard import postgres
+
+        own = self.adapter.connections.get_if_exists()
+        if own is not None and own.state == "open" and not self._is_idle:
+            while not wait([work], _LOCK_POLL_SECONDS).done:
+                if helper := self._helpers.get(threading.get_ident()):
+                    postgres.cancel_if_held_up(helper, self._handle)
+        return work.result()
 
     @property
     def _is_idle(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import IO, Any
 
 import psycopg2
@@ -46,6 +47,13 @@ def run(handle: Any, sql: str, file: IO[bytes] | None = None) -> list[Row]:
             return []
     except (psycopg2.Error, ValueError) as cause:
         raise WarehouseError(str(cause).strip()) from cause
+
+
+def cancel_if_held_up(waiter: Any, holder: Any) -> None:
+    with suppress(psycopg2.Error, WarehouseError):  # One of them has just ended.
+        blockers = f"pg_blocking_pids({waiter.get_backend_pid():d})"
+        if run(holder, f"select pg_backend_pid() = any({blockers})")[0][0]:
+            waiter.cancel()
 
 
 def _begins_itself(handle: Any) -> bool:

@@ -9,7 +9,7 @@ from contract_guard.contracts.model import Contract
 from contract_guard.decisions import Finding, Mode, Status, violations
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import WarehouseError
+from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import UnreadableSqlError
@@ -74,9 +74,7 @@ class ViewCheck:
         if not violations(shown):
             return self._without_breach(shown, "")
         unknown = [finding for finding in shown if finding.status is Status.NOT_EVALUATED]
-        # Another session would wait for this one's lock on the published table.
-        is_locked = is_published and engine().has_concurrent_sessions
-        caused = worsened(shown, [] if is_locked else self.warehouse.aside(self._as_committed))
+        caused = worsened(shown, self._before(is_published))
         if not caused:
             already = self._verdict(Status.FAIL, "it breaks its contract already, and no further")
             return [replace(already, blocking=False), *unknown]
@@ -124,6 +122,15 @@ class ViewCheck:
         return (
             Audit(self._contract, subject, self.warehouse, self.view.relation).everything().findings
         )
+
+    def _before(self, is_published: bool) -> list[Finding]:
+        """Nothing where this build's own lock keeps another session from the earlier rows."""
+        if is_published and engine().has_concurrent_sessions:
+            return []
+        try:
+            return self.warehouse.aside(self._as_committed)
+        except (GuardError, WarehouseError):
+            return []
 
     def _as_committed(self) -> list[Finding]:
         try:

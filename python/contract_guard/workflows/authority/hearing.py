@@ -54,6 +54,12 @@ class Hearing:
     def keep_previous(self) -> None:
         self.kept = self.kept or keeping.keep(self._run, self._warehouse, self.assessment)
 
+    def keep_ahead(self) -> None:
+        """Before a pre-hook, such as a truncate, can lock the table against being copied."""
+        if not self._case.change.is_data_only and self._run.grants.approval(self._case.asset.id):
+            self.weigh(None, is_blocked=False)
+            self.keep_previous()
+
     def discard_copies(self) -> None:
         keeping.discard(self._run.ledger, self._warehouse, (r.get("copy") for r in self.kept))
 
