@@ -186,6 +186,9 @@ class _Bridge:
 
     def before_hooks(self, *, late: bool, is_table: bool = False) -> None:
         self._build.aftermath.before_hooks(late=late, is_table=is_table)
+        if late:
+            # Under autocommit dbt commits nothing, so a failing hook would undo the copy too.
+            self._warehouse.commit()
 
     def after_hooks(self) -> None:
         self._build.after_hooks()

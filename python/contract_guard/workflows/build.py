@@ -148,6 +148,8 @@ class Build:
         self._pending, self._began = self.run.pending(), time.perf_counter()
         if self.plan.mode is Mode.DIRECT and not self.asset.has_sql:
             self._answer_to_policy()
+        if engine().has_concurrent_sessions and hooks.may_change_rows(self.plan.pre_hooks):
+            self._hearing.keep_ahead()
         if self.request.adds_rows and hooks.commits_a_change(self.plan.pre_hooks):
             self._reach.covers_pre_hooks = False
         self.aftermath.note_stored_rows()
@@ -229,7 +231,11 @@ class Build:
                 self.warehouse.read, stage
             )
             self._protect_filled_tables()
-        staged = self._staged = self._predict(rows)
+        staged = self._staged = (
+            Staged.merged(self._merge, rows, self._live())
+            if self.request.adds_rows
+            else Staged(rows, rows, is_exact=self.plan.mode is not Mode.MERGE)
+        )
         findings: list[Finding] = []
         if self._inspection:
             contract = self._inspection.contract
@@ -258,13 +264,6 @@ class Build:
         if self.plan.post_hooks or later.unchecked_views or not staged.is_exact:
             self._reach.note_transaction()
         return staged.table if self.request.adds_rows else self._merge.first(staged.table)
-
-    def _predict(self, stage: Rows) -> Staged:
-        if not self.request.adds_rows:
-            return Staged(stage, stage, is_exact=self.plan.mode is not Mode.MERGE)
-        live, batch = self._live(), self._merge.written(stage)
-        is_exact = self._merge.is_predictable(live.shape, batch.shape)
-        return Staged(batch, self._merge.after(live, batch), live, is_exact)
 
     def begin_publishing(self, *, renames: bool) -> bool:
         """True if the live table is now out of the way."""
@@ -379,7 +378,9 @@ class Build:
     def _refusal(self, cause: object, is_restored: bool) -> Decision:
         is_after_trace = self.decision is not None
         proposal = "Finish building" if is_after_trace else self._proposal
-        if not isinstance(cause, RefusedError):
+        if breach := self.constraints.breach_in(cause):
+            self.findings.append(breach)
+        if not (breach or isinstance(cause, RefusedError)):
             refusal = decide_error(self.run, self.asset, proposal, cause)
         elif is_after_trace:
             refusal = decide(self.run, self.asset, proposal, violations(self.findings))

@@ -79,7 +79,9 @@ class Constraints:
         steady = () if is_altered else tuple(part for part in rows.shape if part in shape_after)
         name = self.asset.node["alias"] if request.adds_rows else stage_name(self.asset)
         missing = self._set(name, Rows(rows.sql, steady), findings)
-        self._are_due &= bool(missing) or steady != shape_after
+        # dbt lengthens a text column by making it anew, without its constraints.
+        may_grow = request.adds_rows and any(kind.max_length for _, kind in steady)
+        self._are_due &= bool(missing) or steady != shape_after or may_grow
 
     def lift(self) -> None:
         """Off the live table, until `complete`."""
@@ -99,6 +101,22 @@ class Constraints:
                 expected="a constraint for each rule on single values",
                 observed=f"the stored rows or the engine allow none for {listed(missing, 5)}",
             )
+
+    def breach_in(self, cause: object) -> Finding | None:
+        """If the failure is one of these constraints, stopping a hook or a merge."""
+        if self._contract is None:
+            return None
+        if not (broken := engine().broken_constraint(str(cause), self.asset.node["alias"])):
+            return None
+        return Finding(
+            asset=self.asset.name,
+            rule="constraint",
+            status=Status.FAIL,
+            expected="hooks and merges that keep the contract",
+            observed=f"a row that breaks {broken}",
+            fix="Change the hook, the sql_header or the merge so that it keeps the contract.",
+            location=self._contract.location,
+        )
 
     def _set(self, name: str, rows: Rows, findings: Sequence[Finding]) -> list[str]:
         wanted = dict(checks(self._contract, rows, findings)) if self._contract else {}

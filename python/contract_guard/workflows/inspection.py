@@ -32,6 +32,12 @@ class Staged:
     is_exact: bool = True
     """False if `table` is an estimate, and only the merge itself can tell."""
 
+    @classmethod
+    def merged(cls, merge: Merge, stage: Rows, live: Rows) -> Staged:
+        batch = merge.written(stage)
+        is_exact = merge.is_predictable(live.shape, batch.shape)
+        return cls(batch, merge.after(live, batch), live, is_exact)
+
 
 @dataclass
 class Inspection:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from contract_guard.decisions import Decision
+from contract_guard.decisions import Decision, Outcome
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
 from contract_guard.errors import GuardError, Problem, WarehouseError, error
@@ -117,7 +117,8 @@ class Session:
                 f"{gist(failure)} Make the ledger's tables writable, then build again."
             ) from cause
         self._write_report(is_complete=self.run.invocation.partial == "dbt clone")
-        if isinstance(cause, RefusedError | GuardError | WarehouseError):
+        is_own = isinstance(cause, RefusedError | GuardError | WarehouseError)
+        if is_own or decision.outcome is Outcome.BLOCKED:
             raise StoppedError(wording.refusal(decision)) from cause
 
     def end(self, warehouse: Warehouse, failures: Mapping[str, str | None]) -> str | None:
