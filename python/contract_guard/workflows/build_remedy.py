@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from contract_guard.contracts.model import Contract
-from contract_guard.contracts.types import Shape, row_type, spelling_in
+from contract_guard.contracts.types import Shape
 from contract_guard.decisions import Decision
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Warehouse
@@ -99,12 +99,9 @@ def _split_group(
 
 
 def _replaced_row(merge: Merge, stage: Rows, live: Rows) -> str | None:
-    if not merge.key or not all(
-        row_type(r.shape).member(k) for r in (stage, live) for k in merge.key
-    ):
+    if not merge.key or not merge.has_plain_key(live.shape, stage.shape):
         return None
-    keys = [name_of(spelling_in(live.shape, name)) for name in merge.key]
-    same = " and ".join(f"guard_stored.{key} = {ROWS}.{key}" for key in keys)
+    same = render(merge.same_key(live.shape, "guard_stored", stage.shape, ROWS))
     row = as_json(live.shape, lambda name: f"guard_stored.{name_of(name)}")
     return f"(select min({row}) from {live.sql} as guard_stored where {same} having count(*) = 1)"
 

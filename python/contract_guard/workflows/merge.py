@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from contract_guard.contracts.types import Family, Shape, parse_type, row_type, spelling_in
+from contract_guard.contracts.types import NUMERIC, Family, Shape, parse_type, row_type, spelling_in
 from contract_guard.engines import engine
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Upsert
@@ -102,9 +102,9 @@ class Merge:
         )
 
     def is_predictable(self, live: Shape, batch: Shape) -> bool:
-        return self.asset.kind != "snapshot" and self.is_plain and self._has_plain_key(live, batch)
+        return self.asset.kind != "snapshot" and self.is_plain and self.has_plain_key(live, batch)
 
-    def _has_plain_key(self, *shapes: Shape) -> bool:
+    def has_plain_key(self, *shapes: Shape) -> bool:
         return all(row_type(shape).member(part) for shape in shapes for part in self.key)
 
     def written(self, stage: Rows) -> Rows:
@@ -157,8 +157,9 @@ class Merge:
         shape = self.shape_after(live.shape, batch.shape)
         kept = select(_as_stored(live.shape, shape), live.sql, self._survives(live, batch))
         added = select(_as_stored(batch.shape, shape), batch.sql)
-        is_keyed = self.key and not self.window and self._has_plain_key(live.shape, batch.shape)
-        upsert = Upsert(live, batch, tuple(self.key)) if is_keyed else None
+        is_keyed = self.key and not self.window and self.has_plain_key(live.shape, batch.shape)
+        is_upsert = is_keyed and not self._retyped_key(live.shape, batch.shape)
+        upsert = Upsert(live, batch, tuple(self.key)) if is_upsert else None
         return Rows(as_rows(exp.union(kept, added, distinct=False)), shape, upsert)
 
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
@@ -166,21 +167,35 @@ class Merge:
             return sql(":in_window is not true", in_window=self.in_window())
         if self._strategy == _OVERWRITE and not self.key:
             return exp.false()
-        if not self.key or not self._has_plain_key(live.shape, batch.shape):
+        if not self.key or not self.has_plain_key(live.shape, batch.shape):
             return None
-        same = [
-            sql(
-                ":a = :b",
-                a=column(spelling_in(batch.shape, k), "guard_batch"),
-                b=column(spelling_in(live.shape, k), ROWS),
-            )
-            for k in self.key
-        ]
         return sql(
             "not exists (select 1 from :rows as guard_batch where :same)",
             rows=verbatim(batch.sql),
-            same=all_of(same),
+            same=self.same_key(live.shape, ROWS, batch.shape, "guard_batch"),
         )
+
+    def same_key(self, live: Shape, stored: str, batch: Shape, written: str) -> Expression:
+        """Of the rows under these two aliases. A retyped key is compared as it will be stored."""
+        after, retyped = row_type(self.shape_after(live, batch)), self._retyped_key(live, batch)
+
+        def part(name: str, shape: Shape, alias: str) -> Expression:
+            own, kind = column(spelling_in(shape, name), alias), after.member(name)
+            is_cast = name in retyped and kind != row_type(shape).member(name)
+            return cast(own, kind.text, lenient=True) if kind and is_cast else own
+
+        return all_of(
+            [sql(":a = :b", a=part(k, batch, written), b=part(k, live, stored)) for k in self.key]
+        )
+
+    def _retyped_key(self, live: Shape, batch: Shape) -> list[str]:
+        """The parts that the engine may refuse to compare as they are."""
+
+        def sort(shape: Shape, name: str) -> str | None:
+            kind = row_type(shape).member(name)
+            return kind and ("number" if kind.family in NUMERIC else kind.name)
+
+        return [name for name in self.key if sort(live, name) != sort(batch, name)]
 
     def in_window(self) -> Expression:
         assert self.window is not None
