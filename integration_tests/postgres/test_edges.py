@@ -96,6 +96,33 @@ def test_a_build_never_waits_for_its_own_locks(project, keys):
     assert project.rows("changed") == [(1, "active")]
 
 
+def test_a_retyped_key_is_escalated_landed_and_rolled_back(project, keys):
+    project.policy(approvers=[approver(keys["olga"])])
+    models = {
+        "keyed": {"post_hook": "alter table {{ this }} add primary key (id)"},
+        "synced": {"on_schema_change": "sync_all_columns", **KEYED},
+        "shown": {"materialized": "view"},
+    }
+    for name, config in models.items():
+        project.model(name, PLAIN, STATUS_CONTRACT, grants={"select": ["public"]}, **config)
+    assert project.build().success
+    for name in models:
+        project.replace(f"models/{name}.sql", "select id,", "select id::text,")
+        project.replace(f"contracts/{name}.odcs.yaml", "integer", "string")
+    asked = project.build()
+    for name in models:
+        assert asked.outcome(name) == "escalated", asked.trace(name)["reason"]
+        project.approve(asked.trace(name), keys["olga"])
+    assert (landed := project.build()).success, landed.output
+    for name in models:
+        assert project.rows(name, "id, status") == [("1", "active")]
+        assert (undone := project.cli("rollback", asked.trace(name)["trace_id"])).exit_code == 0, (
+            undone.output
+        )
+        assert project.rows(name) == [(1, "active")]
+        assert project.sql(f"select has_table_privilege('public', '{name}', 'select')") == [(True,)]
+
+
 @pytest.fixture(scope="module")
 def notes(new_project):
     project = new_project()

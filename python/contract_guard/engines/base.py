@@ -205,6 +205,10 @@ class Engine(ABC):
         """In place, which keeps the table's constraints, indexes and grants."""
         return [f"delete from {relation}", f"insert into {relation} select * from {source}"]
 
+    def regranting(self, read: Reader, relation: str) -> list[str]:
+        """Gives a relation that is about to be made anew the grants that it has now."""
+        return []
+
     def renaming(self, relation: str, new: str) -> str | None:
         """None if it is not known to be possible."""
         return None

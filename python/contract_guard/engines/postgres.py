@@ -37,6 +37,9 @@ from pg_attribute join pg_class as c on c.oid = attrelid
 left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
 where attrelid = cast({0} as regclass) and attnum > 0 and not attisdropped"""
 _ESCAPE = re.compile(r"\\x(\{[0-9a-fA-F]+\}|[0-9a-fA-F]{2})|\\.", re.DOTALL)
+_GRANTS = """
+select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end
+from pg_class, aclexplode(relacl) where oid = to_regclass({})"""
 _RE2_SPELLINGS = re.compile(
     rf"{_ESCAPE.pattern}|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*\]|\(\?P<\w+>|\{{\d+,?\d*\}}|\.",
     re.DOTALL,
@@ -147,6 +150,10 @@ class Postgres(Engine):
 
     def dropping(self, kind: str, relation: str) -> str:
         return f"drop {kind} if exists {relation} cascade"
+
+    def regranting(self, read: Reader, relation: str) -> list[str]:
+        rows = read(_GRANTS.format(literal(relation)))
+        return [f"grant {right} on {relation} to {role}" for right, role in rows]
 
     def set_checks(
         self,

@@ -14,26 +14,29 @@ from contract_guard.sql import literal, name_of
 _MARK = "contract_guard: "
 _SET_NOT_NULL = "!"
 """Ends the name of a check beside which the guard, and not dbt, made the column NOT NULL."""
+# Each with its column, unless a primary key has since come to need that to be NOT NULL.
+_OURS = """
+select conname, attname from pg_constraint
+left join pg_attribute on attrelid = conrelid and attnum = conkey[1] and not exists (
+  select 1 from pg_index
+  where indrelid = conrelid and (indisprimary or indisreplident) and attnum = any(indkey)
+)
+where conrelid = {} and starts_with(conname, {})"""
 
 
 def set_checks(
     read: Reader, relation: str, wanted: Mapping[str, Constraint], *, is_audited: bool
 ) -> set[str]:
     own = f"cast({literal(relation)} as regclass)"
-    ours: dict[str, str] = dict(
-        read(
-            "select conname, attname "
-            "from pg_constraint left join pg_attribute on attrelid = conrelid "
-            f"and attnum = conkey[1] where conrelid = {own} and starts_with(conname, '{_MARK}')"
-        )
-    )
+    ours: dict[str, str | None] = dict(read(_OURS.format(own, literal(_MARK))))
     names = {_shortened(name): name for name in wanted}
     present = {names[n] for each in ours if (n := each.removesuffix(_SET_NOT_NULL)) in names}
     drops = []
     for each, column in ours.items():
         if each.removesuffix(_SET_NOT_NULL) not in names:
             drops.append(f"drop constraint {name_of(each)}")
-            drops += [f"alter {name_of(column)} drop not null"] * each.endswith(_SET_NOT_NULL)
+            if column and each.endswith(_SET_NOT_NULL):
+                drops.append(f"alter {name_of(column)} drop not null")
     if drops:
         read(f"alter table {relation} {', '.join(drops)}")
     additions = {

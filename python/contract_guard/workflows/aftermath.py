@@ -125,7 +125,7 @@ class Aftermath:
             for statement in (
                 engine().refilling(relation, copy.sql)
                 if is_alike
-                else engine().copying(copy.sql, relation)
+                else [*engine().copying(copy.sql, relation), *engine().regranting(read, relation)]
             ):
                 read(statement)
         return True

@@ -177,6 +177,7 @@ def _restoring(run: Run, warehouse: Warehouse, record: Record, copy: str) -> Ite
         yield f"create table {relation} as select * from {previous}"
     else:
         yield f"create view {relation} as {record['view_query']}"
+    yield from engine().regranting(read, relation)
 
 
 def _working_consumers(
