@@ -133,8 +133,8 @@ def parse_type(text: str) -> ColumnType:
         return ColumnType(text, Family.DECIMAL, "DECIMAL")
     if text.endswith(ENUM_MARK):
         return ColumnType(text, Family.TEXT, "ENUM")
-    if spelling.rpartition(".")[2] == "citext":
-        return ColumnType(text, Family.TEXT, "CITEXT")
+    if (own := spelling.rpartition(".")[2]) in ("citext", "name"):  # Postgres's other strings.
+        return ColumnType(text, Family.TEXT, own.upper())
     dialect = (
         "spark" if re.match(r"(struct|array|map)\s*<|(byte|short)$", spelling) else DUCKDB.name
     )

@@ -34,7 +34,9 @@ class Value:
     def as_text(self) -> Expression:
         if self.type.family is Family.JSON:
             return call("json_text", self.sql)
-        return self.sql if self.type.name == "TEXT" else cast(self.sql, "VARCHAR")
+        # Postgres's patterns would see the spaces that pad a char(n).
+        is_plain = self.type.name == "TEXT" and not self.type.text.startswith("character(")
+        return self.sql if is_plain else cast(self.sql, "VARCHAR")
 
     def as_json(self) -> Expression:
         if self.type.family not in (Family.JSON, Family.TEXT):
