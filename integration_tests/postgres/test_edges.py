@@ -21,12 +21,15 @@ TYPED = """
   - {name: flag}
   - {name: token}
   - {name: docs}
+  - {name: code, logicalType: string, logicalTypeOptions: {pattern: "^ab$"}}
+  - {name: author, logicalType: string}
   - {name: email, logicalType: string, unique: true}
   - {name: moods, logicalType: array, items: {logicalType: string, enum: [good]}}
 """
 TYPES = """
 select id, status, true as flag, md5('a')::uuid as token, array['{}'::json] as docs,
-  'A@b.c'::citext as email, array['good'::mood] as moods from raw
+  'A@b.c'::citext as email, array['good'::mood] as moods,
+  'ab'::char(4) as code, current_user as author from raw
 """
 
 
@@ -69,6 +72,17 @@ def test_a_hook_that_a_constraint_stops_is_blocked(project, target):
         trace = (second if name == "prepared" else first).traces_of(name)[-1]
         assert (trace["outcome"], trace["enforced"]) == ("blocked", True), trace["reason"]
     assert project.rows("committed") == project.rows("prepared") == [(1, "active")]
+
+
+def test_a_refresh_that_no_rollback_reaches_is_recorded_as_not_enforced(project):
+    project.model("kept", PLAIN, materialized="materialized_view")
+    project.model("shown", "select * from {{ ref('kept') }}", STATUS_CONTRACT, materialized="view")
+    assert project.build().success
+    project.sql("update raw set status = 'gone'")
+    for target, enforced, status in (("prod", True, "active"), ("autocommit", False, "gone")):
+        trace = project.build("--select", "kept", "--target", target).trace("kept")
+        assert (trace["outcome"], trace["enforced"]) == ("blocked", enforced)
+        assert project.rows("shown") == [(1, status)]
 
 
 def test_a_build_never_waits_for_its_own_locks(project, keys):

@@ -277,6 +277,8 @@ class Build:
     def audit_published(self) -> None:
         """What only the merge itself can show. Runs before the commit."""
         self._reach.is_published = True
+        if self.views and not self.is_wrapped:
+            self._reach.note_transaction()  # The profile may have turned them off.
         found = self.aftermath.published(self._staged, self.findings, is_partial=self._is_partial)
         self._add(self._without_holds(found))
 
