@@ -22,7 +22,7 @@ from contract_guard.ledger import chain
 from contract_guard.ledger.tables import STATE
 from contract_guard.sql import as_rows
 from contract_guard.workflows import notices
-from contract_guard.workflows.audit import gist
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.invocation import actor as usual_actor
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.validation.watches import key_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -30,11 +29,7 @@ from contract_guard.rules.shape import check_shape
 from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import ROWS, name_of, render
 from contract_guard.text import spell
-
-_NAMES_ONLY = re.compile(
-    r"(Binder|Catalog|Parser) Error|(column|relation|function|operator)\b.* does not exist"
-    r"|permission denied|\[(UNRESOLVED_|TABLE_OR_VIEW_NOT_FOUND|DATATYPE_MISMATCH)"
-)
+from contract_guard.workflows.failures import gist
 
 
 @dataclass(frozen=True)
@@ -194,12 +189,3 @@ def _concerns(found: Finding, rule: Rule, shape_rule: str) -> bool:
         return found.column.lower() in rule.sql.lower()
     prefixes = (label(path[:size]) for path in rule.paths for size in range(1, len(path) + 1))
     return found.column in prefixes
-
-
-def gist(cause: object, *, masked: bool = False) -> str:
-    """A warehouse error on one line. Such errors quote values, which may be classified."""
-    text = " ".join(re.split(r"\n\s*(LINE |JVM stacktrace)| SQLSTATE: ", str(cause))[0].split())
-    text = re.sub(r"^((Runtime|Database|Compilation) Error( in \w+ \S+ \(.*?\))? )+", "", text)
-    if masked and not _NAMES_ONLY.match(text):
-        text = re.sub(r"""['"\d].*""", findings.MASK, text)
-    return text[:1000].rstrip(".") + "."

@@ -15,8 +15,8 @@ from contract_guard.policy.decide import outcome_of
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
 from contract_guard.workflows import project_review
-from contract_guard.workflows.audit import gist
 from contract_guard.workflows.build import Build, RefusedError
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS, Request
 from contract_guard.workflows.run import Run

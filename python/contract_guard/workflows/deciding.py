@@ -16,7 +16,7 @@ from contract_guard.policy import reasons
 from contract_guard.policy.decide import outcome_of
 from contract_guard.workflows.acceptance import Landing, acceptance
 from contract_guard.workflows.assessment import Assessment
-from contract_guard.workflows.audit import gist
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.run import Run
 
 _MOST_ADOPTED_IMPACTS = 20_000

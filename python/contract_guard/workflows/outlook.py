@@ -21,7 +21,7 @@ from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows, Subject
 from contract_guard.rules.values import InapplicableError
 from contract_guard.sql import TableName, UnreadableSqlError, as_rows, redirect
-from contract_guard.workflows.audit import gist
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.live_views import LiveViews
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.native.running import verdict_query

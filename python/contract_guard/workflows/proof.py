@@ -22,8 +22,8 @@ from contract_guard.graph.radius import Verdict
 from contract_guard.rules.check import Rows
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows
-from contract_guard.workflows.audit import gist
 from contract_guard.workflows.consumer_contracts import check_declarations
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.regressions import worsened
 from contract_guard.workflows.run import Run

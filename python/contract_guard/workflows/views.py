@@ -13,7 +13,8 @@ from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph.project import Asset
 from contract_guard.rules.check import Rows
 from contract_guard.sql import UnreadableSqlError
-from contract_guard.workflows.audit import Audit, gist
+from contract_guard.workflows.audit import Audit
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.native.running import superseded_test
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.regressions import worsened

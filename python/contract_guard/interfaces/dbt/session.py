@@ -18,8 +18,8 @@ from contract_guard.interfaces.dbt.wiring import Wiring, installation_problems, 
 from contract_guard.sql import name_of
 from contract_guard.text import counted, listed, printable
 from contract_guard.workflows import notices, project_review, provisional
-from contract_guard.workflows.audit import gist
 from contract_guard.workflows.build import Build, RefusedError
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.plan import Request, stage_name
 from contract_guard.workflows.rebuilds import Rebuilds
 from contract_guard.workflows.run import Run

@@ -17,10 +17,10 @@ from contract_guard.ledger.tables import KEPT, SIGNATURES, STATE, Record
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows, name_of
 from contract_guard.workflows import constraints
-from contract_guard.workflows.audit import gist
 from contract_guard.workflows.authority import keeping
 from contract_guard.workflows.baseline import filled
 from contract_guard.workflows.deciding import new_decision
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.run import Run
 
 _BY_A_BUILD = "Undo it in the working tree, and have that approved."

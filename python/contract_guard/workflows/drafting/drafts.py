@@ -14,7 +14,6 @@ from contract_guard.errors import GuardError, WarehouseError
 from contract_guard.graph import hooks
 from contract_guard.graph.code import macros_used
 from contract_guard.graph.project import Asset, Project
-from contract_guard.workflows.audit import gist
 from contract_guard.workflows.drafting import profile
 from contract_guard.workflows.drafting.columns import outline
 from contract_guard.workflows.drafting.document import as_contract, document, team_of
@@ -26,6 +25,7 @@ from contract_guard.workflows.drafting.shapes import Shapes
 from contract_guard.workflows.drafting.sketch import Sketch
 from contract_guard.workflows.drafting.trial import Trial, soften
 from contract_guard.workflows.drafting.yaml_text import as_yaml
+from contract_guard.workflows.failures import gist
 
 _HEADING = "Drafted by `contract-guard draft`. Review it: the next build enforces it."
 _MENDS = re.compile(r"\b(delete\s+from|update\s.+?\sset|merge\s+into)\b", re.I | re.S)

@@ -15,7 +15,7 @@ from contract_guard.graph.config_uses import reads_rows_to_compile
 from contract_guard.graph.project import Asset, Project
 from contract_guard.rules.check import Rows
 from contract_guard.sql import as_rows
-from contract_guard.workflows.audit import gist
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.merge import Merge
 
 

@@ -17,8 +17,9 @@ from contract_guard.rules import findings as wording
 from contract_guard.rules.check import Rows
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows, name_of
-from contract_guard.workflows.audit import Audit, Audited, all_rules, gist, skipped
+from contract_guard.workflows.audit import Audit, Audited, all_rules, skipped
 from contract_guard.workflows.deciding import decide, decide_error
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.inspection import needs_all_rows
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.outlook import Outlook

@@ -19,7 +19,8 @@ from contract_guard.graph.recipe import Recipe
 from contract_guard.policy.schedule import Timing
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql import as_rows
-from contract_guard.workflows.audit import Audit, gist
+from contract_guard.workflows.audit import Audit
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.merge import Merge
 from contract_guard.workflows.outlook import Outlook
 from contract_guard.workflows.regressions import worsened

@@ -8,8 +8,9 @@ from enum import StrEnum
 
 from contract_guard.contracts.types import Shape
 from contract_guard.engines.base import Writable
+from contract_guard.errors import error
 from contract_guard.graph.project import Asset
-from contract_guard.sql import TableName, name_of
+from contract_guard.sql import TableName, as_rows, cast_text, name_of
 
 
 class Operation(StrEnum):
@@ -55,3 +56,46 @@ class Clause:
     """Of the query, if that is known without asking."""
     clocked: frozenset[str] = frozenset()
     """The columns that it sets to the time of writing."""
+
+
+@dataclass(frozen=True)
+class Given:
+    """The rows of a file, or of some objects."""
+
+    query: str
+    names: Sequence[str]
+    has_gaps: bool = False
+    """Whether some rows lack a key that others have."""
+    shape: Shape | None = None
+
+    def clauses(self, target: Target, key: Sequence[str] | None) -> list[Clause]:
+        """With a key, a row that has a stored one's updates it."""
+        if key is None:
+            return [Clause(Operation.INSERT, self.query, self.names, shape=self.shape)]
+        position = {name.lower(): n for n, name in enumerate(self.names)}
+        if not key or not {*key} <= {*position} or self.has_gaps:
+            raise error(
+                "An upsert needs the contract's key, and the same columns, in every row.",
+                "Give them, or use a MERGE statement.",
+            )
+        values = [f"guard_source.v{n}" for n in range(len(self.names))]
+        source = (
+            f"{as_rows(self.query)} as guard_source "
+            f"({', '.join(f'v{n}' for n in position.values())})"
+        )
+        stored = f"{target.asset.relation} as guard_stored"
+        on = " and ".join(
+            f"guard_stored.{name_of(name)} = "
+            f"{cast_text(values[position[name.lower()]], kind.text, lenient=True)}"
+            for name, kind in target.shape
+            if name.lower() in key
+        )
+        updates = (
+            f"select {target.stored_row('guard_stored')}, {', '.join(values)} from {stored}, "
+            f"{source} where {on}"
+        )
+        inserts = f"select * from {source} where not exists (select 1 from {stored} where {on})"
+        return [
+            Clause(Operation.UPDATE, updates, self.names),
+            Clause(Operation.INSERT, inserts, self.names),
+        ]

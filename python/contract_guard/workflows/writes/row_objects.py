@@ -22,8 +22,7 @@ from contract_guard.rules.values import TEXT
 from contract_guard.sql import cast_text
 from contract_guard.text import quoted
 from contract_guard.workflows.writes import csv_layout
-from contract_guard.workflows.writes.clauses import Target
-from contract_guard.workflows.writes.row_sources import Given
+from contract_guard.workflows.writes.clauses import Given, Target
 
 MAX_OBJECTS = 100_000
 _DEEPEST = 64

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from contract_guard.contracts.types import Family, Shape, row_type
+from contract_guard.contracts.types import Family, row_type
 from contract_guard.engines import engine
 from contract_guard.engines.warehouse import Reader
 from contract_guard.errors import WarehouseError, error
 from contract_guard.rules.values import pointer as pointer_to
-from contract_guard.sql import as_rows, cast_text, literal, name_of, render, string
+from contract_guard.sql import literal, render, string
 from contract_guard.text import quoted
 from contract_guard.workflows.writes import csv_layout
-from contract_guard.workflows.writes.clauses import Clause, Operation, Target
+from contract_guard.workflows.writes.clauses import Given, Target
 from contract_guard.workflows.writes.spellings import Spellings
 
 _KINDS = {
@@ -31,47 +30,6 @@ _KINDS = {
 }
 _STRING_OR_FRACTION = r'("(?:[^"\\]|\\.)*")|(-?[0-9]+[.eE][0-9.eE+-]*)'
 LOADED = "contract_guard_loaded"
-
-
-@dataclass(frozen=True)
-class Given:
-    query: str
-    names: Sequence[str]
-    has_gaps: bool = False
-    """Whether some rows lack a key that others have."""
-    shape: Shape | None = None
-
-    def clauses(self, target: Target, key: Sequence[str] | None) -> list[Clause]:
-        """With a key, a row that has a stored one's updates it."""
-        if key is None:
-            return [Clause(Operation.INSERT, self.query, self.names, shape=self.shape)]
-        position = {name.lower(): n for n, name in enumerate(self.names)}
-        if not key or not {*key} <= {*position} or self.has_gaps:
-            raise error(
-                "An upsert needs the contract's key, and the same columns, in every row.",
-                "Give them, or use a MERGE statement.",
-            )
-        values = [f"guard_source.v{n}" for n in range(len(self.names))]
-        source = (
-            f"{as_rows(self.query)} as guard_source "
-            f"({', '.join(f'v{n}' for n in position.values())})"
-        )
-        stored = f"{target.asset.relation} as guard_stored"
-        on = " and ".join(
-            f"guard_stored.{name_of(name)} = "
-            f"{cast_text(values[position[name.lower()]], kind.text, lenient=True)}"
-            for name, kind in target.shape
-            if name.lower() in key
-        )
-        updates = (
-            f"select {target.stored_row('guard_stored')}, {', '.join(values)} from {stored}, "
-            f"{source} where {on}"
-        )
-        inserts = f"select * from {source} where not exists (select 1 from {stored} where {on})"
-        return [
-            Clause(Operation.UPDATE, updates, self.names),
-            Clause(Operation.INSERT, inserts, self.names),
-        ]
 
 
 @dataclass(frozen=True)

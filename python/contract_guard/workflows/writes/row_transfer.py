@@ -13,8 +13,8 @@ from contract_guard.engines.duckdb import DuckDB
 from contract_guard.engines.warehouse import Reader, Row
 from contract_guard.errors import WarehouseError, error
 from contract_guard.sql import as_rows, literal
-from contract_guard.workflows.writes.clauses import Target
-from contract_guard.workflows.writes.row_sources import LOADED, Given, RowFile
+from contract_guard.workflows.writes.clauses import Given, Target
+from contract_guard.workflows.writes.row_sources import LOADED, RowFile
 
 _AS_TEXT = {
     **dict.fromkeys((Family.ARRAY, Family.STRUCT, Family.MAP), "to_json({})"),

@@ -16,9 +16,9 @@ from contract_guard.ledger.store import Ledger
 from contract_guard.sql import TableName
 from contract_guard.text import quoted
 from contract_guard.workflows import turns
-from contract_guard.workflows.audit import gist
 from contract_guard.workflows.authority.desk import ledger_run
 from contract_guard.workflows.binding import Bound
+from contract_guard.workflows.failures import gist
 from contract_guard.workflows.known_contracts import Contracts
 from contract_guard.workflows.run import Run
 from contract_guard.workflows.writes.clauses import Target
