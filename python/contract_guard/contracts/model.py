@@ -299,6 +299,9 @@ class Contract(_Enforced):
     def has_classified_fields(self) -> bool:
         return any(field.classified for field in self.all_fields())
 
+    def field_of(self, column: str) -> Field | None:
+        return next((f for f in self.fields if str(f.path[0]).lower() == column.lower()), None)
+
     def field_at(self, path: FieldPath) -> Field | None:
         found, candidates = None, self.fields
         for step in path:

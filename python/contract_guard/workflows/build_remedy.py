@@ -54,11 +54,7 @@ def statements(
 ) -> list[str]:
     """That hold this build's rows, in place of earlier builds' that it has proposed anew."""
     is_replaced = not request.adds_rows
-    in_force = (
-        run.baseline.contract_in_force(asset.id)
-        if run.baseline.has_contract_in_force(asset.id)
-        else None
-    )
+    in_force = run.baseline.contract_in_force(asset.id)
     if not (remedy or (is_replaced and in_force and has_remedies(in_force))):
         return []
     earlier = (

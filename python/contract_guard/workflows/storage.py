@@ -27,9 +27,7 @@ def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule
             and stored_type != kind
             and {stored_type.name, kind.name} not in ({"TEXT"}, {"JSON"})
         ):
-            field = next(
-                (f for f in contract.fields if str(f.path[0]).lower() == name.lower()), None
-            )
+            field = contract.field_of(name)
             yield Lossless(
                 id="storedType",
                 location=field.location if field else contract.location,

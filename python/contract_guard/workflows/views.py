@@ -109,7 +109,7 @@ class ViewCheck:
             self.warehouse.read, *place
         ):
             return []  # It went with a table that this run has replaced, and shows nothing.
-        live = Rows(self.view.relation, engine().describe(self.warehouse.read, self.view.relation))
+        live = self._live()
         return (
             Audit(self._contract, ahead.subject(live, live), self.warehouse).everything().findings
         )
@@ -135,13 +135,14 @@ class ViewCheck:
 
     def _as_committed(self) -> list[Finding]:
         try:
-            live = Rows(
-                self.view.relation, engine().describe(self.warehouse.read, self.view.relation)
-            )
+            live = self._live()
         except WarehouseError as cause:
             return [self._unbound(cause)]
         subject = Outlook(self.run, self.warehouse, self.view, live, ()).subject(live, live)
         return Audit(self._contract, subject, self.warehouse).everything().findings
+
+    def _live(self) -> Rows:
+        return Rows(self.view.relation, engine().describe(self.warehouse.read, self.view.relation))
 
     def _unbound(self, cause: WarehouseError) -> Finding:
         return replace(

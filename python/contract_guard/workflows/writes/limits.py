@@ -22,7 +22,7 @@ _MOST_SHOWN = 20
 def protections(run: Run, asset_id: str, column: str) -> set[str]:
     """`immutable` and `owner_only`, as the contract or the policy marks the column."""
     contract, name = run.contracts[asset_id], run.project.assets[asset_id].name
-    own = next((f for f in contract.fields if str(f.path[0]).lower() == column.lower()), None)
+    own = contract.field_of(column)
     marks = {"immutable": own and own.is_immutable, "owner_only": own and own.is_owner_only}
     by_policy = (rule.protection for rule in run.policy.writes.columns if rule.covers(name, column))
     return {*by_policy, *(mark for mark, is_set in marks.items() if is_set)}

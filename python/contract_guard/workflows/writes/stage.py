@@ -185,9 +185,7 @@ class Stage:
         name, kind = self.target.shape[number]
         value = verbatim(f"guard_lost_{number}")
         samples = self.read(render(commonest(value, STAGE, sql(":v is not null", v=value))))
-        own = next(
-            (f for f in self.contract.fields if str(f.path[0]).lower() == name.lower()), None
-        )
+        own = self.contract.field_of(name)
         found = Finding(
             asset=self.contract.asset,
             rule="storedType",

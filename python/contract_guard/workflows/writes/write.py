@@ -21,7 +21,7 @@ from contract_guard.graph.radius import all_downstream
 from contract_guard.ledger import history
 from contract_guard.policy.approvals import WRITE, Part
 from contract_guard.policy.decide import outcome_of
-from contract_guard.policy.reasons import ADD_AN_APPROVER
+from contract_guard.policy.reasons import ADD_AN_APPROVER, let_through
 from contract_guard.rules.check import Rows
 from contract_guard.sql import UnreadableSqlError
 from contract_guard.text import counted, quoted
@@ -143,7 +143,7 @@ class Write:
         decision = self._labelled(decide(run, asset, "Write", own, self._assessment))
         if unstorable:
             # No mode can store what the table has no room for.
-            reason = decision.reason.partition(" It was let through")[0]
+            reason = decision.reason.removesuffix(f" {let_through(decision.mode)}")
             decision = replace(decision, mode=Mode.ENFORCE, enforced=True, reason=reason)
         if decision.lands:
             return decision
