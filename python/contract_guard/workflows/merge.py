@@ -192,8 +192,9 @@ class Merge:
         """The parts that the engine may refuse to compare as they are."""
 
         def sort(shape: Shape, name: str) -> str | None:
-            kind = row_type(shape).member(name)
-            return kind and ("number" if kind.family in NUMERIC else kind.name)
+            if (kind := row_type(shape).member(name)) is None:
+                return None
+            return "number" if kind.family in NUMERIC else kind.name
 
         return [name for name in self.key if sort(live, name) != sort(batch, name)]
 
