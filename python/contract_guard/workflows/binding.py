@@ -160,7 +160,8 @@ class _Binder:
                 "Merge them into one, or remove one.",
                 contract.location,
             )
-        if sources := [a for a in bound.names.every(name) if a.kind == "source" != asset.kind]:
+        namesakes = (a for a in bound.names.every(name) if a.table_name != asset.table_name)
+        if sources := [a for a in namesakes if a.kind == "source" != asset.kind]:
             bound.notices.append(
                 f"{contract.location}: {name} is bound to the {asset.kind}. For the source, "
                 f"write `physicalName: {qualified_name(sources[0])}`."
