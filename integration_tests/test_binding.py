@@ -128,3 +128,17 @@ def test_a_change_is_told_from_new_data_and_names_its_consumers(project):
     assert decided() == ("code changed (macro shop.rate).", "medium", 1)
     (project.path / "contracts/priced.odcs.yaml").unlink()
     assert decided() == ("contract removed.", "high", 1)
+
+
+def test_a_namesake_source_is_pointed_out_only_if_it_is_another_table(project):
+    project.write(
+        "models/sources.yml",
+        "sources: [{name: same, schema: main, tables: [{name: plans}]},"
+        " {name: other, tables: [{name: codes}]}]",
+    )
+    for name in ("plans", "codes"):
+        project.write(f"seeds/{name}.csv", "id\n1\n")
+        project.contract(name, "properties: [{name: id}]")
+    output = project.build().output
+    assert "codes is bound to the seed" in output
+    assert "plans is bound" not in output
