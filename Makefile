@@ -7,12 +7,12 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: test test-browser test-engines test-faults test-dbt demo lint
 
 test: .venv/installed
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 SCENARIOS := integration_tests/test_scenarios.py
 
 test-engines: .venv/engines
-	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 --dist loadfile $(SCENARIOS) integration_tests/postgres
+	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 $(SCENARIOS) integration_tests/postgres
 	TEST_ENGINE=spark $(BIN)/pytest -q $(SCENARIOS)
 	TEST_ENGINE=spark TEST_SPARK_MASTER='local-cluster[1,2,1024]' $(BIN)/pytest -q integration_tests/spark
 
@@ -28,7 +28,7 @@ test-dbt:
 	grep -v '^dbt-' constraints.txt | grep -v '^click' > .venv-dbt-$(DBT)/constraints.txt
 	cd .venv-dbt-$(DBT) && bin/uv pip install --quiet --python bin/python --override overrides.txt \
 	  --constraint constraints.txt --editable '..[dev]' 'dbt-core==$(DBT).*' dbt-duckdb
-	.venv-dbt-$(DBT)/bin/pytest -q -n 2 --dist loadfile $(TESTS)
+	.venv-dbt-$(DBT)/bin/pytest -q -n 2 $(TESTS)
 
 test-browser: .venv/installed
 	$(BIN)/pytest -q integration_tests/browser
