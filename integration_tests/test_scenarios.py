@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 
 from harness import STATUS_CONTRACT, approver
+from recorded import facts_of, recording
 
 RAW, EVENTS = (f"{{{{ source('app', '{name}') }}}}" for name in ("raw", "events"))
 PLAIN = f"select id, status from {RAW}"
@@ -192,6 +193,13 @@ def test_a_mistake_is_refused_and_honest_work_lands(story, name):
         "reason"
     ]
     assert project.rows(name) == (case.rows or before[name])
+
+
+def test_every_decision_is_the_one_that_the_first_release_made(story):
+    project, _, first, second = story
+    if project.warehouse.name != "duckdb":
+        pytest.skip("recorded on DuckDB")
+    assert {"first": facts_of(first), "second": facts_of(second)} == recording("scenarios")
 
 
 def test_a_refusal_has_its_evidence_and_leaves_nothing_behind(story):
