@@ -18,13 +18,14 @@ from pathlib import Path
 import duckdb
 
 import contract_guard
+from contract_guard.checks.downstream.review import review
+from contract_guard.dialects import ambient_dialect
 from contract_guard.interfaces.cli.init import wire
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.sql import identifier, render
-from contract_guard.workflows import project_review
-from contract_guard.workflows.acceptance import Landing
-from contract_guard.workflows.review import review
-from contract_guard.workflows.run import Run
+from contract_guard.pipeline import load
+from contract_guard.pipeline.deployment import Landing
+from contract_guard.pipeline.runner import Run
+from contract_guard.sql.nodes import identifier
 
 
 def built(source, path, *, guarded):
@@ -41,7 +42,7 @@ def built(source, path, *, guarded):
 
 
 def without(column, relation):
-    return f"select * exclude ({render(identifier(column))}) from {relation}"
+    return f"select * exclude ({ambient_dialect().render(identifier(column))}) from {relation}"
 
 
 def predictions(project, count, seed):
@@ -50,7 +51,7 @@ def predictions(project, count, seed):
         invocation = replace(opened.invocation(), is_check=True, is_read_only=True)
         run = Run(invocation, opened.project, opened.ledger)
         run.open_ledger(opened.warehouse)
-        project_review.review(run, opened.warehouse, ())
+        load.review(run, opened.warehouse, ())
         assets = opened.project.assets
         candidates = [
             (asset, name)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 import rig
-from contract_guard.digests import canonical
+from contract_guard.core.digests import canonical
 from contract_guard.ledger import seals
 from contract_guard.ledger.tables import CHAIN, COLUMNS, FINDINGS, IDENTITY, STATE, TRACES, Record
 

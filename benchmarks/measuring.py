@@ -17,10 +17,10 @@ from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
 
 import orders
-from contract_guard.contracts.model import Distinct, RowCount
-from contract_guard.decisions import Status
+from contract_guard.checks.audit import Audit
+from contract_guard.core.decisions import Status
 from contract_guard.interfaces.cli.main import main as cli
-from contract_guard.workflows.audit import Audit
+from contract_guard.rules.model import Distinct, RowCount
 from costs import Cost, median
 
 sys.path.append(str(Path(__file__).parents[1] / "integration_tests"))

@@ -9,8 +9,8 @@ import pytest
 import contract_guard
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger import chain, formats, seals, tables
-from contract_guard.workflows.evidence.patrol import patrol
-from contract_guard.workflows.writes.standing import find_asset, standing_run
+from contract_guard.operations.audit import patrol
+from contract_guard.operations.write.standing import find_asset, standing_run
 from harness import STATUS_CONTRACT, Project, approver
 
 THIRD = "(select trace_id from contract_guard_chain where position = 3)"

@@ -90,7 +90,7 @@ def test_an_unchanged_model_costs_no_lineage_work(project, monkeypatch):
     project.model("parent", "select 1 as n")
     project.model("child", "select n from {{ ref('parent') }}")
     assert project.build().success
-    monkeypatch.setattr("contract_guard.graph.lineage.analyse", None)
+    monkeypatch.setattr("contract_guard.lineage.column_lineage.analyse", None)
     build = project.build()
     assert build.success, build.output
     assert not any("temporary view" in statement for statement in build.statements)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from contract_guard.contracts.types import parse_type
-from contract_guard.workflows.drafting.values import accepted
+from contract_guard.core.types import parse_type
+from contract_guard.operations.draft.values import accepted
 from contract_text import read
 
 CODES = ["NO", "010", "O'Hare", "1e3"]

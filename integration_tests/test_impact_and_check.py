@@ -77,7 +77,7 @@ def test_a_warm_answer_starts_no_dbt_and_an_edit_is_seen(copy, monkeypatch):
     cold = copy.impact("a.region")
     with monkeypatch.context() as patch:
         patch.setattr("contract_guard.interfaces.project.ProjectPlace.dbt", None)
-        patch.setattr("contract_guard.graph.cache.analyse", None)
+        patch.setattr("contract_guard.lineage.cache.analyse", None)
         assert copy.impact("a.region") == cold
     copy.model("d", "select id from {{ ref('b') }} order by region")
     assert "d" in statuses(copy.impact("a.region"), "models")

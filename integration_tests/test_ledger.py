@@ -90,11 +90,11 @@ def test_the_guard_holds_however_dbt_is_called(project):
         ),
     ],
 )
-def test_a_table_that_is_not_ours_to_write_is_left_alone(project, statement, cure):
+def test_a_table_that_is_not_ours_to_write_is_left_alone(project, statement, hint):
     project.sql(statement)
     project.model("people", GOOD)
     build = project.build()
-    assert cure in build.output
+    assert hint in build.output
     assert len(project.sql("show tables")) == 1
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from contract_guard.errors import Location
-from contract_guard.graph import data_tests
+from contract_guard.core.errors import Location
+from contract_guard.manifest import data_tests
 from harness import approver
 
 MACROS = """

@@ -74,13 +74,13 @@ FAULTS = {
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_nothing_is_built(project, name):
-    fault, cure = FAULTS[name]
+    fault, hint = FAULTS[name]
     project.model("people", GOOD, STATUS_CONTRACT)
     project.model("other", "select 1 as n")
     fault(project)
     build = project.build()
     assert not build.success
-    assert cure in build.output
+    assert hint in build.output
     assert project.relations() == set()
     if name not in ("other_version", "hooks_disabled"):
         assert [trace["outcome"] for trace in build.traces] == ["error"]

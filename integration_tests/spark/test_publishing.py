@@ -2,7 +2,7 @@
 
 import pytest
 
-from contract_guard.workflows.build import Build
+from contract_guard.operations.build.build import Build
 from harness import STATUS_CONTRACT
 
 PLAIN = "select id, status from {{ target.schema }}.raw"

@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from contract_guard.decisions import (
+from contract_guard.core.decisions import (
     Decision,
     Direction,
     Finding,
@@ -20,16 +20,16 @@ from contract_guard.decisions import (
     Risk,
     Status,
 )
-from contract_guard.errors import GuardError
+from contract_guard.core.errors import GuardError
 
 if TYPE_CHECKING:
     from contract_guard.interfaces.api import check, impact
     from contract_guard.interfaces.writer import Writer, write
-    from contract_guard.workflows.check import CheckReport
-    from contract_guard.workflows.impact import ImpactReport
-    from contract_guard.workflows.writes.write import WriteResult
+    from contract_guard.operations.check import CheckReport
+    from contract_guard.operations.impact import ImpactReport
+    from contract_guard.operations.write.write import WriteResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CheckReport",
     "Decision",
@@ -58,9 +58,9 @@ _LAZY = {
     "impact": "interfaces.api",
     "write": "interfaces.writer",
     "Writer": "interfaces.writer",
-    "WriteResult": "workflows.writes.write",
-    "CheckReport": "workflows.check",
-    "ImpactReport": "workflows.impact",
+    "WriteResult": "operations.write.write",
+    "CheckReport": "operations.check",
+    "ImpactReport": "operations.impact",
 }
 
 

@@ -17,7 +17,7 @@ class _Modules(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if name != "contract_guard":
             raise KeyError(name)
-        from contract_guard.memory import uncollected
+        from contract_guard.core.memory import uncollected
 
         with uncollected():
             from dbt_contract_guard.bridge import call

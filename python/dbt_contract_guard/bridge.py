@@ -14,12 +14,12 @@ from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
-from contract_guard.engines import engine, use
-from contract_guard.errors import GuardError, WarehouseError
+from contract_guard.core.errors import GuardError, WarehouseError
 from contract_guard.interfaces.dbt.session import Session, StoppedError
-from contract_guard.workflows.build import Build, RefusedError
-from contract_guard.workflows.plan import Mode, Request
-from contract_guard.workflows.run import Run
+from contract_guard.operations.build.build import Build, RefusedError
+from contract_guard.pipeline.plan import Mode, Request
+from contract_guard.pipeline.runner import Run
+from contract_guard.warehouse.ambient import engine, use
 from dbt_contract_guard import invocation
 from dbt_contract_guard.connection import engine_of, warehouse_of
 
@@ -210,11 +210,10 @@ class _Bridge:
         if build.is_wrapped:
             self._warehouse.commit()
         # dbt believes that they went with the old table.
-        for view in build.dependents.views if build.dependents else ():
-            relation = adapter.Relation.create(
-                self._node.database, view.schema, view.name, type="view"
-            )
-            is_there = view.exists(self._warehouse.read)
+        for (schema, name), is_there in (
+            build.dependents.survivors() if build.dependents else {}
+        ).items():
+            relation = adapter.Relation.create(self._node.database, schema, name, type="view")
             (adapter.cache_added if is_there else adapter.cache_dropped)(relation)
         self._session.close(self._build_key)
 

@@ -11,7 +11,7 @@ from dbt.adapters.factory import get_adapter
 from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
 
-from contract_guard.engines import engine
+from contract_guard.warehouse.ambient import engine
 
 
 def compile_node(

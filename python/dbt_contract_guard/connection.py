@@ -17,16 +17,16 @@ from dbt.adapters.factory import get_adapter
 from dbt_common.events.functions import fire_event
 from dbt_common.exceptions import DbtRuntimeError
 
-from contract_guard.engines import engine
-from contract_guard.engines.base import Engine
-from contract_guard.engines.duckdb import DuckDB
-from contract_guard.engines.postgres import Postgres
-from contract_guard.engines.spark import Spark
-from contract_guard.engines.untested import Untested
-from contract_guard.engines.warehouse import Row
-from contract_guard.errors import WarehouseError
-from contract_guard.graph.recipe import Recipe
+from contract_guard.core.errors import WarehouseError
 from contract_guard.ledger.tables import TRACES
+from contract_guard.manifest.source_snapshot import SourceSnapshot
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.duckdb.engine import DuckDB
+from contract_guard.warehouse.engine import Engine, Row
+from contract_guard.warehouse.postgres.engine import Postgres
+from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.spark.engine import Spark
+from contract_guard.warehouse.untested.engine import Untested
 from dbt_contract_guard.compiling import compile_node
 from dbt_contract_guard.invocation import read_ledger
 from dbt_contract_guard.rendering import Rendering
@@ -68,14 +68,15 @@ def _log(sql: str) -> None:
         fire_event(SQLQuery(conn_name="contract_guard", sql=sql[:100_000]))
 
 
-class AdapterWarehouse:
+class AdapterWarehouse(Warehouse):
     def __init__(self, config: Any, manifest: Any = None) -> None:
         self._config = config
         self._manifest = manifest
+        self.engine = engine_of(config)
         self._began = time.time()
         self.adapter: Any = get_adapter(config)
 
-    def read(self, sql: str) -> list[Row]:
+    def execute(self, sql: str) -> list[Row]:
         # Not through dbt, whose three events a statement cost more than most of these do, and
         # whose result tables guess types and would turn '010' into 10.
         import duckdb
@@ -92,7 +93,7 @@ class AdapterWarehouse:
     def read_aside(self, sql: str) -> list[Row]:
         return self.aside(lambda: self.read(sql))
 
-    def write_aside(self, statements: Sequence[str]) -> None:
+    def commit_aside(self, statements: Sequence[str]) -> None:
         def write() -> None:
             self.begin()
             self.read(";\n".join(statements))
@@ -114,9 +115,14 @@ class AdapterWarehouse:
         )
 
     def render(
-        self, recipe: Recipe, asset_id: str, stand_ins: Mapping[str, str], *, is_incremental: bool
+        self,
+        snapshot: SourceSnapshot,
+        asset_id: str,
+        stand_ins: Mapping[str, str],
+        *,
+        is_incremental: bool,
     ) -> str:
-        rendering = Rendering(self._config, self._manifest, recipe, stand_ins, self._began)
+        rendering = Rendering(self._config, self._manifest, snapshot, stand_ins, self._began)
         return self._read_only(lambda: rendering.of(asset_id, is_incremental=is_incremental))
 
     def _read_only(self, compiled: Callable[[], str]) -> str:
@@ -177,7 +183,7 @@ class PostgresWarehouse(AdapterWarehouse):
     def _handle(self) -> Any:
         return self.adapter.connections.get_thread_connection().handle
 
-    def read(self, sql: str) -> list[Row]:
+    def execute(self, sql: str) -> list[Row]:
         from dbt_contract_guard import postgres
 
         # Not through dbt, which answers any failure with a rollback.
@@ -191,7 +197,7 @@ class PostgresWarehouse(AdapterWarehouse):
         """Another connection could wait for ever for a lock that this one holds."""
         return self.read(sql)
 
-    def write_aside(self, statements: Sequence[str]) -> None:
+    def commit_aside(self, statements: Sequence[str]) -> None:
         self.aside(lambda: self.read(";\n".join(statements)))
 
     def aside(self, work: Callable[[], _T]) -> _T:
@@ -243,7 +249,7 @@ class PostgresWarehouse(AdapterWarehouse):
 
 
 class WarehouseWithoutTransactions(AdapterWarehouse):
-    def read(self, sql: str) -> list[Row]:
+    def execute(self, sql: str) -> list[Row]:
         connections = self.adapter.connections
         try:
             _, cursor = connections.add_query(sql, auto_begin=False, abridge_sql_log=True)
@@ -260,7 +266,7 @@ class WarehouseWithoutTransactions(AdapterWarehouse):
     def read_aside(self, sql: str) -> list[Row]:
         return self.read(sql)
 
-    def write_aside(self, statements: Sequence[str]) -> None:
+    def commit_aside(self, statements: Sequence[str]) -> None:
         # Spark loses rows when two jobs append to one table.
         with _APPENDING:
             for statement in statements:

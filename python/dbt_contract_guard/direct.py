@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,10 +11,13 @@ from typing import Any, TypeVar
 from dbt.adapters.contracts.connection import Connection, Identifier
 from dbt_common.exceptions import DbtRuntimeError
 
-from contract_guard.engines import engine
-from contract_guard.engines.warehouse import Row
-from contract_guard.errors import WarehouseError, error
-from contract_guard.graph.recipe import Recipe
+from contract_guard.core.errors import WarehouseError, error
+from contract_guard.manifest.source_snapshot import SourceSnapshot
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.duckdb.engine import DuckDB
+from contract_guard.warehouse.engine import Row
+from contract_guard.warehouse.postgres.engine import Postgres
+from contract_guard.warehouse.protocol import Warehouse
 
 _T = TypeVar("_T")
 
@@ -44,7 +47,7 @@ def when_free(connect: Callable[[], _T], seconds: float) -> _T:
         time.sleep(0.05)
 
 
-class DirectWarehouse(ABC):
+class DirectWarehouse(Warehouse):
     """For one thread at a time."""
 
     def __init__(self) -> None:
@@ -54,9 +57,6 @@ class DirectWarehouse(ABC):
     @abstractmethod
     def _connect(self) -> Any: ...
 
-    @abstractmethod
-    def read(self, sql: str) -> list[Row]: ...
-
     def close(self) -> None:
         for each in self._handles:
             each.close()
@@ -64,7 +64,7 @@ class DirectWarehouse(ABC):
     def read_aside(self, sql: str) -> list[Row]:
         return self.aside(lambda: self.read(sql))
 
-    def write_aside(self, statements: Sequence[str]) -> None:
+    def commit_aside(self, statements: Sequence[str]) -> None:
         def write() -> None:
             with engine().transaction(self.read):
                 self.read(";\n".join(statements))
@@ -83,11 +83,13 @@ class DirectWarehouse(ABC):
     def compile(self, asset_id: str, *_: Any, **__: Any) -> str:
         raise WarehouseError(f"{asset_id} cannot be compiled without the project")
 
-    def render(self, recipe: Recipe, asset_id: str, *_: Any, **__: Any) -> str:
+    def render(self, snapshot: SourceSnapshot, asset_id: str, *_: Any, **__: Any) -> str:
         return self.compile(asset_id)
 
 
 class _DuckDB(DirectWarehouse):
+    engine = DuckDB()
+
     def __init__(self, credentials: Any, wait_seconds: float) -> None:
         import duckdb
         from dbt.adapters.duckdb.environments import Environment
@@ -110,7 +112,7 @@ class _DuckDB(DirectWarehouse):
         super().close()
         self._database.close()
 
-    def read(self, sql: str) -> list[Row]:
+    def execute(self, sql: str) -> list[Row]:
         try:
             return list(self._handles[self._depth].execute(sql).fetchall())
         except self._failure as cause:
@@ -118,6 +120,8 @@ class _DuckDB(DirectWarehouse):
 
 
 class _Postgres(DirectWarehouse):
+    engine = Postgres()
+
     def __init__(self, credentials: Any, wait_seconds: float) -> None:
         from dbt_contract_guard import postgres
 
@@ -139,7 +143,7 @@ class _Postgres(DirectWarehouse):
         self._run(handle, "commit")
         return handle
 
-    def read(self, sql: str) -> list[Row]:
+    def execute(self, sql: str) -> list[Row]:
         return self._run(self._handles[self._depth], sql)
 
     def read_aside(self, sql: str) -> list[Row]:

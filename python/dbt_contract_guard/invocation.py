@@ -13,12 +13,12 @@ from dbt.context.configured import FQNLookup
 from dbt.task.run import MicrobatchBatchRunner, RunTask
 from dbt_common.invocation import get_invocation_id
 
-from contract_guard.graph.code import Settings
-from contract_guard.graph.project import PACKAGE, Project
+from contract_guard.checks.invocation import Invocation
 from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.ledger.store import Ledger
-from contract_guard.workflows.invocation import Invocation
-from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
+from contract_guard.manifest.code import Settings
+from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, PACKAGE, Project
+from contract_guard.warehouse.registry import dialect_of
 
 
 def read_project(config: Any, manifest: Any) -> Project:
@@ -35,7 +35,7 @@ def read_project(config: Any, manifest: Any) -> Project:
     # From dbt 1.12 these are views, which convert a node anew at each look.
     sections = {name: dict(section) for name, section in manifest.flat_graph.items()}
     further = {"macros": macros, "disabled": disabled, "metadata": metadata}
-    return Project(config.project_name, sections | further)
+    return Project(config.project_name, sections | further, dialect_of(config.credentials.type))
 
 
 def read_ledger(config: Any) -> Ledger:

@@ -9,10 +9,10 @@ from typing import IO, Any
 import psycopg2
 from psycopg2.extensions import STATUS_READY, TRANSACTION_STATUS_IDLE
 
-from contract_guard.dialects import TRY_CAST
-from contract_guard.engines.postgres import PROBE
-from contract_guard.engines.warehouse import Row
-from contract_guard.errors import WarehouseError
+from contract_guard.core.errors import WarehouseError
+from contract_guard.warehouse.engine import Row
+from contract_guard.warehouse.postgres.dialect import TRY_CAST
+from contract_guard.warehouse.postgres.engine import PROBE
 
 _TRY_CAST = f"""
 create or replace function {TRY_CAST}(value anyelement, kind text, sample anycompatible)

@@ -15,23 +15,23 @@ from dbt.context.providers import BaseResolver, generate_runtime_model_context
 from dbt.contracts.graph.nodes import BatchContext
 from dbt_common.exceptions import DbtRuntimeError
 
-from contract_guard.engines import engine
-from contract_guard.graph.code import config_with_effect
-from contract_guard.graph.project import PACKAGE, Asset
-from contract_guard.graph.recipe import Recipe
+from contract_guard.manifest.code import config_with_effect
+from contract_guard.manifest.project import PACKAGE, Asset
+from contract_guard.manifest.source_snapshot import SourceSnapshot
+from contract_guard.warehouse.ambient import engine
 
 
 @dataclass(frozen=True)
 class Rendering:
     config: Any
     manifest: Any
-    recipe: Recipe
+    snapshot: SourceSnapshot
     stand_ins: Mapping[str, str]
     clock: float
     """What `datetime.now()` gives, so that two renderings can be compared."""
 
     def of(self, asset_id: str, *, is_incremental: bool) -> str:
-        asset = self.recipe.part(asset_id)
+        asset = self.snapshot.part(asset_id)
         node = self._node(asset)
         context = generate_runtime_model_context(node, self.config, self._with_its_macros())
         resolvers = {"ref": self._ref, "source": self._source}
@@ -70,10 +70,10 @@ class Rendering:
         macros = self.manifest.macros
         edited = {
             name: source
-            for name, source in self.recipe.macros.items()
+            for name, source in self.snapshot.macros.items()
             if name not in macros or macros[name].macro_sql != source
         }
-        hidden = {part.replace(" ", ".", 1) for part in self.recipe.unset} & macros.keys()
+        hidden = {part.replace(" ", ".", 1) for part in self.snapshot.unset} & macros.keys()
         if not (edited or hidden):
             return self.manifest
         own = {name: macro for name, macro in macros.items() if name not in hidden}
@@ -89,7 +89,7 @@ class Rendering:
         return overlaid
 
     def _set_values(self, context: dict[str, Any]) -> None:
-        values, unset = self.recipe.values, self.recipe.unset
+        values, unset = self.snapshot.values, self.snapshot.unset
         var, env_var = context["var"], context["env_var"]
         var._merged = {n: v for n, v in var._merged.items() if f"var {n}" not in unset} | {
             part.removeprefix("var "): v for part, v in values.items() if part.startswith("var ")
@@ -121,7 +121,7 @@ class Rendering:
         return self._only(lambda asset: (asset.node.get("source_name"), asset.name) == names, names)
 
     def _only(self, is_meant: Any, names: tuple[str, ...]) -> Any:
-        found = [asset for asset in map(self.recipe.part, self.recipe.nodes) if is_meant(asset)]
+        found = [asset for asset in map(self.snapshot.part, self.snapshot.nodes) if is_meant(asset)]
         if len(found) != 1:
             raise DbtRuntimeError(f"{'.'.join(names)} is not one of its inputs")
         return self._relation(found[0])

@@ -14,10 +14,10 @@ from dbt.task.base import ConfiguredTask
 from dbt.task.runnable import GraphRunnableTask
 from dbt_common.exceptions import DbtRuntimeError
 
-from contract_guard.graph.project import PACKAGE
+from contract_guard.checks.invocation import REQUIRED, is_required
+from contract_guard.core.text import listed
 from contract_guard.interfaces.cli.bundled import package_root
-from contract_guard.text import listed
-from contract_guard.workflows.invocation import REQUIRED, is_required
+from contract_guard.manifest.project import PACKAGE
 from dbt_contract_guard import bridge
 from dbt_contract_guard.connection import AdapterWarehouse
 

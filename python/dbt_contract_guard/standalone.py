@@ -27,16 +27,17 @@ from dbt_common.context import set_invocation_context
 from dbt_common.events.event_manager_client import cleanup_event_logger
 from dbt_common.exceptions import DbtBaseException
 
-from contract_guard.engines import engine, use
-from contract_guard.engines.base import Engine
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import WarehouseError, error
-from contract_guard.graph.project import Project
+from contract_guard.checks.invocation import Invocation
+from contract_guard.core.errors import WarehouseError, error
 from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger import chain
 from contract_guard.ledger.store import Ledger
-from contract_guard.workflows.invocation import Invocation
+from contract_guard.manifest.compiler import Compiler
+from contract_guard.manifest.project import Project
+from contract_guard.warehouse.ambient import engine, use
+from contract_guard.warehouse.engine import Engine
+from contract_guard.warehouse.protocol import Warehouse
 from dbt_contract_guard import direct, invocation
 from dbt_contract_guard.connection import AdapterWarehouse, engine_of, warehouse_of
 
@@ -62,6 +63,10 @@ class OpenProject:
     @cached_property
     def ledger(self) -> Ledger:
         return invocation.read_ledger(self._config)
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        return warehouse_of(self._config, self._manifest)
 
     def wiring(self) -> Wiring:
         return invocation.read_wiring(self._config, self._manifest)

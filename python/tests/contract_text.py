@@ -4,7 +4,8 @@ import textwrap
 
 import yaml
 
-from contract_guard.contracts import odcs, yaml_tree
+from contract_guard.contracts import odcs
+from contract_guard.core import yaml_tree
 
 HEADER = "apiVersion: v3.2.0\nkind: DataContract\nid: {id}\nversion: 1.0.0\n"
 

@@ -4,20 +4,32 @@ import json
 
 import duckdb
 
-from contract_guard.contracts.types import parse_type
-from contract_guard.rules.check import Rows, Subject
-from contract_guard.workflows.audit import Audit
+from contract_guard.checks.audit import Audit
+from contract_guard.core.types import parse_type
+from contract_guard.rules.check import Subject
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.duckdb.engine import DuckDB
+from contract_guard.warehouse.protocol import Warehouse
 from contract_text import HEADER, read
 
 
-class Connection:
+class Connection(Warehouse):
+    engine = DuckDB()
+
     def __init__(self):
         self.connection = duckdb.connect()
 
-    def read(self, sql):
+    def execute(self, sql):
         return self.connection.execute(sql).fetchall()
 
-    read_aside = read
+    read_aside = execute
+
+    def commit_aside(self, statements):
+        for statement in statements:
+            self.execute(statement)
+
+    def aside(self, work):
+        return work()
 
     def audit(self, schema_object, columns, rows):
         names = ", ".join(

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 import pytest
 import re2
 
-from contract_guard.contracts.types import parse_type
-from contract_guard.rules.check import Rows, Subject
-from contract_guard.workflows.audit import Audit
-from contract_guard.workflows.merge import Merge
+from contract_guard.checks.audit import Audit
+from contract_guard.checks.merge import Merge
+from contract_guard.core.types import parse_type
+from contract_guard.rules.check import Subject
+from contract_guard.sql.rows import Rows
 from contract_text import document, read
 from plain_duckdb import Connection
 

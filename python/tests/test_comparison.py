@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from contract_guard.workflows.validation.comparison import compare
-from contract_guard.workflows.validation.scratch import Scratch
+from contract_guard.checks.data_diff.comparison import compare
+from contract_guard.warehouse.scratch import Scratch
 from plain_duckdb import Connection
 
 
@@ -15,7 +15,7 @@ def compared():
     warehouse = Connection()
 
     def compared(old, new, key=()):
-        scratch = Scratch(warehouse.read)
+        scratch = Scratch(warehouse, "diff")
         tables = [scratch.table(f"({query})") for query in (old, new)]
         names = {name.lower() for name, _ in tables[0].shape}
         return compare(scratch, *tables, names, key, 1e-9)

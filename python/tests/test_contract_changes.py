@@ -6,13 +6,14 @@ import random
 
 import pytest
 
+from contract_guard.checks.audit import Audit
 from contract_guard.contracts import changes, codec
-from contract_guard.contracts.types import parse_type
-from contract_guard.decisions import Direction, violations
+from contract_guard.core.decisions import Direction, violations
+from contract_guard.core.types import parse_type
 from contract_guard.interfaces.cli.bundled import package_root
-from contract_guard.rules.check import Rows, Subject
+from contract_guard.rules.check import Subject
 from contract_guard.rules.findings import promise_of
-from contract_guard.workflows.audit import Audit
+from contract_guard.sql.rows import Rows
 from contract_text import HEADER, document, read
 from plain_duckdb import Connection
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from contract_guard.contracts.types import parse_type
+from contract_guard.core.types import parse_type
 from contract_guard.rules.conversion import plain_spelling
 
 

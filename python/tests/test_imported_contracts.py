@@ -2,7 +2,7 @@
 
 import pytest
 
-from contract_guard.contracts.types import parse_type
+from contract_guard.core.types import parse_type
 from contract_text import document, read
 
 

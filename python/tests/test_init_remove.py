@@ -6,9 +6,9 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from contract_guard.graph.hooks import ENFORCE
 from contract_guard.interfaces.cli import init
 from contract_guard.interfaces.cli.main import main
+from contract_guard.manifest.hooks import ENFORCE
 from contract_guard.policy.signatures import new_key
 
 RECEIPT = ".contract_guard_init.json"

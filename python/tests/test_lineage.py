@@ -5,9 +5,9 @@ import random
 import duckdb
 import pytest
 
-from contract_guard.graph.lineage import analyse
-from contract_guard.graph.normal_form import of_template
-from contract_guard.sql import UnreadableSqlError
+from contract_guard.lineage.column_lineage import analyse
+from contract_guard.manifest.normal_form import of_template
+from contract_guard.sql.parsing import UnreadableSqlError
 
 TABLES = {"t": ["a", "b", "c", "s"], "u": ["a", "k"], "w": None}
 

@@ -7,9 +7,9 @@ import jsonschema
 import pytest
 import yaml
 
-from contract_guard.contracts.times import Deadline
-from contract_guard.decisions import Difference, Direction, Impact, ImpactStatus, violations
-from contract_guard.errors import GuardError
+from contract_guard.core.decisions import Difference, Direction, Impact, ImpactStatus, violations
+from contract_guard.core.errors import GuardError
+from contract_guard.core.times import Deadline
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.policy import schedule
 from contract_guard.policy.decide import Facts, rule_on

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from contract_guard.contracts import yaml_tree
 from contract_guard.contracts.files import find_contract_files, load_contracts
-from contract_guard.contracts.model import Allowed, Bound, Distinct, Unenforced
-from contract_guard.errors import GuardError, Location
+from contract_guard.core import yaml_tree
+from contract_guard.core.errors import GuardError, Location
+from contract_guard.rules.model import Allowed, Bound, Distinct, Unenforced
 from contract_text import HEADER, document, read
 
 CLEAN = """\

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import pytest
 
-from contract_guard.decisions import Status
+from contract_guard.core.decisions import Status
 from plain_duckdb import Connection
 
 NAMES = ["order", "unit price", 'say "hi"', "a'b", "{{ x }}", "ü;--", "a\\b", "guard_0", ":v", "%s"]

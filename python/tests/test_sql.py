@@ -3,10 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from contract_guard import dialects
-from contract_guard.contracts.types import parse_type
-from contract_guard.graph.hooks import may_change_rows
-from contract_guard.sql import redirect, render, sql, verbatim
+import contract_guard
+from contract_guard.core.types import parse_type
+from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest.hooks import may_change_rows
+from contract_guard.sql.nodes import verbatim
+from contract_guard.sql.parsing import redirect
+from contract_guard.warehouse.registry import ENGINES, dialect_of
 
 
 @pytest.mark.parametrize(
@@ -25,7 +28,10 @@ from contract_guard.sql import redirect, render, sql, verbatim
     ],
 )
 def test_only_the_table_is_redirected(query, expected):
-    assert redirect(query, lambda name: "S" if name[-1] == "t" else None) == expected
+    assert (
+        redirect(query, lambda name: "S" if name[-1] == "t" else None, ambient_dialect())
+        == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,18 +74,17 @@ def test_a_hook_is_watched_unless_it_plainly_cannot_write(hook, watched):
 
 def test_every_template_in_the_source_translates_for_every_engine():
     """A placeholder that is also a keyword would fail only once its rule is used."""
-    source = Path(dialects.__file__).parent
+    source = Path(contract_guard.__file__).parent
     calls = (
         node
         for path in source.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "sql"
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "sql"
     )
-    written = [call for call in calls if isinstance(call.args[0], ast.Constant)]
+    written = [c for c in calls if c.args and isinstance(c.args[0], ast.Constant)]
     assert len(written) > 30
-    for dialect in (dialects.DUCKDB, dialects.POSTGRES, dialects.SPARK):
-        with dialects.speaking(dialect):
-            for call in written:
-                parts = {each.arg: verbatim(f"<{each.arg}>") for each in call.keywords}
-                text = render(sql(call.args[0].value, **parts))
-                assert all(f"<{name}>" in text for name in parts)
+    for dialect in map(dialect_of, ENGINES):
+        for call in written:
+            parts = {each.arg: verbatim(f"<{each.arg}>") for each in call.keywords}
+            text = dialect.render(dialect.sql(call.args[0].value, **parts))
+            assert all(f"<{name}>" in text for name in parts)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from contract_guard.contracts import model
-from contract_guard.contracts.model import Contract, Field, FieldPath, Rule, label
-from contract_guard.contracts.rule_order import folded, implies
-from contract_guard.contracts.type_order import is_refinement, is_widening
-from contract_guard.contracts.types import Family, is_logically
-from contract_guard.decisions import Difference, Direction
-from contract_guard.errors import Location
-from contract_guard.text import listed, quoted
+from contract_guard.core.decisions import Difference, Direction
+from contract_guard.core.errors import Location
+from contract_guard.core.text import listed, quoted
+from contract_guard.core.type_order import is_refinement, is_widening
+from contract_guard.core.types import Family, is_logically
+from contract_guard.rules import model
+from contract_guard.rules.model import Contract, Field, FieldPath, Rule, label
+from contract_guard.rules.order import folded, implies
 
 VALUES_REMOVED = "contract.valuesRemoved"
 _NARROWER_LOGICAL = {"number": ("integer",), "date or time": ("date", "timestamp", "time")}

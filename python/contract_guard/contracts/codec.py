@@ -7,10 +7,10 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
-from contract_guard.contracts import model
-from contract_guard.contracts.model import Contract, OnViolation, Step
-from contract_guard.contracts.types import ColumnType, parse_type
-from contract_guard.errors import Location
+from contract_guard.core.errors import Location
+from contract_guard.core.types import ColumnType, parse_type
+from contract_guard.rules import model
+from contract_guard.rules.model import Contract, OnViolation, Step
 
 _KIND = "is"
 _RECORDS: dict[str, Any] = {

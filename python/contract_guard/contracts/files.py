@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from contract_guard.contracts import odcs, yaml_tree
-from contract_guard.contracts.model import Contract
-from contract_guard.errors import GuardError, Problem, error
+from contract_guard.contracts import odcs
+from contract_guard.core import yaml_tree
+from contract_guard.core.errors import GuardError, Problem, error
+from contract_guard.rules.model import Contract
 
 FOLDER = "contracts"
 _DECLARES_CONTRACT = re.compile(r"""^["']?kind["']?\s*:\s*["']?DataContract""", re.M | re.I)

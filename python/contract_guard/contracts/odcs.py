@@ -10,7 +10,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from contract_guard.contracts.model import (
+from contract_guard.contracts.odcs_keys import KeyChecker
+from contract_guard.contracts.odcs_links import own_names, read_relationship, read_sla
+from contract_guard.contracts.odcs_options import read_options, read_time_zone
+from contract_guard.contracts.odcs_quality import Scope, read_quality, read_values
+from contract_guard.contracts.odcs_settings import Settings, column_settings
+from contract_guard.core.errors import GuardError, Problem, closest
+from contract_guard.core.text import quoted
+from contract_guard.core.types import LOGICAL_TYPES, ColumnType, Family, parse_type
+from contract_guard.core.yaml_tree import Node
+from contract_guard.rules.model import (
     Allowed,
     Contract,
     Distinct,
@@ -21,15 +30,6 @@ from contract_guard.contracts.model import (
     Step,
     Unenforced,
 )
-from contract_guard.contracts.odcs_keys import KeyChecker
-from contract_guard.contracts.odcs_links import own_names, read_relationship, read_sla
-from contract_guard.contracts.odcs_options import read_options, read_time_zone
-from contract_guard.contracts.odcs_quality import Scope, read_quality, read_values
-from contract_guard.contracts.odcs_settings import Settings, column_settings
-from contract_guard.contracts.types import LOGICAL_TYPES, ColumnType, Family, parse_type
-from contract_guard.contracts.yaml_tree import Node
-from contract_guard.errors import GuardError, Problem, closest
-from contract_guard.text import quoted
 
 _VERSION = re.compile(r"v?3\.([012])(\.\d+)?", re.IGNORECASE)
 _UNCLASSIFIED = ("", "public", "none", "unclassified")

@@ -12,9 +12,9 @@ from functools import cache, cached_property
 from importlib import resources
 from typing import Any
 
-from contract_guard.contracts.yaml_tree import Node
-from contract_guard.errors import Problem, closest, suggest
-from contract_guard.text import quoted
+from contract_guard.core.errors import Problem, closest, suggest
+from contract_guard.core.text import quoted
+from contract_guard.core.yaml_tree import Node
 
 _Fragment = dict[str, Any]
 _KEYS_OF_3_0 = {"metric": ("validValues",)}
@@ -97,8 +97,8 @@ class KeyChecker:
             elif self.allows_own_keys and not closest(spelling, known.values()):
                 self.own_keys.append(child)
             else:
-                cure = suggest(spelling, known.values(), "Remove it, or use customProperties.")
+                hint = suggest(spelling, known.values(), "Remove it, or use customProperties.")
                 self.problems.append(
-                    Problem(f"Unknown key {quoted(spelling)}.", cure, child.location)
+                    Problem(f"Unknown key {quoted(spelling)}.", hint, child.location)
                 )
         return entries

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from contract_guard.contracts.model import (
+from contract_guard.contracts.odcs_quality import Scope
+from contract_guard.contracts.odcs_settings import Settings
+from contract_guard.contracts.references import Reference, find_field
+from contract_guard.core.errors import closest, suggest
+from contract_guard.core.text import quoted
+from contract_guard.core.times import UNITS, to_duration
+from contract_guard.core.yaml_tree import Node, to_number
+from contract_guard.rules.model import (
     AVAILABLE_BY,
     Contract,
     FieldPath,
@@ -15,13 +22,6 @@ from contract_guard.contracts.model import (
     Rule,
     Unenforced,
 )
-from contract_guard.contracts.odcs_quality import Scope
-from contract_guard.contracts.odcs_settings import Settings
-from contract_guard.contracts.references import Reference, find_field
-from contract_guard.contracts.times import UNITS, to_duration
-from contract_guard.contracts.yaml_tree import Node, to_number
-from contract_guard.errors import closest, suggest
-from contract_guard.text import quoted
 
 _LATENCY = ("latency", "ly", "freshness")
 _AVAILABILITY = ("timeofavailability", "td")

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import time
 from typing import Any, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from contract_guard.contracts import patterns
-from contract_guard.contracts.model import (
+from contract_guard.core.text import quoted
+from contract_guard.core.times import to_moment
+from contract_guard.core.yaml_tree import Node, to_flag, to_number
+from contract_guard.rules import patterns
+from contract_guard.rules.model import (
     Allowed,
     Bound,
     Field,
@@ -20,8 +23,6 @@ from contract_guard.contracts.model import (
     UniqueItems,
     UnitLength,
 )
-from contract_guard.contracts.yaml_tree import Node, to_flag, to_number
-from contract_guard.text import quoted
 
 _Operator = Literal[">=", ">", "<=", "<", "="]
 _SIZES: dict[str, tuple[Literal["length", "items", "properties"], _Operator]] = {
@@ -143,12 +144,3 @@ def _bound(node: Node, field: Field) -> str:
         example = "08:30:00" if wants_time else "2024-01-31 or 2024-01-31T08:30:00Z"
         raise node.error(f"{node.key} is {quoted(text)}.", f"Use ISO 8601, such as {example}.")
     return text
-
-
-def to_moment(text: str) -> datetime | time | None:
-    for kind in (datetime, time):
-        try:
-            return kind.fromisoformat(text)
-        except ValueError:
-            continue
-    return None

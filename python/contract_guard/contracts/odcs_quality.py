@@ -8,9 +8,14 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from contract_guard import sql
-from contract_guard.contracts import patterns
-from contract_guard.contracts.model import (
+from contract_guard.contracts.odcs_settings import Settings
+from contract_guard.contracts.references import find_field
+from contract_guard.core.errors import closest, suggest
+from contract_guard.core.text import quoted
+from contract_guard.core.yaml_tree import Node, to_number
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules import patterns
+from contract_guard.rules.model import (
     NONE_ALLOWED,
     OPERATORS,
     Allowed,
@@ -25,11 +30,7 @@ from contract_guard.contracts.model import (
     Rule,
     Unenforced,
 )
-from contract_guard.contracts.odcs_settings import Settings
-from contract_guard.contracts.references import find_field
-from contract_guard.contracts.yaml_tree import Node, to_number
-from contract_guard.errors import closest, suggest
-from contract_guard.text import quoted
+from contract_guard.sql.parsing import UnreadableSqlError, tables_read
 
 _ARGUMENTS = {
     "nullValues": (),
@@ -149,8 +150,8 @@ def _arguments(node: Node, metric: str) -> Node:
         written.setdefault("validValues", old)
     for key, value in written.items():
         if key.lower() not in known:
-            cure = suggest(key, known.values()) if known else "Remove it."
-            raise value.error(f"{metric} has no argument {quoted(key)}.", cure)
+            hint = suggest(key, known.values()) if known else "Remove it."
+            raise value.error(f"{metric} has no argument {quoted(key)}.", hint)
     return replace(node, value={known[key.lower()]: value for key, value in written.items()})
 
 
@@ -212,18 +213,18 @@ def _operands(name: str, node: Node, takes_text: bool) -> tuple[Operand, ...]:
 def _query(node: Node, scope: Scope) -> str:
     def fill(match: re.Match[str]) -> str:
         if match["object"]:
-            return sql.render(sql.identifier(scope.object_name))
+            return ambient_dialect().name_of(scope.object_name)
         if not match["field"]:
             return match[0]
         names = [step for step in scope.field.path if isinstance(step, str)] if scope.field else []
         if scope.field is None or len(names) < len(scope.field.path):
             raise node.error(f"{match[0]} has no column to stand for here.", "Name the column.")
-        return ".".join(sql.render(sql.identifier(name)) for name in names)
+        return ambient_dialect().name_of(*names)
 
     query = re.sub(r";(\s|;|--[^\n']*)*\Z", "", _PLACEHOLDER.sub(fill, node.text()))
     try:
-        sql.tables_read(query)
-    except sql.UnreadableSqlError as cause:
+        tables_read(query, ambient_dialect())
+    except UnreadableSqlError as cause:
         raise node.error(
             f"The query cannot be run as a rule: {cause}.",
             "Write one SELECT that returns one value, with {object} for the table and no Jinja.",

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from contract_guard.contracts.model import OnViolation
-from contract_guard.contracts.yaml_tree import Node
-from contract_guard.errors import closest
-from contract_guard.text import quoted
+from contract_guard.core.errors import closest
+from contract_guard.core.text import quoted
+from contract_guard.core.yaml_tree import Node
+from contract_guard.rules.model import OnViolation
 
 _OF_COLUMNS = ("valueMapping", "defaultValue", "immutable", "ownerOnly")
 _NAMES = ("onViolation", "extraColumns", "maxRowsPerWrite", *_OF_COLUMNS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from contract_guard.contracts.model import Field, Step
+from contract_guard.rules.model import Field, Step
 
 
 @dataclass(frozen=True)

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from contract_guard import dialects
-from contract_guard.errors import GuardError, error
-from contract_guard.graph import manifest_file
-from contract_guard.graph.cache import ContentCache, cache_file
-from contract_guard.graph.context import ContextGraph
+from contract_guard.core.errors import GuardError, error
 from contract_guard.interfaces.project import PathLike, ProjectPlace, find_directory
 from contract_guard.interfaces.working_tree import working_tree
-from contract_guard.workflows.impact import (
+from contract_guard.lineage.cache import ContentCache, cache_file
+from contract_guard.lineage.graph import ContextGraph
+from contract_guard.lineage.offline_graph import context_graph
+from contract_guard.manifest import manifest_file
+from contract_guard.operations.impact import (
     EarlierDecision,
     ImpactReport,
     impact_of,
     impact_of_changes,
 )
-from contract_guard.workflows.knowledge import context_graph
 
 if TYPE_CHECKING:
-    from contract_guard.workflows.check import CheckReport
+    from contract_guard.operations.check import CheckReport
 
 
 def impact(
@@ -61,7 +61,7 @@ def impact(
             tree = resources.enter_context(working_tree(place))
             graph = context_graph(tree.project, cache, directory, tree.columns, tree.compile)
             history = tree.history
-        resources.enter_context(dialects.speaking(dialects.of_adapter(graph.project.adapter)))
+        resources.enter_context(dialects.speaking(graph.project.dialect))
         if name is None and before:
             report = impact_of_changes(graph, before)
         else:
@@ -108,8 +108,8 @@ def check_at(
     read_only: bool,
 ) -> CheckReport:
     from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
-    from contract_guard.workflows import check as workflow
-    from contract_guard.workflows.run import Run
+    from contract_guard.operations import check as workflow
+    from contract_guard.pipeline.runner import Run
 
     with place.dbt().open(select=select, exclude=exclude, read_only=read_only) as opened:
         assert opened.warehouse is not None

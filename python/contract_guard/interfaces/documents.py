@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from contract_guard.decisions import Decision, Outcome
-from contract_guard.errors import Problem
+from contract_guard.core.decisions import Decision, Outcome
+from contract_guard.core.errors import Problem
 from contract_guard.ledger.tables import finding_record, impact_record, trace_record
 
 if TYPE_CHECKING:
-    from contract_guard.workflows.writes.write import WriteResult
+    from contract_guard.operations.write.write import WriteResult
 
 FORMAT_VERSION = 1
 
@@ -34,7 +34,7 @@ def problem_document(problem: Problem) -> dict[str, Any]:
         "file": problem.location.file if problem.location else None,
         "line": problem.location.line if problem.location else None,
         "cause": problem.cause,
-        "suggestion": problem.cure,
+        "suggestion": problem.hint,
     }
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import DbtProject

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from contract_guard.decisions import Decision, Finding, ImpactStatus, Outcome, Status, violations
+from contract_guard.core.decisions import (
+    Decision,
+    Finding,
+    ImpactStatus,
+    Outcome,
+    Status,
+    violations,
+)
+from contract_guard.core.text import counted, listed, printable
 from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
 from contract_guard.policy.reasons import ESCAPED, RESTORED, let_through, reason_for, tally
-from contract_guard.text import counted, listed, printable
 
 _MOST_CONSUMERS = 5
 

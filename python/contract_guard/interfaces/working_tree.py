@@ -12,16 +12,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contract_guard.digests import digest
-from contract_guard.engines import engine
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import WarehouseError
-from contract_guard.graph import cache
-from contract_guard.graph.project import Asset, Project
+from contract_guard.core.digests import digest
+from contract_guard.core.errors import WarehouseError
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.tables import trace_from_row
-from contract_guard.sql import TableName
-from contract_guard.workflows.impact import EarlierDecision
+from contract_guard.lineage import cache
+from contract_guard.manifest.project import Asset, Project
+from contract_guard.operations.impact import EarlierDecision
+from contract_guard.sql.parsing import TableName
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.registry import dialect_of
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import OpenProject
@@ -35,7 +36,11 @@ class WorkingTree:
         self._resources = resources
         self._opened: OpenProject | None = None
         self.known = known or self._read()
-        self.project = Project(self.known["name"], self.known["manifest"])
+        self.project = Project(
+            self.known["name"],
+            self.known["manifest"],
+            dialect_of(self.known["manifest"]["metadata"]["adapter_type"]),
+        )
         self.columns: dict[str, list[str]] = self.known["columns"]
         self.history = {
             asset_id: [EarlierDecision(*row) for row in rows]

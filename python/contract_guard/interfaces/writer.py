@@ -12,28 +12,28 @@ from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Any, Self, cast
 
-from contract_guard.digests import digest
-from contract_guard.engines import engine, use
-from contract_guard.engines.warehouse import Loading, Warehouse
-from contract_guard.errors import WarehouseError, error
-from contract_guard.graph.project import Asset
+from contract_guard.checks.data_diff.watches import key_of
+from contract_guard.checks.invocation import actor as usual_actor
+from contract_guard.core.digests import digest
+from contract_guard.core.errors import WarehouseError, error
 from contract_guard.interfaces.project import PathLike, ProjectPlace
 from contract_guard.ledger import chain
 from contract_guard.ledger.tables import STATE
-from contract_guard.sql import as_rows
-from contract_guard.workflows import notices
-from contract_guard.workflows.failures import gist
-from contract_guard.workflows.invocation import actor as usual_actor
-from contract_guard.workflows.run import Run
-from contract_guard.workflows.validation.watches import key_of
-from contract_guard.workflows.writes import standing, statements
-from contract_guard.workflows.writes.clauses import Clause, Target
-from contract_guard.workflows.writes.row_objects import RowObjects
-from contract_guard.workflows.writes.row_sources import LOADED, RowFile
-from contract_guard.workflows.writes.row_transfer import transferred
-from contract_guard.workflows.writes.screening import Screen
-from contract_guard.workflows.writes.screening_postgres import PostgresScreen
-from contract_guard.workflows.writes.write import Request, Write, WriteResult
+from contract_guard.manifest.project import Asset
+from contract_guard.operations.write import standing, statements
+from contract_guard.operations.write.clauses import Clause, Target
+from contract_guard.operations.write.row_objects import RowObjects
+from contract_guard.operations.write.row_sources import LOADED, RowFile
+from contract_guard.operations.write.row_transfer import transferred
+from contract_guard.operations.write.screening import Screen
+from contract_guard.operations.write.screening_postgres import PostgresScreen
+from contract_guard.operations.write.write import Request, Write, WriteResult
+from contract_guard.pipeline import notices
+from contract_guard.pipeline.runner import Run
+from contract_guard.sql.nodes import as_rows
+from contract_guard.warehouse.ambient import engine, use
+from contract_guard.warehouse.failures import gist
+from contract_guard.warehouse.protocol import Loading, Warehouse
 
 _LONGEST_KEY = 200
 _MOST_UNLINKED = 100
@@ -194,7 +194,7 @@ class Writer:
             return False
         try:
             return bool(standing.find_asset(self._run or self._standing(), name))
-        except standing.NotInForceError:
+        except standing.NotDeployedError:
             return False
 
     def _standing(self) -> Run:
@@ -213,7 +213,7 @@ class Writer:
 
     def _adopt(self) -> None:
         """A source's first contract takes force as a run starts, and this may be the first."""
-        from contract_guard.workflows import project_review
+        from contract_guard.pipeline import load
 
         self._resources.close()
         try:
@@ -226,8 +226,8 @@ class Writer:
                 )
                 with run.starting(opened.warehouse):
                     run.open_ledger(opened.warehouse)
-                    project_review.review(run, opened.warehouse, ())
-                project_review.finish(run, opened.warehouse)
+                    load.review(run, opened.warehouse, ())
+                load.finish(run, opened.warehouse)
         finally:
             self._connect()
 

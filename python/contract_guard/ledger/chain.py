@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from contract_guard.engines import engine
-from contract_guard.engines.warehouse import Reader, Warehouse
-from contract_guard.errors import error
+from contract_guard.core.errors import error
+from contract_guard.core.memory import uncollected
+from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger import seals
-from contract_guard.ledger.state import Accepted
+from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
-from contract_guard.memory import uncollected
-from contract_guard.sql import literal
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Reader
+from contract_guard.warehouse.protocol import Warehouse
 
 PAGE = 2000
 _START: Record = {"position": 0, "hash": seals.NOTHING, "in_force": seals.NOTHING}
@@ -46,7 +47,11 @@ def _soundly_sealed(
     for start in range(0, len(traces), PAGE):
         page = traces[start : start + PAGE]
         others = [t.get("trace_id", "") for t in page if t.get("seal") not in ledger.sealed]
-        found = contents(ledger, read, ", ".join(map(literal, others))) if others else {}
+        found = (
+            contents(ledger, read, ", ".join(map(ambient_dialect().literal, others)))
+            if others
+            else {}
+        )
         for trace in page:
             if (seal := trace.get("seal")) in ledger.sealed:
                 yield trace, ledger.sealed[seal]
@@ -80,7 +85,7 @@ def _links(ledger: Ledger, read: Reader, identity: Record, last: Record) -> Iter
         replaced = [earlier[key] for key in keys if key in earlier]
         last = trace | {
             "position": last["position"] + 1,
-            "in_force": seals.in_force_after(last["in_force"], states, replaced),
+            "in_force": seals.deployed_sum_after(last["in_force"], states, replaced),
             "previous": last["hash"],
         }
         last["hash"] = seals.link_hash(identity, last)
@@ -90,7 +95,7 @@ def _links(ledger: Ledger, read: Reader, identity: Record, last: Record) -> Iter
 def _replaced(ledger: Ledger, read: Reader, states: Sequence[Record]) -> dict[object, Record]:
     if not (later := [row for row in states if row["revision"] > 1]):
         return {}
-    assets = ", ".join({literal(row["asset_id"]) for row in later})
+    assets = ", ".join({ambient_dialect().literal(row["asset_id"]) for row in later})
     revisions = ", ".join({str(row["revision"] - 1) for row in later})
     rows = ledger.plain_rows(read, STATE, f"asset_id in ({assets}) and revision in ({revisions})")
     return {(row["asset_id"], row["revision"]): row for row in rows}
@@ -102,16 +107,16 @@ def link(ledger: Ledger, warehouse: Warehouse) -> None:
     with engine().locked(read, [ledger.relation(CHAIN)]):
         links = list(_links(ledger, read, ledger.identity(read), head(ledger, read)))
         for start in range(0, len(links), PAGE):
-            warehouse.write_aside([ledger.insert(CHAIN, links[start : start + PAGE])])
+            warehouse.commit_aside([ledger.insert(CHAIN, links[start : start + PAGE])])
     ledger.sealed.clear()
 
 
 @uncollected()
-def state_in_force(ledger: Ledger, read: Reader, identity: Record) -> list[Accepted]:
+def deployed_assets(ledger: Ledger, read: Reader, identity: Record) -> list[DeployedAsset]:
     """Raises unless it is what the chain, and the sealed traces after it, have put in force."""
     with engine().transaction(read, is_steady=True):
         rows, last = ledger.latest_states(read), head(ledger, read)
-        found = seals.in_force_after(seals.NOTHING, rows)
+        found = seals.deployed_sum_after(seals.NOTHING, rows)
         is_sound = last is _START or last.get("hash") == seals.link_hash(identity, last)
         if is_sound and found != last["in_force"]:
             is_sound = found == [last, *_links(ledger, read, identity, last)][-1]["in_force"]
@@ -120,4 +125,4 @@ def state_in_force(ledger: Ledger, read: Reader, identity: Record) -> list[Accep
             f"What is in force in {ledger.place} does not verify: the ledger was altered.",
             "Have the warehouse's owner run `contract-guard verify`, and restore it from a backup.",
         )
-    return [Accepted.from_row(row) for row in rows]
+    return [DeployedAsset.from_row(row) for row in rows]

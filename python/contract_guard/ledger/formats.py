@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import WarehouseError, error
+from contract_guard.core.errors import WarehouseError, error
 from contract_guard.ledger import tables
 from contract_guard.ledger.store import Ledger
+from contract_guard.warehouse.protocol import Warehouse
 
 STEPS: Mapping[int, Callable[[Ledger], list[str]]] = {}
 """The statements that lead to each version from the one before.
@@ -22,7 +22,7 @@ def upgrade(ledger: Ledger, warehouse: Warehouse) -> None:
     for version in range(identity["format_version"] + 1, tables.FORMAT_VERSION + 1):
         noted = ledger.insert(tables.IDENTITY, [identity | {"format_version": version}])
         try:
-            warehouse.write_aside([*STEPS[version](ledger), noted])
+            warehouse.commit_aside([*STEPS[version](ledger), noted])
         except WarehouseError as cause:
             raise error(
                 f"The ledger cannot be brought to format {version}: {cause}",

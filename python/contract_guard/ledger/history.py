@@ -6,10 +6,10 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from contract_guard.engines.warehouse import Reader
+from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHANGES, TRACES
-from contract_guard.sql import literal
+from contract_guard.warehouse.engine import Reader
 
 _RECENT = 7
 _WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
@@ -43,7 +43,7 @@ def run_starts(ledger: Ledger, read: Reader, asset_id: str) -> list[datetime]:
     """Of the recent runs that built the asset."""
     own = (
         f"select invocation_id from {ledger.relation(TRACES)} where {_LANDED} "
-        f"and asset_id = {literal(asset_id)}"
+        f"and asset_id = {ambient_dialect().literal(asset_id)}"
     )
     starts: dict[str, datetime] = {}
     for run, moment, seconds in read(
@@ -60,7 +60,9 @@ def rows_rewritten(
     ledger: Ledger, read: Reader, asset_id: str, actor: str, since: datetime
 ) -> tuple[int, int]:
     """The rows that a writer has updated and deleted on its own authority."""
-    asset, writer, start = (literal(text) for text in (asset_id, actor, since.isoformat()))
+    asset, writer, start = (
+        ambient_dialect().literal(text) for text in (asset_id, actor, since.isoformat())
+    )
     ((updated, deleted),) = read(
         f"select sum(rows_updated), sum(rows_deleted) from {ledger.relation(TRACES)} "
         f"where decided_at > cast({start} as timestamp) and asset_id = {asset} "
@@ -72,7 +74,7 @@ def rows_rewritten(
 
 def earlier_write(ledger: Ledger, read: Reader, asset_id: str, key: str) -> str | None:
     """The trace of the write that landed under this idempotency key."""
-    asset, given = (literal(text) for text in (asset_id, key))
+    asset, given = (ambient_dialect().literal(text) for text in (asset_id, key))
     rows = read(
         f"select trace_id from {ledger.relation(TRACES)} "
         f"where idempotency_key = {given} and asset_id = {asset} and {_WRITTEN} limit 1"

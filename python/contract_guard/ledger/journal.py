@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
-from contract_guard.engines.warehouse import Warehouse
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, JOURNAL, RECORD, TEXTS
+from contract_guard.warehouse.protocol import Warehouse
 
 
 def complete(ledger: Ledger, warehouse: Warehouse) -> None:
@@ -20,4 +20,4 @@ def complete(ledger: Ledger, warehouse: Warehouse) -> None:
             for table, rows in json.loads(entry["body"]).items()
             if table == TEXTS or not ledger.rows(warehouse.read, table, trace_id=entry["entry_id"])
         ]
-        warehouse.write_aside(missing)
+        warehouse.commit_aside(missing)

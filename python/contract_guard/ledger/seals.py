@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from contract_guard.digests import canonical
+from contract_guard.core.digests import canonical
 from contract_guard.ledger.tables import (
     CHAIN,
     CHANGES,
@@ -86,7 +86,9 @@ def link_hash(identity: Record, link: Record) -> str:
     return _hash([identity["ledger_id"], identity["target_name"], own])
 
 
-def in_force_after(before: str, added: Iterable[Record], replaced: Iterable[Record] = ()) -> str:
+def deployed_sum_after(
+    before: str, added: Iterable[Record], replaced: Iterable[Record] = ()
+) -> str:
     """A sum over the rows in force, which a link can update without reading them all."""
     plus, minus = (sum(int(_hash(row), 16) for row in rows) for rows in (added, replaced))
     return f"{(int(before, 16) + plus - minus) % _MODULUS:064x}"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
-from contract_guard.contracts.types import Shape, parse_type
-from contract_guard.digests import canonical, digest
-from contract_guard.graph.code import Code, without_parameters
+from contract_guard.contracts.origin import Origin
+from contract_guard.core.digests import canonical, digest
+from contract_guard.core.stored import Stored
+from contract_guard.core.types import Shape, parse_type
 from contract_guard.ledger.tables import Record
+from contract_guard.manifest.code import Code, without_parameters
 
 POLICY = "policy"
 """Its id among the assets'."""
@@ -33,7 +35,8 @@ class Definition:
     """Its dbt tests if it has a contract, an exposure's declarations, or the policy."""
 
     def digest(self, run_parameters: Collection[str]) -> str:
-        return digest(vars(self) | {"code": without_parameters(self.code, run_parameters)})
+        stored = _DEFINITION.write(self)
+        return digest(stored | {"code": without_parameters(self.code, run_parameters)})
 
     @property
     def place(self) -> tuple[str, ...]:
@@ -51,25 +54,7 @@ class Owed:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Origin:
-    """The file from which a contract in force was read, and what its binding rested on."""
-
-    file: str
-    content: str
-    """A digest of the file, and of the version of the plugin that read it."""
-    objects: int
-    """How many contracts the file holds."""
-    is_physical: bool
-    names: list[str]
-    """By which a relationship can refer to it."""
-    targets: dict[str, str | None]
-    """The assets that its relationships refer to, with the digests of their files."""
-    lookups: dict[str, list[str]]
-    """The assets that each name in those relationships stood for."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Accepted:
+class DeployedAsset:
     """Equal to a later one unless something worth storing differs."""
 
     asset_id: str
@@ -84,7 +69,7 @@ class Accepted:
     promises: str | None = None
     """The key of the text with its contract and terms."""
     origin: Origin | None = None
-    recipe: str | None = None
+    snapshot: str | None = None
     """The key of the text with its code."""
     is_partial: bool = False
     """Whether it was built by --empty, --sample or clone, and so holds nothing to protect."""
@@ -105,30 +90,38 @@ class Accepted:
     texts: Mapping[str, str] = field(default_factory=dict, compare=False)
     """To be stored beside it, by key. They are read back only when something has changed."""
 
-    def succeeded_by(self, state: Accepted, trace_id: str) -> Accepted:
+    def succeeded_by(self, state: DeployedAsset, trace_id: str) -> DeployedAsset:
         return replace(state, revision=self.revision + 1, trace_id=trace_id, since=trace_id)
 
     def to_row(self) -> Record:
-        state = vars(self) | {
-            "definition": vars(self.definition),
-            "origin": self.origin and vars(self.origin),
+        state = _STATE.write(self) | {
+            "definition": _DEFINITION.write(self.definition),
+            "origin": self.origin and _ORIGIN.write(self.origin),
             "shape": self.shape and [(name, kind.text) for name, kind in self.shape],
-            "counts_on": {name: asdict(owed) for name, owed in self.counts_on.items()},
+            "counts_on": {name: _OWED.write(owed) for name, owed in self.counts_on.items()},
         }
-        del state["texts"]
-        row = {name: state.pop(name) for name in ("asset_id", "revision", "trace_id")}
-        return row | {"state": canonical(state)}
+        return _ROW.write(self) | {"state": canonical(state)}
 
     @classmethod
-    def from_row(cls, row: Record) -> Accepted:
-        row = dict(row)
-        state = json.loads(row.pop("state"))
-        definition, shape = state["definition"], state["shape"]
+    def from_row(cls, row: Record) -> DeployedAsset:
+        state = json.loads(row["state"])
+        definition, shape = _DEFINITION.read(state["definition"]), state["shape"]
         parts = {
             "definition": Definition(**definition | {"stored_as": tuple(definition["stored_as"])}),
             "shape": shape and tuple((name, parse_type(kind)) for name, kind in shape),
-            "origin": Origin(**state["origin"]) if state["origin"] else None,
+            "origin": Origin(**_ORIGIN.read(state["origin"])) if state["origin"] else None,
             "inputs": tuple(state["inputs"]),
-            "counts_on": {name: Owed(**owed) for name, owed in state["counts_on"].items()},
+            "counts_on": {name: Owed(**_OWED.read(o)) for name, o in state["counts_on"].items()},
         }
-        return cls(**row | state | parts)
+        return cls(**_ROW.read(row) | _STATE.read(state) | parts)
+
+
+_ROW = Stored("asset_id revision trace_id")
+_STATE = Stored(
+    "since definition is_retired known_as promises origin is_partial relation edited_at "
+    "has_constraints is_view was_ever_whole shape inputs queries counts_on may_break",
+    recipe="snapshot",
+)
+_DEFINITION = Stored("name owner folder stored_as deprecated_at code contract terms")
+_ORIGIN = Stored("file content objects is_physical names targets lookups")
+_OWED = Stored("starts_from proposed is_validated")

@@ -11,13 +11,13 @@ from functools import cached_property
 
 from sqlglot import exp
 
-from contract_guard.decisions import Decision
-from contract_guard.digests import digest
-from contract_guard.engines import engine
-from contract_guard.engines.warehouse import Reader
-from contract_guard.errors import GuardError, Problem, error
+from contract_guard.core.decisions import Decision
+from contract_guard.core.digests import digest
+from contract_guard.core.errors import GuardError, Problem, error
+from contract_guard.core.text import listed, quoted
+from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger import seals, tables
-from contract_guard.ledger.state import Accepted
+from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.tables import (
     CHANGES,
     COLUMNS,
@@ -31,20 +31,10 @@ from contract_guard.ledger.tables import (
     TRACES,
     Record,
 )
-from contract_guard.sql import (
-    Expression,
-    TableName,
-    all_of,
-    call,
-    column,
-    literal,
-    name_of,
-    render,
-    select,
-    sql,
-    string,
-)
-from contract_guard.text import listed, quoted
+from contract_guard.sql.nodes import Expression, column, select
+from contract_guard.sql.parsing import TableName
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Reader
 
 
 class NoLedgerError(GuardError):
@@ -64,7 +54,7 @@ class Ledger:
 
     @cached_property
     def _qualifier(self) -> str:
-        return name_of(self.database, self.schema)
+        return ambient_dialect().name_of(self.database, self.schema)
 
     def shares_database(self, table: TableName) -> bool:
         """A DuckDB transaction writes to one database only."""
@@ -132,7 +122,7 @@ class Ledger:
     def append(
         self,
         decision: Decision,
-        states: Sequence[Accepted] = (),
+        states: Sequence[DeployedAsset] = (),
         further: Mapping[str, Sequence[Record]] | None = None,
     ) -> list[str]:
         texts = {key: text for state in states for key, text in state.texts.items()}
@@ -168,7 +158,7 @@ class Ledger:
         return newest
 
     def latest_states(self, read: Reader, asset_id: str | None = None) -> list[Record]:
-        own = f"asset_id = {literal(asset_id)}" if asset_id else "true"
+        own = f"asset_id = {ambient_dialect().literal(asset_id)}" if asset_id else "true"
         newest = (
             f"select max(revision) from {self.relation(STATE)} as n where n.asset_id = t.asset_id"
         )
@@ -180,13 +170,13 @@ class Ledger:
         """`where` knows the table as `t`, and may go on to an order and a limit."""
         names = names or list(COLUMNS[table])
         query = (
-            f"select {', '.join(map(name_of, names))} from {self.relation(table)} as t "
+            f"select {', '.join(map(ambient_dialect().name_of, names))} from {self.relation(table)} as t "
             f"where {where}"
         )
         return seals.plain_rows(table, names, read(query))
 
     def texts(self, read: Reader, keys: Collection[str]) -> dict[str, str]:
-        rows = self.rows(read, TEXTS, column("digest").isin(*map(string, keys)))
+        rows = self.rows(read, TEXTS, column("digest").isin(*map(ambient_dialect().string, keys)))
         texts = {row["digest"]: row["text"] for row in rows if digest(row["text"]) == row["digest"]}
         if {*keys} - {*texts}:
             cause = f"A definition in force is missing from {self.relation(TEXTS)}, or was altered."
@@ -196,8 +186,15 @@ class Ledger:
     def rows(
         self, read: Reader, table: str, where: Expression | None = None, **equal_to: str
     ) -> list[Record]:
-        wanted = [sql(":a = :b", a=column(name), b=string(v)) for name, v in equal_to.items()]
-        return self._read(read, table, self._select(table, all_of([*wanted, where or exp.true()])))
+        wanted = [
+            ambient_dialect().sql(":a = :b", a=column(name), b=ambient_dialect().string(v))
+            for name, v in equal_to.items()
+        ]
+        return self._read(
+            read,
+            table,
+            self._select(table, ambient_dialect().all_of([*wanted, where or exp.true()])),
+        )
 
     def holds(self, read: Reader, trace_id: str) -> bool:
         if engine().has_transactions:
@@ -208,12 +205,16 @@ class Ledger:
         """The newest traces first."""
         self.check_exists(read)
         wanted = [_equals(name, value) for name, value in equal_to.items() if value is not None]
-        query = self._select(TRACES, all_of(wanted)).order_by("decided_at desc").limit(limit)
+        query = (
+            self._select(TRACES, ambient_dialect().all_of(wanted))
+            .order_by("decided_at desc")
+            .limit(limit)
+        )
         return self._read(read, TRACES, query)
 
     def recent(self, read: Reader, most: int) -> list[Record]:
         """The newest few traces of each asset, the newest first."""
-        names = ", ".join(map(name_of, COLUMNS[TRACES]))
+        names = ", ".join(map(ambient_dialect().name_of, COLUMNS[TRACES]))
         place = "row_number() over (partition by asset_id order by decided_at desc) as place"
         rows = read(
             f"select {names} from (select *, {place} from {self.relation(TRACES)}) as ranked "
@@ -225,7 +226,9 @@ class Ledger:
         self.check_exists(read)
         if not id_prefix.strip():
             raise error("The trace id is empty.", "Take it from `contract-guard traces`.")
-        matches = call("starts_with", column("trace_id"), string(id_prefix.lower()))
+        matches = ambient_dialect().call(
+            "starts_with", column("trace_id"), ambient_dialect().string(id_prefix.lower())
+        )
         traces = self._read(read, TRACES, self._select(TRACES, matches).limit(2))
         if len(traces) != 1:
             amount = "More than one trace has" if traces else "No trace has"
@@ -233,7 +236,9 @@ class Ledger:
                 f"{amount} an id that starts with {quoted(id_prefix)}.",
                 "Take the id from `contract-guard traces`.",
             )
-        own = sql("trace_id = :id", id=string(traces[0]["trace_id"]))
+        own = ambient_dialect().sql(
+            "trace_id = :id", id=ambient_dialect().string(traces[0]["trace_id"])
+        )
         findings = self._select(FINDINGS, own).order_by("finding_number")
         impacts = self._select(IMPACTS, own).order_by("distance", "consumer_id")
         changes = self._select(CHANGES, own).order_by("position")
@@ -276,10 +281,17 @@ class Ledger:
         return select([column(name) for name in COLUMNS[table]], self.relation(table), where)
 
     def _read(self, read: Reader, table: str, query: Expression) -> list[Record]:
-        return [dict(zip(COLUMNS[table], row, strict=True)) for row in read(render(query))]
+        return [
+            dict(zip(COLUMNS[table], row, strict=True))
+            for row in read(ambient_dialect().render(query))
+        ]
 
 
 def _equals(name: str, value: str | bool) -> Expression:
     if isinstance(value, bool):
-        return sql(":name = :value", name=column(name), value=exp.Boolean(this=value))
-    return sql("lower(:name) = :value", name=column(name), value=string(value.lower()))
+        return ambient_dialect().sql(
+            ":name = :value", name=column(name), value=exp.Boolean(this=value)
+        )
+    return ambient_dialect().sql(
+        "lower(:name) = :value", name=column(name), value=ambient_dialect().string(value.lower())
+    )

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from contract_guard.decisions import (
+from contract_guard.core.decisions import (
     Decision,
     Direction,
     Finding,
@@ -21,8 +20,9 @@ from contract_guard.decisions import (
     Sample,
     Status,
 )
-from contract_guard.engines.base import Key
-from contract_guard.errors import Location
+from contract_guard.core.errors import Location
+from contract_guard.core.stored import Stored
+from contract_guard.warehouse.engine import Key
 
 FORMAT_VERSION = 1
 TRACES = "decision_traces"
@@ -129,6 +129,8 @@ KEYS = {
     **{table: [_BY_TRACE] for table in (FINDINGS, IMPACTS, CHANGES)},
 }
 _AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by", "remedy")
+_CHANGE = Stored("asset asset_id starts_from proposed rests_on needs_signature summary diff")
+_SAMPLE = Stored("value rows")
 _DERIVED = ("passed", "impacted_models", "impacted_exposures", "seal")
 
 
@@ -166,7 +168,7 @@ def finding_record(finding: Finding) -> Record:
         "expected": finding.expected,
         "observed": finding.observed,
         "failing_rows": finding.failing_rows,
-        "samples": [asdict(sample) for sample in finding.samples],
+        "samples": [_SAMPLE.write(sample) for sample in finding.samples],
         "fix": finding.fix,
         "contract_file": finding.location.file if finding.location else None,
         "contract_line": finding.location.line if finding.location else None,
@@ -200,7 +202,7 @@ def to_rows(decision: Decision) -> dict[str, list[Record]]:
         for number, record in enumerate(map(finding_record, decision.findings), start=1)
     ]
     impacts = [key | {"asset": decision.asset} | impact_record(i) for i in decision.impacts]
-    changes = [key | {"position": n} | asdict(c) for n, c in enumerate(decision.changes)]
+    changes = [key | {"position": n} | _CHANGE.write(c) for n, c in enumerate(decision.changes)]
     return {
         TRACES: [trace_record(decision)],
         FINDINGS: findings,
@@ -232,7 +234,7 @@ def from_rows(
 
 
 def change_from_row(row: Record) -> ProposedChange:
-    return ProposedChange(**{k: v for k, v in row.items() if k not in ("trace_id", "position")})
+    return ProposedChange(**_CHANGE.read(row))
 
 
 def _finding(row: Record) -> Finding:
@@ -246,7 +248,9 @@ def _finding(row: Record) -> Finding:
         expected=row["expected"],
         observed=row["observed"],
         failing_rows=row["failing_rows"],
-        samples=tuple(Sample(**sample) for sample in json.loads(row["samples"] or "[]")),
+        samples=tuple(
+            Sample(**_SAMPLE.read(sample)) for sample in json.loads(row["samples"] or "[]")
+        ),
         fix=row["fix"],
         location=row["contract_file"] and Location(row["contract_file"], row["contract_line"]),
         direction=row["direction"] and Direction(row["direction"]),

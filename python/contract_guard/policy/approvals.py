@@ -9,12 +9,12 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
-from contract_guard.decisions import Finding
-from contract_guard.digests import digest
+from contract_guard.core.decisions import Finding
+from contract_guard.core.digests import digest
+from contract_guard.core.text import counted, listed
 from contract_guard.policy.model import Approver, Policy
-from contract_guard.text import counted, listed
 
 WRITE = "write:"
 _CLOCK_SKEW = timedelta(minutes=10)
@@ -26,16 +26,20 @@ class Verdict(StrEnum):
     WAIVE = "waive"
 
 
-class Part(BaseModel):
+class _Signable(BaseModel):
+    """Each alias is the name in the signed text, which can never change."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True)
+
+
+class Part(_Signable):
     """One asset's part in the change: see `ProposedChange`."""
 
-    model_config = ConfigDict(frozen=True)
-
-    asset_id: str
-    starts_from: str
-    proposed: str
-    rests_on: str
-    needs_signature: bool
+    asset_id: str = Field(alias="asset_id")
+    starts_from: str = Field(alias="starts_from")
+    proposed: str = Field(alias="proposed")
+    rests_on: str = Field(alias="rests_on")
+    needs_signature: bool = Field(alias="needs_signature")
 
     @property
     def is_write(self) -> bool:
@@ -43,27 +47,25 @@ class Part(BaseModel):
         return self.proposed.startswith(WRITE)
 
 
-class Statement(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    verdict: Verdict
-    ledger_id: str
-    trace_id: str
+class Statement(_Signable):
+    verdict: Verdict = Field(alias="verdict")
+    ledger_id: str = Field(alias="ledger_id")
+    trace_id: str = Field(alias="trace_id")
     """Of the refusal whose evidence the signer saw."""
-    writer: str
-    reason: str
-    signed_at: AwareDatetime
-    expires_at: AwareDatetime
-    parts: tuple[Part, ...]
-    broken: tuple[str, ...] = ()
+    writer: str = Field(alias="writer")
+    reason: str = Field(alias="reason")
+    signed_at: AwareDatetime = Field(alias="signed_at")
+    expires_at: AwareDatetime = Field(alias="expires_at")
+    parts: tuple[Part, ...] = Field(alias="parts")
+    broken: tuple[str, ...] = Field(default=(), alias="broken")
     """The names of the consumers that the change may break."""
-    owners: tuple[str, ...] = ()
+    owners: tuple[str, ...] = Field(default=(), alias="owners")
     """Of the consumers that it reaches."""
-    promised_to: tuple[str, ...] = ()
+    promised_to: tuple[str, ...] = Field(default=(), alias="promised_to")
     """Those of them that own a contract or an exposure."""
-    breaches: tuple[tuple[str, str, str | None], ...] = ()
+    breaches: tuple[tuple[str, str, str | None], ...] = Field(default=(), alias="breaches")
     """The asset, rule and column of each that is waived."""
-    waived: tuple[str, ...] = ()
+    waived: tuple[str, ...] = Field(default=(), alias="waived")
     """The same by `breach_digest`, since several `sql` rules or dbt tests can share those three."""
 
     def part(self, asset_id: str) -> Part | None:

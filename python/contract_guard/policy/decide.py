@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from contract_guard.contracts import changes
-from contract_guard.decisions import (
+from contract_guard.core.decisions import (
     Difference,
     Direction,
     Finding,
@@ -19,11 +19,11 @@ from contract_guard.decisions import (
     criticality_rank,
     violations,
 )
-from contract_guard.errors import Location
-from contract_guard.graph import data_tests
+from contract_guard.core.errors import Location
+from contract_guard.core.text import counted, listed
+from contract_guard.manifest import data_tests
 from contract_guard.policy.files import FILE
 from contract_guard.policy.model import Limits, Policy
-from contract_guard.text import counted, listed
 
 CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN = "consumer", "consumerColumn", "consumerUnknown"
 OF_CONSUMERS = (CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN)

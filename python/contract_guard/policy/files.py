@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from contract_guard.contracts import yaml_tree
 from contract_guard.contracts.files import FOLDER
-from contract_guard.contracts.yaml_tree import Node
-from contract_guard.decisions import Difference, Direction
-from contract_guard.digests import canonical
-from contract_guard.errors import GuardError, Location, Problem, error, suggest
+from contract_guard.core import yaml_tree
+from contract_guard.core.decisions import Difference, Direction
+from contract_guard.core.digests import canonical
+from contract_guard.core.errors import GuardError, Location, Problem, error, suggest
+from contract_guard.core.text import quoted
+from contract_guard.core.yaml_tree import Node
 from contract_guard.policy.model import Policy
-from contract_guard.text import quoted
 
 FILE = f"{FOLDER}/policy.yml"
 _NAMES = ("policy.yml", "policy.yaml")
@@ -84,8 +84,8 @@ def _problem(root: Node, detail: Any) -> Problem:
         key = detail["loc"][-1]
         return Problem(f"'{key}' is missing from {name}.", f"Add `{key}:`.", node.location)
     if detail["type"] == "value_error":
-        cause, _, cure = str(detail["ctx"]["error"]).partition(". ")
-        return Problem(f"In {name}, {cause}.", f"{cure}.", node.location)
+        cause, _, hint = str(detail["ctx"]["error"]).partition(". ")
+        return Problem(f"In {name}, {cause}.", f"{hint}.", node.location)
     demand = {"tuple_type": "should be a list", "model_type": "should be a mapping"}.get(
         detail["type"], detail["msg"].removeprefix("Input ").removeprefix("String ")
     )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from contract_guard.decisions import Finding, Mode, Outcome, Status, violations
+from contract_guard.core.decisions import Finding, Mode, Outcome, Status, violations
+from contract_guard.core.text import counted, listed
 from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN, OF_CONSUMERS, outcome_of
-from contract_guard.text import counted, listed
 
 RESTORED = "The build had landed, and its audited rows were put back."
 ESCAPED = "This came after a commit, so the live relation may show it."

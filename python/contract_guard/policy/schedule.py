@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from graphlib import TopologicalSorter
 from statistics import median_low
 
-from contract_guard.contracts.times import Deadline
-from contract_guard.decisions import Finding, Status
-from contract_guard.text import spell
+from contract_guard.core.decisions import Finding, Status
+from contract_guard.core.text import spell
+from contract_guard.core.times import Deadline
 
 _NOISE_SHARE = 0.25
 

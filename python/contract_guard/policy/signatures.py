@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
 from contract_guard.policy.model import Approver
 
 NAMESPACE = "contract-guard"

@@ -5,13 +5,14 @@ from __future__ import annotations
 from datetime import UTC, datetime, time
 from zoneinfo import ZoneInfo
 
-from contract_guard.contracts.model import Bound, MultipleOf, Step
-from contract_guard.contracts.odcs_options import to_moment
-from contract_guard.contracts.types import NUMERIC, Family
-from contract_guard.contracts.yaml_tree import to_number
+from contract_guard.core.times import to_moment
+from contract_guard.core.types import NUMERIC, Family
+from contract_guard.core.yaml_tree import to_number
+from contract_guard.dialects import ambient_dialect
 from contract_guard.rules.coercion import typed
+from contract_guard.rules.model import Bound, MultipleOf, Step
 from contract_guard.rules.values import Value
-from contract_guard.sql import Expression, any_of, call, cast, number, sql, string
+from contract_guard.sql.nodes import Expression, number
 
 _BREAKS = {">=": ":v < :bound", ">": ":v <= :bound", "<=": ":v > :bound", "<": ":v >= :bound"}
 _FLOAT_TOLERANCE = {"FLOAT": "1e-6", "DOUBLE": "1e-14"}
@@ -20,46 +21,60 @@ _FLOAT_TOLERANCE = {"FLOAT": "1e-6", "DOUBLE": "1e-14"}
 def is_out_of_bounds(rule: Bound, value: Value) -> Expression:
     breaks = _BREAKS.get(rule.operator, ":v <> :bound")
     if rule.of != "value":
-        return sql(breaks, v=_size(rule.of, value), bound=number(int(rule.bound)))
+        return ambient_dialect().sql(breaks, v=_size(rule.of, value), bound=number(int(rule.bound)))
     value = typed(value)
     if value.type.family not in NUMERIC:
         subject, limit = _moments(value, rule.bound)
-        return sql(breaks, v=subject, bound=limit)
+        return ambient_dialect().sql(breaks, v=subject, bound=limit)
     if (bound := to_number(rule.bound)) is None:
         raise value.inapplicable()
-    outside = sql(breaks, v=value.sql, bound=number(bound))
+    outside = ambient_dialect().sql(breaks, v=value.sql, bound=number(bound))
     # The engine sorts NaN above every number, so it would meet any minimum.
     is_float = value.type.family is Family.FLOAT
-    return any_of([outside, call("is_nan", value.sql)]) if is_float else outside
+    return (
+        ambient_dialect().any_of([outside, ambient_dialect().call("is_nan", value.sql)])
+        if is_float
+        else outside
+    )
 
 
 def _size(of: str, value: Value) -> Expression:
     if of == "length":
         if value.type.family is Family.BINARY:
-            return call("octet_length", value.sql)
-        return call("length", value.as_text())
+            return ambient_dialect().call("octet_length", value.sql)
+        return ambient_dialect().call("length", value.as_text())
     if of == "properties" and value.type.family is Family.STRUCT:
         total = number(0)
         for name, _ in value.type.members:
             member = value.member(name).sql
-            total = sql(":total + cast(:v is not null as int)", total=total, v=member)
-        return sql("case when :v is not null then :total end", v=value.sql, total=total)
-    return call("size", value.items(Step.ITEM if of == "items" else Step.KEY)[0])
+            total = ambient_dialect().sql(
+                ":total + cast(:v is not null as int)", total=total, v=member
+            )
+        return ambient_dialect().sql(
+            "case when :v is not null then :total end", v=value.sql, total=total
+        )
+    return ambient_dialect().call("size", value.items(Step.ITEM if of == "items" else Step.KEY)[0])
 
 
 def _moments(value: Value, written: str) -> tuple[Expression, Expression]:
     """The value and the bound in one type, whatever the session's time zone."""
     moment, family = to_moment(written), value.type.family
     if isinstance(moment, time) and family is Family.TIME:
-        return value.sql, cast(string(moment.isoformat()), value.type.text)
+        return value.sql, ambient_dialect().cast(
+            ambient_dialect().string(moment.isoformat()), value.type.text
+        )
     if not isinstance(moment, datetime) or family not in (Family.DATE, Family.TIMESTAMP):
         raise value.inapplicable()
     zone = ZoneInfo(value.field.time_zone) if value.field else UTC
     if value.type.has_time_zone:
         instant = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-        return value.sql, cast(string(instant.isoformat()), "TIMESTAMPTZ")
+        return value.sql, ambient_dialect().cast(
+            ambient_dialect().string(instant.isoformat()), "TIMESTAMPTZ"
+        )
     local = moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment
-    return cast(value.sql, "TIMESTAMP"), cast(string(local.isoformat()), "TIMESTAMP")
+    return ambient_dialect().cast(value.sql, "TIMESTAMP"), ambient_dialect().cast(
+        ambient_dialect().string(local.isoformat()), "TIMESTAMP"
+    )
 
 
 def is_not_multiple(rule: MultipleOf, value: Value) -> Expression:
@@ -67,12 +82,14 @@ def is_not_multiple(rule: MultipleOf, value: Value) -> Expression:
     if value.type.family not in NUMERIC:
         raise value.inapplicable()
     if value.type.family is not Family.FLOAT:
-        return sql(":v % :factor <> 0", v=value.sql, factor=number(rule.factor))
+        return ambient_dialect().sql(":v % :factor <> 0", v=value.sql, factor=number(rule.factor))
     # 0.3 is no exact multiple of 0.1 in binary.
-    quotient = sql("cast(:v as double) / :factor", v=value.sql, factor=number(rule.factor))
+    quotient = ambient_dialect().sql(
+        "cast(:v as double) / :factor", v=value.sql, factor=number(rule.factor)
+    )
     tolerance = _FLOAT_TOLERANCE[value.type.name]
-    return sql(
+    return ambient_dialect().sql(
         f"not :finite or abs(:q - round(:q)) > {tolerance} * abs(:q)",
-        finite=call("is_finite", value.sql),
+        finite=ambient_dialect().call("is_finite", value.sql),
         q=quotient,
     )

@@ -3,71 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from contract_guard.contracts.model import DbtTest
-from contract_guard.contracts.types import Shape, spelling_in
-from contract_guard.dialects import CURRENT
-from contract_guard.sql import (
+from contract_guard.core.types import spelling_in
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules.model import DbtTest
+from contract_guard.sql.nodes import (
     ROWS,
     Expression,
-    TableName,
     aliased,
-    all_of,
-    as_rows,
-    call,
     column,
     scalar,
     select,
-    sql,
     verbatim,
 )
+from contract_guard.sql.parsing import TableName
+from contract_guard.sql.rows import Rows, Upsert
 
 MOST_SAMPLES = 5
 SAMPLE_LENGTH = 120
-
-
-@dataclass(frozen=True)
-class Rows:
-    sql: str
-    """A relation, or a query in parentheses."""
-    shape: Shape
-    upsert: Upsert | None = field(default=None, compare=False)
-    """What these rows are made of, if they are the result of one."""
-
-
-@dataclass(frozen=True)
-class Upsert:
-    """A batch, and the stored rows that share no key with it."""
-
-    stored: Rows
-    batch: Rows
-    key: tuple[str, ...]
-
-    def row_count(self) -> Expression:
-        """Looks for the rows that go, since finding those that stay reads every stored key."""
-        same = [
-            sql(
-                ":a = :b",
-                a=column(spelling_in(self.batch.shape, name), "guard_batch"),
-                b=column(spelling_in(self.stored.shape, name), ROWS),
-            )
-            for name in self.key
-        ]
-        is_replaced = sql(
-            "exists (select 1 from :batch as guard_batch where :same)",
-            batch=verbatim(self.batch.sql),
-            same=all_of(same),
-        )
-        count = [sql("count(*)")]
-        return sql(
-            ":stored - :replaced + :added",
-            stored=scalar(select(count, self.stored.sql)),
-            replaced=scalar(select(count, self.stored.sql, is_replaced)),
-            added=scalar(select(count, self.batch.sql)),
-        )
 
 
 @dataclass(frozen=True)
@@ -85,7 +41,7 @@ class Subject:
 
     def only(self, where: Expression) -> Subject:
         batch, table = (
-            Rows(as_rows(select([exp.Star()], rows.sql, where)), rows.shape)
+            Rows(ambient_dialect().subquery(select([exp.Star()], rows.sql, where)), rows.shape)
             for rows in (self.batch, self.table)
         )
         return replace(self, batch=batch, table=table)
@@ -96,13 +52,13 @@ class Subject:
         return scalar(select([aggregate], self.table.sql))
 
     def row_count(self) -> Expression:
-        if self.table.upsert and CURRENT.get().skips_blocks:
-            return self.table.upsert.row_count()
-        return self.over_table(sql("count(*)"))
+        if self.table.upsert and ambient_dialect().skips_blocks:
+            return _row_count(self.table.upsert)
+        return self.over_table(ambient_dialect().sql("count(*)"))
 
 
 @dataclass(frozen=True)
-class Check:
+class CompiledRule:
     measure: Expression
     """An aggregate over the batch, or a scalar subquery."""
     samples: Callable[[], Expression] | None = None
@@ -113,17 +69,43 @@ class Check:
     """Builds what is true for each row of the batch that has a part in the measure."""
 
 
+def _row_count(upsert: Upsert) -> Expression:
+    """Looks for the rows that go, since finding those that stay reads every stored key."""
+    same = [
+        ambient_dialect().sql(
+            ":a = :b",
+            a=column(spelling_in(upsert.batch.shape, name), "guard_batch"),
+            b=column(spelling_in(upsert.stored.shape, name), ROWS),
+        )
+        for name in upsert.key
+    ]
+    is_replaced = ambient_dialect().sql(
+        "exists (select 1 from :batch as guard_batch where :same)",
+        batch=verbatim(upsert.batch.sql),
+        same=ambient_dialect().all_of(same),
+    )
+    count = [ambient_dialect().sql("count(*)")]
+    return ambient_dialect().sql(
+        ":stored - :replaced + :added",
+        stored=scalar(select(count, upsert.stored.sql)),
+        replaced=scalar(select(count, upsert.stored.sql, is_replaced)),
+        added=scalar(select(count, upsert.batch.sql)),
+    )
+
+
 def count_where(condition: Expression) -> Expression:
     asks_for_null = isinstance(condition, exp.Is) and isinstance(condition.expression, exp.Null)
-    if asks_for_null and not condition.args.get("negate") and CURRENT.get().has("count_nulls"):
+    if asks_for_null and not condition.args.get("negate") and ambient_dialect().has("count_nulls"):
         # The column is not even read where its statistics say that it has no null.
-        return call("count_nulls", condition.this)
+        return ambient_dialect().call("count_nulls", condition.this)
     # On DuckDB this costs a third of count(*) filter (where ...).
-    return sql("coalesce(sum(case when :condition then 1 else 0 end), 0)", condition=condition)
+    return ambient_dialect().sql(
+        "coalesce(sum(case when :condition then 1 else 0 end), 0)", condition=condition
+    )
 
 
 def commonest(text: Expression, rows: str, where: Expression | None = None) -> exp.Select:
-    values = as_rows(select([aliased(text, "guard_text")], rows, where))
-    shortened = aliased(sql(f"left(guard_text, {SAMPLE_LENGTH})"), "guard_value")
-    query = select([shortened, sql("count(*)")], values).group_by("guard_text")
+    values = ambient_dialect().subquery(select([aliased(text, "guard_text")], rows, where))
+    shortened = aliased(ambient_dialect().sql(f"left(guard_text, {SAMPLE_LENGTH})"), "guard_value")
+    query = select([shortened, ambient_dialect().sql("count(*)")], values).group_by("guard_text")
     return query.order_by("2 desc", column("guard_value")).limit(MOST_SAMPLES)

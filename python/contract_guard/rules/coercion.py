@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family, is_logically, parse_type
-from contract_guard.engines import engine
-from contract_guard.errors import UnsupportedError
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.types import NUMERIC, TEMPORAL, Family, is_logically, parse_type
+from contract_guard.dialects import ambient_dialect
 from contract_guard.rules.values import Value
-from contract_guard.sql import Expression, call, cast, sql, string
+from contract_guard.sql.nodes import Expression
 
 _STORAGE = {
     "integer": "HUGEINT",
@@ -73,11 +73,23 @@ def typed(value: Value) -> Value:
         pattern = _strptime(value.field.format)
         if "%z" in pattern:
             storage = "TIMESTAMPTZ"
-            text = call("regexp_replace", text, string("Z$"), string("+00"))
-        text = call("parse_moment", text, string(pattern), string(value.field.format))
+            text = ambient_dialect().call(
+                "regexp_replace",
+                text,
+                ambient_dialect().string("Z$"),
+                ambient_dialect().string("+00"),
+            )
+        text = ambient_dialect().call(
+            "parse_moment",
+            text,
+            ambient_dialect().string(pattern),
+            ambient_dialect().string(value.field.format),
+        )
     elif storage == "TIMESTAMP" and value.field.with_time_zone:
         storage = "TIMESTAMPTZ"
-    return Value(cast(text, storage, lenient=True), parse_type(storage), value.field)
+    return Value(
+        ambient_dialect().cast(text, storage, lenient=True), parse_type(storage), value.field
+    )
 
 
 def _strptime(jdk_format: str) -> str:
@@ -104,21 +116,29 @@ def is_unparsable(value: Value) -> Expression:
     if logical in _JSON_KINDS and (family is Family.JSON or logical not in _STORAGE):
         if family not in (Family.JSON, Family.TEXT):
             raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
-        kind = sql("coalesce(:kind, '')", kind=call("json_kind", value.as_json()))
-        fits: Expression = kind.isin(*map(string, _JSON_KINDS[logical]))
+        kind = ambient_dialect().sql(
+            "coalesce(:kind, '')", kind=ambient_dialect().call("json_kind", value.as_json())
+        )
+        fits: Expression = kind.isin(*map(ambient_dialect().string, _JSON_KINDS[logical]))
     elif family in NUMERIC and logical in ("integer", "boolean"):
-        fits = sql(":v = floor(:v)" if logical == "integer" else ":v in (0, 1)", v=value.sql)
+        fits = ambient_dialect().sql(
+            ":v = floor(:v)" if logical == "integer" else ":v in (0, 1)", v=value.sql
+        )
     elif family in (Family.TEXT, Family.JSON) and logical == "integer":
         # A cast would round 1.5.
-        fits = call("matches", value.as_text(), string(engine().pattern("^[+-]?[0-9]+$")))
+        fits = ambient_dialect().call(
+            "matches",
+            value.as_text(),
+            ambient_dialect().string(ambient_dialect().pattern("^[+-]?[0-9]+$")),
+        )
     elif family in (Family.TEXT, Family.JSON) and logical in _STORAGE:
-        fits = sql(":v is not null", v=typed(value).sql)
+        fits = ambient_dialect().sql(":v is not null", v=typed(value).sql)
     else:
         raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
-    return sql(":v is not null and not :fits", v=value.sql, fits=fits)
+    return ambient_dialect().sql(":v is not null and not :fits", v=value.sql, fits=fits)
 
 
 def is_changed_by_cast(value: Value, stored_type: str) -> Expression:
-    stored = cast(value.sql, stored_type, lenient=True)
-    back = cast(stored, value.type.text, lenient=True)
-    return sql(":back is distinct from :v", back=back, v=value.sql)
+    stored = ambient_dialect().cast(value.sql, stored_type, lenient=True)
+    back = ambient_dialect().cast(stored, value.type.text, lenient=True)
+    return ambient_dialect().sql(":back is distinct from :v", back=back, v=value.sql)

@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from contract_guard.contracts import model
-from contract_guard.contracts.model import Contract, Field, FieldPath, Rule, Step
-from contract_guard.contracts.types import ColumnType, Family, Shape
-from contract_guard.errors import UnsupportedError
-from contract_guard.rules import bounds, coercion, collections, formats, freshness, keys, membership
-from contract_guard.rules.check import Check, Subject, commonest, count_where
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.types import ColumnType, Family, Shape
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules import (
+    bounds,
+    coercion,
+    collections,
+    formats,
+    freshness,
+    keys,
+    membership,
+    model,
+)
+from contract_guard.rules.check import CompiledRule, Subject, commonest, count_where
+from contract_guard.rules.model import Contract, Field, FieldPath, Rule, Step
 from contract_guard.rules.values import (
     InapplicableError,
     Value,
@@ -18,7 +27,8 @@ from contract_guard.rules.values import (
     single_value,
     top_value,
 )
-from contract_guard.sql import Expression, TableName, as_rows, redirect, sql, verbatim
+from contract_guard.sql.nodes import Expression, as_rows, verbatim
+from contract_guard.sql.parsing import TableName, redirect
 
 
 def is_about_table(rule: Rule) -> bool:
@@ -28,13 +38,13 @@ def is_about_table(rule: Rule) -> bool:
     )
 
 
-def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
+def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> CompiledRule:
     """Raises `InapplicableError` or `UnsupportedError` for a rule that has no SQL here."""
     if rule.has_dbt_threshold and subject.table != subject.batch:
         whole = compile_rule(rule, contract, replace(subject, batch=subject.table))
         is_subquery = isinstance(rule, model.Distinct | model.ForeignKey)
         measure = whole.measure if is_subquery else subject.over_table(whole.measure)
-        return Check(measure, whole.samples, subject.row_count())
+        return CompiledRule(measure, whole.samples, subject.row_count())
     where = verbatim(as_rows(rule.where)) if rule.where else None
     match rule:
         case model.Unenforced():
@@ -42,20 +52,20 @@ def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
         case model.DbtTest():
             raise UnsupportedError("a dbt test is no part of the audit query")
         case model.Condition():
-            is_false = sql("not :holds", holds=verbatim(as_rows(rule.sql)))
-            return Check(count_where(is_false), offends=lambda: is_false)
+            is_false = ambient_dialect().sql("not :holds", holds=verbatim(as_rows(rule.sql)))
+            return CompiledRule(count_where(is_false), offends=lambda: is_false)
         case model.Distinct():
             return keys.distinct(rule, subject, subject.only(where) if where else subject)
         case model.ForeignKey():
             return keys.foreign_key(rule, subject.only(where) if where else subject)
         case model.RowCount():
-            return Check(subject.row_count())
+            return CompiledRule(subject.row_count())
         case model.Query():
-            return Check(verbatim(as_rows(_redirected(rule.sql, contract, subject))))
+            return CompiledRule(verbatim(as_rows(_redirected(rule.sql, contract, subject))))
         case model.Latency():
             path = rule.paths[0]
             value = single_value(subject.table.shape, path, contract.field_at(path))
-            return Check(subject.over_table(freshness.newest(value)))
+            return CompiledRule(subject.over_table(freshness.newest(value)))
     path = rule.paths[0]
     field = contract.field_at(path)
     broken, example = search(
@@ -63,15 +73,21 @@ def compile_rule(rule: Rule, contract: Contract, subject: Subject) -> Check:
         path[1:],
         lambda value: _breaks(rule, replace(value, field=field)),
     )
-    broken = sql(":chosen and :broken", chosen=where, broken=broken) if where else broken
+    broken = (
+        ambient_dialect().sql(":chosen and :broken", chosen=where, broken=broken)
+        if where
+        else broken
+    )
     values = (
-        sql("count(distinct case when :broken then :v end)", broken=broken, v=example)
+        ambient_dialect().sql(
+            "count(distinct case when :broken then :v end)", broken=broken, v=example
+        )
         if rule.counts_values
         else None
     )
     only_nulls = isinstance(rule, model.Present) and not rule.missing_values
     samples = None if only_nulls else lambda: commonest(example, subject.batch.sql, broken)
-    return Check(values or count_where(broken), samples, offends=lambda: broken)
+    return CompiledRule(values or count_where(broken), samples, offends=lambda: broken)
 
 
 def _breaks(rule: Rule, value: Value) -> Expression:
@@ -103,7 +119,7 @@ def _redirected(query: str, contract: Contract, subject: Subject) -> str:
     def rows_for(name: TableName) -> str | None:
         return subject.table.sql if name in own_names else subject.rows_named(name)
 
-    return redirect(query, rows_for)
+    return redirect(query, rows_for, ambient_dialect())
 
 
 def rules_from_types(contract: Contract, shape: Shape) -> Iterator[Rule]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from contract_guard.contracts.types import NUMERIC, TEMPORAL, ColumnType, Family
-from contract_guard.sql import cast_text, dialect, literal, spelled
+from contract_guard.core.types import NUMERIC, TEMPORAL, ColumnType, Family
+from contract_guard.dialects import ambient_dialect
 
 _NESTED = (Family.STRUCT, Family.ARRAY, Family.MAP)
 _PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -24,14 +24,16 @@ def conversion(
     if given.text == stored.text:
         return value, None
     if given.family is Family.JSON and stored.family is not Family.JSON:
-        value = spelled("json_text", value)
-    result = cast_text(value, stored.text, lenient=lenient)
+        value = ambient_dialect().call_text("json_text", value)
+    result = ambient_dialect().cast_text(value, stored.text, lenient=lenient)
     if given.family is stored.family is Family.JSON:
         is_same = "true"
     elif given.name != "TEXT" and given.family is not Family.JSON:
         is_same = _casts_back(value, result, given, stored, lenient)
     elif stored.family in _NESTED:
-        result, is_same = (_postgres_array if dialect() == "postgres" else _nested)(value, stored)
+        result, is_same = (_postgres_array if ambient_dialect().name == "postgres" else _nested)(
+            value, stored
+        )
     else:
         is_same = _reads_as(value, result, stored, lenient)
     return result, f"({value} is not null and ({result} is not null and {is_same}) is not true)"
@@ -50,11 +52,11 @@ def plain_spelling(stored: ColumnType) -> re.Pattern[str] | None:
 
 
 def _text(value: str) -> str:
-    return cast_text(value, "VARCHAR")
+    return ambient_dialect().cast_text(value, "VARCHAR")
 
 
 def _matches(text: str, pattern: str) -> str:
-    return spelled("matches", text, literal(pattern))
+    return ambient_dialect().call_text("matches", text, ambient_dialect().literal(pattern))
 
 
 def _is(text: str, pattern: str) -> str:
@@ -66,13 +68,14 @@ def _casts_back(
 ) -> str:
     # A float's shortest spelling is what it means: 0.1, not 0.10000000149.
     meant = _text(result) if stored.name == "FLOAT" else result
-    return f"{cast_text(meant, given.text, lenient=lenient)} is not distinct from {value}"
+    return f"{ambient_dialect().cast_text(meant, given.text, lenient=lenient)} is not distinct from {value}"
 
 
 def _reads_as(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
     if stored.family in NUMERIC:
         double, again = (
-            cast_text(each, "DOUBLE", lenient=lenient) for each in (text, _text(result))
+            ambient_dialect().cast_text(each, "DOUBLE", lenient=lenient)
+            for each in (text, _text(result))
         )
         is_near = f"{double} = {again} and ({double} <> 0 or {_digits(text)} = 0)"
         return f"{is_near} and {_keeps_its_digits(text, result, stored, lenient)}"
@@ -80,7 +83,10 @@ def _reads_as(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
         return _is_the_same_moment(text, result, stored, lenient)
     if stored.text.lower().startswith("interval"):
         is_coarse = stored.text.lower() != "interval"
-        same = f" and {cast_text(text, 'interval', lenient=lenient)} = {result}" * is_coarse
+        same = (
+            f" and {ambient_dialect().cast_text(text, 'interval', lenient=lenient)} = {result}"
+            * is_coarse
+        )
         return "not " + _matches(f"lower({text})", r"\.\d{7}|\.\d+\s*[a-rt-z]") + same
     if stored.text == "money":
         return f"{_decimals(text)} <= scale(cast({result} as numeric))"
@@ -92,8 +98,12 @@ def _reads_as(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
 def _keeps_its_digits(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
     if stored.family is Family.FLOAT:
         is_whole = _is(text, r"[+-]?\d{1,38}")
-        whole, meant = (cast_text(each, "HUGEINT", lenient=lenient) for each in (result, text))
-        is_finite = f"{spelled('is_finite', result)} or not {_matches(text, '[0-9]')}"
+        whole, meant = (
+            ambient_dialect().cast_text(each, "HUGEINT", lenient=lenient) for each in (result, text)
+        )
+        is_finite = (
+            f"{ambient_dialect().call_text('is_finite', result)} or not {_matches(text, '[0-9]')}"
+        )
         return f"({is_finite}) and case when {is_whole} then {whole} = {meant} else true end"
     if stored.family is Family.DECIMAL and not stored.parameters:
         return _is(text, _PLAIN_NUMBER)
@@ -106,12 +116,16 @@ def _keeps_its_digits(text: str, result: str, stored: ColumnType, lenient: bool)
 
 def _digits(text: str) -> str:
     """How many of a number's digits are significant."""
-    mantissa = spelled("first_group", text, literal("^([^eE]*)"))
+    mantissa = ambient_dialect().call_text(
+        "first_group", text, ambient_dialect().literal("^([^eE]*)")
+    )
     return f"length(trim(both '0' from translate({mantissa}, '+-. ', '')))"
 
 
 def _decimals(text: str) -> str:
-    fraction = spelled("first_group", text, literal(r"\.(\d*)"))
+    fraction = ambient_dialect().call_text(
+        "first_group", text, ambient_dialect().literal(r"\.(\d*)")
+    )
     return f"length(trim(trailing '0' from {fraction}))"
 
 
@@ -124,7 +138,7 @@ def _is_the_same_moment(text: str, result: str, stored: ColumnType, lenient: boo
     tests = [f"{_decimals(text)} <= {digits}", _is(text, whole)]
     if stored.family is not Family.TIME:
         exact = "TIMESTAMPTZ" if stored.has_time_zone else "TIMESTAMP"
-        tests += [f"{cast_text(text, exact, lenient=lenient)} = {result}"] * (
+        tests += [f"{ambient_dialect().cast_text(text, exact, lenient=lenient)} = {result}"] * (
             stored.name != "TIMESTAMP_NS"
         )
     return " and ".join(tests)
@@ -132,7 +146,9 @@ def _is_the_same_moment(text: str, result: str, stored: ColumnType, lenient: boo
 
 def _nested(text: str, stored: ColumnType) -> tuple[str, str]:
     """From JSON, or from the engine's own spelling."""
-    as_json, plain = (cast_text(text, kind, lenient=True) for kind in ("JSON", stored.text))
+    as_json, plain = (
+        ambient_dialect().cast_text(text, kind, lenient=True) for kind in ("JSON", stored.text)
+    )
     result = f"coalesce(try_cast({as_json} as {stored.text}), {plain})"
     # JSON is compared as doubles, which have only so many digits.
     long = f"regexp_extract_all({text}, '[0-9.]{{17,}}')"
@@ -142,13 +158,11 @@ def _nested(text: str, stored: ColumnType) -> tuple[str, str]:
 
 
 def _postgres_array(text: str, stored: ColumnType) -> tuple[str, str]:
-    from_json = f"array(select jsonb_array_elements_text({cast_text(text, 'JSON', lenient=True)}))"
-    own = cast_text(text, "text[]", lenient=True)
+    from_json = f"array(select jsonb_array_elements_text({ambient_dialect().cast_text(text, 'JSON', lenient=True)}))"
+    own = ambient_dialect().cast_text(text, "text[]", lenient=True)
     items = f"case when ltrim({text}) like '[%' then {from_json} else {own} end"
-    result = cast_text(items, stored.text, lenient=True)
+    result = ambient_dialect().cast_text(items, stored.text, lenient=True)
     exact = "numeric[]" if stored.members[0][1].family in NUMERIC else "text[]"
-    meant = cast_text(items, exact, lenient=True)
-    is_json = (
-        f"(ltrim({text}) not like '[%' or {cast_text(text, 'JSON', lenient=True)} is not null)"
-    )
+    meant = ambient_dialect().cast_text(items, exact, lenient=True)
+    is_json = f"(ltrim({text}) not like '[%' or {ambient_dialect().cast_text(text, 'JSON', lenient=True)} is not null)"
     return result, f"{is_json} and cast({result} as {exact}) = {meant}"

@@ -6,12 +6,11 @@ from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 
-from contract_guard.contracts import model
-from contract_guard.contracts.model import NONE_ALLOWED, Contract, Rule
-from contract_guard.decisions import Finding, Sample, Status
-from contract_guard.text import counted, listed, quoted, spell
+from contract_guard.core.decisions import Finding, Sample, Status
+from contract_guard.core.text import MASK, counted, listed, quoted, spell
+from contract_guard.rules import model
+from contract_guard.rules.model import NONE_ALLOWED, Contract, Rule
 
-MASK = "***"
 _COMPARISON = {">=": "at least", ">": "above", "<=": "at most", "<": "below", "=": "exactly"}
 _SIZE_UNIT = {"value": "", "length": " characters", "items": " items", "properties": " properties"}
 

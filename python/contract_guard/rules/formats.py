@@ -6,13 +6,14 @@ import re
 
 from sqlglot import exp
 
-from contract_guard.contracts.model import Format
-from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family
-from contract_guard.errors import UnsupportedError
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.types import NUMERIC, TEMPORAL, Family
+from contract_guard.dialects import ambient_dialect
 from contract_guard.rules.coercion import is_unparsable, typed
 from contract_guard.rules.membership import matches
+from contract_guard.rules.model import Format
 from contract_guard.rules.values import Value
-from contract_guard.sql import Expression, call, cast, number, sql
+from contract_guard.sql.nodes import Expression, number
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = rf"{_OCTET}(\.{_OCTET}){{3}}"
@@ -55,10 +56,12 @@ def breaks_format(rule: Format, value: Value) -> Expression:
         return _overflows(name, logical)
     if name not in _PATTERNS or value.type.family is Family.BINARY:
         raise UnsupportedError("the guard has no check for this format")
-    broken = sql("not :fits", fits=matches(value, f"(?i)^({_PATTERNS[name]})$"))
+    broken = ambient_dialect().sql("not :fits", fits=matches(value, f"(?i)^({_PATTERNS[name]})$"))
     if name.startswith("date"):
-        day = cast(sql("left(:v, 10)", v=value.as_text()), "DATE", lenient=True)
-        return sql(
+        day = ambient_dialect().cast(
+            ambient_dialect().sql("left(:v, 10)", v=value.as_text()), "DATE", lenient=True
+        )
+        return ambient_dialect().sql(
             ":broken or :v is not null and :day is null", broken=broken, v=value.sql, day=day
         )
     return broken
@@ -66,14 +69,22 @@ def breaks_format(rule: Format, value: Value) -> Expression:
 
 def _overflows(name: str, value: Value) -> Expression:
     if name in _LARGEST_FLOAT:
-        double = cast(value.sql, "DOUBLE")
+        double = ambient_dialect().cast(value.sql, "DOUBLE")
         template = f":finite and abs(:v) > {_LARGEST_FLOAT[name]}"
-        return sql(template, finite=call("is_finite", double), v=double)
+        return ambient_dialect().sql(
+            template, finite=ambient_dialect().call("is_finite", double), v=double
+        )
     if (width := _INTEGER_WIDTH.fullmatch(name)) is None:
         raise UnsupportedError("the guard has no check for this format")
     bits = int(width[2])
     if bits == 128:
-        fitted = cast(value.sql, "HUGEINT" if width[1] == "i" else "UHUGEINT", lenient=True)
-        return sql(":v is not null and :fitted is null", v=value.sql, fitted=fitted)
+        fitted = ambient_dialect().cast(
+            value.sql, "HUGEINT" if width[1] == "i" else "UHUGEINT", lenient=True
+        )
+        return ambient_dialect().sql(
+            ":v is not null and :fitted is null", v=value.sql, fitted=fitted
+        )
     low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if width[1] == "i" else (0, 2**bits - 1)
-    return sql(":v < :low or :v > :high", v=value.sql, low=number(low), high=number(high))
+    return ambient_dialect().sql(
+        ":v < :low or :v > :high", v=value.sql, low=number(low), high=number(high)
+    )

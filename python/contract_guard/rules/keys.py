@@ -6,26 +6,21 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from contract_guard.contracts.model import NONE_ALLOWED, Distinct, FieldPath, ForeignKey
-from contract_guard.contracts.types import NUMERIC, TEMPORAL, Family, row_type
-from contract_guard.dialects import CURRENT
-from contract_guard.rules.check import Check, Rows, Subject, commonest
+from contract_guard.core.types import NUMERIC, TEMPORAL, Family, row_type
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules.check import CompiledRule, Subject, commonest
+from contract_guard.rules.model import NONE_ALLOWED, Distinct, FieldPath, ForeignKey
 from contract_guard.rules.values import InapplicableError, Value, single_value
-from contract_guard.sql import (
+from contract_guard.sql.nodes import (
     ROWS,
     Expression,
     aliased,
-    all_of,
-    as_rows,
-    call,
-    cast,
     column,
     scalar,
     select,
-    sql,
-    string,
     verbatim,
 )
+from contract_guard.sql.rows import Rows
 
 _FITS_A_BITMAP = ("SMALLINT", "INT", "BIGINT", "USMALLINT", "UINT", "UBIGINT")
 
@@ -35,7 +30,9 @@ def _values(rows: Rows, paths: Sequence[FieldPath]) -> list[Value]:
 
 
 def _complete(key: Sequence[Expression]) -> Expression:
-    return all_of([sql(":part is not null", part=part) for part in key])
+    return ambient_dialect().all_of(
+        [ambient_dialect().sql(":part is not null", part=part) for part in key]
+    )
 
 
 def _key_columns(size: int, table: str | None = None) -> list[Expression]:
@@ -45,33 +42,41 @@ def _key_columns(size: int, table: str | None = None) -> list[Expression]:
 def _keys(rows: str, key: Sequence[Expression]) -> str:
     """The keys of these rows. As in SQL, one with a null part equals and refers to nothing."""
     named = [aliased(part, f"guard_key_{index}") for index, part in enumerate(key)]
-    return as_rows(select(named, rows, _complete(key)))
+    return ambient_dialect().subquery(select(named, rows, _complete(key)))
 
 
 def _occurs_in(other_keys: str, size: int, own: Sequence[Expression] = ()) -> Expression:
     pairs = zip(_key_columns(size, "guard_other"), own or _key_columns(size, ROWS), strict=True)
-    return sql(
+    return ambient_dialect().sql(
         "exists (select 1 from :other_keys as guard_other where :same)",
         other_keys=verbatim(other_keys),
-        same=all_of([sql(":a = :b", a=a, b=b) for a, b in pairs]),
+        same=ambient_dialect().all_of(
+            [ambient_dialect().sql(":a = :b", a=a, b=b) for a, b in pairs]
+        ),
     )
 
 
 def _spelled(size: int) -> Expression:
-    return call("concat_ws", string(", "), *(cast(part, "VARCHAR") for part in _key_columns(size)))
+    return ambient_dialect().call(
+        "concat_ws",
+        ambient_dialect().string(", "),
+        *(ambient_dialect().cast(part, "VARCHAR") for part in _key_columns(size)),
+    )
 
 
 def _surplus(key: Sequence[Expression]) -> Expression:
     whole = key[0]
     if len(key) > 1:
         row = exp.Tuple(expressions=[part.copy() for part in key])
-        whole = sql("case when :complete then :key end", complete=_complete(key), key=row)
-    return sql("count(:key) - count(distinct :key)", key=whole)
+        whole = ambient_dialect().sql(
+            "case when :complete then :key end", complete=_complete(key), key=row
+        )
+    return ambient_dialect().sql("count(:key) - count(distinct :key)", key=whole)
 
 
 def _has_bitmap(values: Sequence[Value]) -> bool:
     is_integer = len(values) == 1 and values[0].type.name in _FITS_A_BITMAP
-    return is_integer and CURRENT.get().has("bitmap")
+    return is_integer and ambient_dialect().has("bitmap")
 
 
 def _surplus_in(keys: str, values: Sequence[Value]) -> Expression:
@@ -79,9 +84,19 @@ def _surplus_in(keys: str, values: Sequence[Value]) -> Expression:
     if not _has_bitmap(values):
         return scalar(select([_surplus(key)], keys))
     # As exact as count(distinct), with a 64th of its hash table where the keys lie close together.
-    repeats = sql("count(*) - :found", found=call("bit_count", call("bitmap", key[0])))
-    blocks = select([aliased(repeats, "guard_repeats")], keys).group_by(sql(":k >> 6", k=key[0]))
-    return scalar(select([sql("coalesce(sum(guard_repeats), 0)")], as_rows(blocks)))
+    repeats = ambient_dialect().sql(
+        "count(*) - :found",
+        found=ambient_dialect().call("bit_count", ambient_dialect().call("bitmap", key[0])),
+    )
+    blocks = select([aliased(repeats, "guard_repeats")], keys).group_by(
+        ambient_dialect().sql(":k >> 6", k=key[0])
+    )
+    return scalar(
+        select(
+            [ambient_dialect().sql("coalesce(sum(guard_repeats), 0)")],
+            ambient_dialect().subquery(blocks),
+        )
+    )
 
 
 def _is_computed(subject: Subject) -> bool:
@@ -99,8 +114,12 @@ def _written_keys(subject: Subject, paths: Sequence[FieldPath]) -> str:
     if stored := _displaced_by(subject, paths):
         # No stored row is read. The union only lends the batch the stored columns' collation.
         none = select(_key_columns(size), keys_of(stored), exp.false())
-        return as_rows(exp.union(none, select(_key_columns(size), written), distinct=False))
-    return as_rows(select(_key_columns(size), keys_of(subject.table), _occurs_in(written, size)))
+        return ambient_dialect().subquery(
+            exp.union(none, select(_key_columns(size), written), distinct=False)
+        )
+    return ambient_dialect().subquery(
+        select(_key_columns(size), keys_of(subject.table), _occurs_in(written, size))
+    )
 
 
 def _displaced_by(subject: Subject, paths: Sequence[FieldPath]) -> Rows | None:
@@ -115,7 +134,7 @@ def _displaced_by(subject: Subject, paths: Sequence[FieldPath]) -> Rows | None:
     return upsert.stored if is_uncast and names >= {*map(str.lower, upsert.key)} else None
 
 
-def distinct(rule: Distinct, whole: Subject, subject: Subject) -> Check:
+def distinct(rule: Distinct, whole: Subject, subject: Subject) -> CompiledRule:
     """`subject` has the rows of `whole` that the rule is about."""
     size = len(rule.paths)
     values = _values(subject.table, rule.paths)
@@ -129,12 +148,17 @@ def distinct(rule: Distinct, whole: Subject, subject: Subject) -> Check:
         repeats = (
             select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
         )
-        measure, total = scalar(select([sql("count(*)")], as_rows(repeats))), None
+        measure, total = (
+            scalar(
+                select([ambient_dialect().sql("count(*)")], ambient_dialect().subquery(repeats))
+            ),
+            None,
+        )
     elif subject is not whole:
         measure, total = scalar(select([_surplus(key)], subject.table.sql)), None
     elif _has_bitmap(values) and not _is_computed(subject):
         measure, total = _surplus_in(keys, values), subject.row_count()
-    elif CURRENT.get().counts_distinct_apart and not _is_computed(subject):
+    elif ambient_dialect().counts_distinct_apart and not _is_computed(subject):
         measure, total = scalar(select([_surplus(key)], subject.table.sql)), subject.row_count()
     else:
         measure, total = subject.over_table(_surplus(key)), subject.row_count()
@@ -145,14 +169,14 @@ def distinct(rule: Distinct, whole: Subject, subject: Subject) -> Check:
             select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
         )
         own = [value.sql for value in _values(subject.batch, rule.paths)]
-        return _occurs_in(as_rows(repeated), size, own)
+        return _occurs_in(ambient_dialect().subquery(repeated), size, own)
 
-    return Check(
+    return CompiledRule(
         measure, lambda: commonest(_spelled(size), keys).having("count(*) > 1"), total, offends
     )
 
 
-def foreign_key(rule: ForeignKey, subject: Subject) -> Check:
+def foreign_key(rule: ForeignKey, subject: Subject) -> CompiledRule:
     assert rule.target_id is not None
     own = _values(subject.batch, rule.paths)
     target = subject.rows_of_asset(rule.target_id)
@@ -162,11 +186,11 @@ def foreign_key(rule: ForeignKey, subject: Subject) -> Check:
         raise InapplicableError(f"in the referenced table, {cause}") from cause
     left, right = zip(*map(_comparable, own, referenced), strict=True)
     keys, size = _keys(subject.batch.sql, left), len(left)
-    orphaned = sql("not :found", found=_occurs_in(_keys(target.sql, right), size))
-    return Check(
-        scalar(select([sql("count(*)")], keys, orphaned)),
+    orphaned = ambient_dialect().sql("not :found", found=_occurs_in(_keys(target.sql, right), size))
+    return CompiledRule(
+        scalar(select([ambient_dialect().sql("count(*)")], keys, orphaned)),
         lambda: commonest(_spelled(size), keys, orphaned),
-        offends=lambda: sql(
+        offends=lambda: ambient_dialect().sql(
             ":complete and not :found",
             complete=_complete(left),
             found=_occurs_in(_keys(target.sql, right), size, left),

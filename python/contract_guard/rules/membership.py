@@ -7,14 +7,13 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from contract_guard.contracts.model import Allowed, Present
-from contract_guard.contracts.patterns import to_re2
-from contract_guard.contracts.types import NUMERIC, Family
-from contract_guard.contracts.yaml_tree import to_flag, to_number
-from contract_guard.dialects import CURRENT
-from contract_guard.engines import engine
+from contract_guard.core.types import NUMERIC, Family
+from contract_guard.core.yaml_tree import to_flag, to_number
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules.model import Allowed, Present
+from contract_guard.rules.patterns import to_re2
 from contract_guard.rules.values import Value
-from contract_guard.sql import Expression, any_of, call, cast, number, render, sql, string, verbatim
+from contract_guard.sql.nodes import Expression, number, verbatim
 
 _LONGEST_SEARCHED_LIST = 8
 """Beyond this, the hash table that `in` builds can be faster."""
@@ -30,7 +29,7 @@ def is_missing(rule: Present, value: Value) -> Expression:
     is_null = exp.Is(this=value.sql.copy(), expression=exp.null())
     if not rule.missing_values:
         return is_null
-    return any_of([is_null, is_among(value, rule.missing_values)])
+    return ambient_dialect().any_of([is_null, is_among(value, rule.missing_values)])
 
 
 def is_not_allowed(rule: Allowed, value: Value) -> Expression:
@@ -39,14 +38,20 @@ def is_not_allowed(rule: Allowed, value: Value) -> Expression:
         demands.append(is_among(value, rule.values))
     if rule.pattern is not None:
         demands.append(matches(value, to_re2(rule.pattern)))
-    broken = any_of([sql(":demand is not true", demand=demand) for demand in demands])
-    return sql(":v is not null and :broken", v=value.sql, broken=broken)
+    broken = ambient_dialect().any_of(
+        [ambient_dialect().sql(":demand is not true", demand=demand) for demand in demands]
+    )
+    return ambient_dialect().sql(":v is not null and :broken", v=value.sql, broken=broken)
 
 
 def matches(value: Value, pattern: str) -> Expression:
-    if CURRENT.get().has("glob") and (glob := _as_glob(pattern)):
-        return call("glob", call("exact", value.as_text()), string(glob))
-    return call("matches", value.as_text(), string(engine().pattern(pattern)))
+    if ambient_dialect().has("glob") and (glob := _as_glob(pattern)):
+        return ambient_dialect().call(
+            "glob", ambient_dialect().call("exact", value.as_text()), ambient_dialect().string(glob)
+        )
+    return ambient_dialect().call(
+        "matches", value.as_text(), ambient_dialect().string(ambient_dialect().pattern(pattern))
+    )
 
 
 def _as_glob(pattern: str) -> str | None:
@@ -73,13 +78,18 @@ def is_among(value: Value, written: Sequence[str]) -> Expression:
         options = [exp.Boolean(this=flag) for flag in flags if flag is not None]
     elif family in (Family.TEXT, Family.JSON) and value.type.name != "UUID":
         # A column's own collation could make 'ACTIVE' equal 'active'.
-        subject = call("exact", value.as_text())
-        options = [string(text) for text in written]
-        if 0 < len(options) <= _LONGEST_SEARCHED_LIST and CURRENT.get().has("is_listed"):
+        subject = ambient_dialect().call("exact", value.as_text())
+        options = [ambient_dialect().string(text) for text in written]
+        if 0 < len(options) <= _LONGEST_SEARCHED_LIST and ambient_dialect().has("is_listed"):
             # Unlike `in`, this runs once for each entry of a compressed column's dictionary.
-            return call("is_listed", subject, verbatim(", ".join(map(render, options))))
+            return ambient_dialect().call(
+                "is_listed", subject, verbatim(", ".join(map(ambient_dialect().render, options)))
+            )
     else:
-        options = [cast(string(text), value.type.text, lenient=True) for text in written]
+        options = [
+            ambient_dialect().cast(ambient_dialect().string(text), value.type.text, lenient=True)
+            for text in written
+        ]
     return (
         exp.In(this=exp.Paren(this=subject.copy()), expressions=options) if options else exp.false()
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from contract_guard.contracts.model import Contract, Field, FieldPath, Step, label
-from contract_guard.contracts.types import ColumnType, Family, Shape, is_logically, row_type
-from contract_guard.decisions import Finding, Status
-from contract_guard.engines import engine
-from contract_guard.errors import Location, closest
+from contract_guard.core.decisions import Finding, Status
+from contract_guard.core.errors import Location, closest
+from contract_guard.core.types import ColumnType, Family, Shape, is_logically, row_type
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules.model import Contract, Field, FieldPath, Step, label
 
 
 def check_shape(contract: Contract, shape: Shape) -> list[Finding]:
@@ -99,10 +99,10 @@ def _fits(field: Field, observed: ColumnType) -> bool:
         # The rows then show whether the cast loses a digit.
         is_cast = (
             field.is_cast
-            and engine().takes_any_decimal
+            and ambient_dialect().takes_any_decimal
             and field.physical_type.family is observed.family is Family.DECIMAL
         )
-        return is_cast or engine().declared(field.physical_type).admits(observed)
+        return is_cast or ambient_dialect().declared(field.physical_type).admits(observed)
     if field.logical_type == "string" and observed.family in (Family.BINARY, Family.JSON):
         return observed.family is Family.JSON or field.format in ("binary", "byte")
     return field.logical_type is None or is_logically(field.logical_type, observed)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from contract_guard.contracts.model import Field, FieldPath, Step, label
-from contract_guard.contracts.types import (
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.types import (
     ColumnType,
     Family,
     Shape,
@@ -14,8 +14,9 @@ from contract_guard.contracts.types import (
     row_type,
     spelling_in,
 )
-from contract_guard.errors import UnsupportedError
-from contract_guard.sql import Expression, call, cast, column, identifier, sql, string
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules.model import Field, FieldPath, Step, label
+from contract_guard.sql.nodes import Expression, column, identifier
 
 TEXT = parse_type("VARCHAR")
 JSON = parse_type("JSON")
@@ -33,15 +34,19 @@ class Value:
 
     def as_text(self) -> Expression:
         if self.type.family is Family.JSON:
-            return call("json_text", self.sql)
+            return ambient_dialect().call("json_text", self.sql)
         # Postgres's patterns would see the spaces that pad a char(n).
         is_plain = self.type.name == "TEXT" and not self.type.text.startswith("character(")
-        return self.sql if is_plain else cast(self.sql, "VARCHAR")
+        return self.sql if is_plain else ambient_dialect().cast(self.sql, "VARCHAR")
 
     def as_json(self) -> Expression:
         if self.type.family not in (Family.JSON, Family.TEXT):
             raise self.inapplicable()
-        return self.sql if self.type.family is Family.JSON else cast(self.sql, "JSON", lenient=True)
+        return (
+            self.sql
+            if self.type.family is Family.JSON
+            else ambient_dialect().cast(self.sql, "JSON", lenient=True)
+        )
 
     def items(self, step: Step = Step.ITEM) -> tuple[Expression, ColumnType]:
         """The list of this collection's items, keys or values, and their type."""
@@ -49,20 +54,33 @@ class Value:
             return self.sql, self.type.members[0][1]
         if step is not Step.ITEM and self.type.family is Family.MAP:
             function, index = ("map_keys", 0) if step is Step.KEY else ("map_values", 1)
-            return call(function, self.sql), self.type.members[index][1]
+            return ambient_dialect().call(function, self.sql), self.type.members[index][1]
         if step is Step.KEY:
-            return call("json_keys", self.as_json()), TEXT
-        return call("json_items" if step is Step.ITEM else "json_values", self.as_json()), JSON
+            return ambient_dialect().call("json_keys", self.as_json()), TEXT
+        return ambient_dialect().call(
+            "json_items" if step is Step.ITEM else "json_values", self.as_json()
+        ), JSON
 
     def member(self, name: str) -> Value:
         if self.type.family is Family.STRUCT:
             if (kind := self.type.member(name)) is None:
                 raise InapplicableError(f"the field {name} is missing")
-            return _value(call("field", self.sql, string(name)), kind)
+            return _value(
+                ambient_dialect().call("field", self.sql, ambient_dialect().string(name)), kind
+            )
         if self.type.family is Family.MAP:
-            return _value(call("entry", self.sql, string(name)), self.type.members[1][1])
+            return _value(
+                ambient_dialect().call("entry", self.sql, ambient_dialect().string(name)),
+                self.type.members[1][1],
+            )
         return _value(
-            call("json_member", self.as_json(), string(name), string(pointer(name))), JSON
+            ambient_dialect().call(
+                "json_member",
+                self.as_json(),
+                ambient_dialect().string(name),
+                ambient_dialect().string(pointer(name)),
+            ),
+            JSON,
         )
 
     def inapplicable(self) -> InapplicableError:
@@ -76,9 +94,9 @@ def pointer(name: str) -> str:
 def _value(expression: Expression, kind: ColumnType) -> Value:
     if kind.family is Family.JSON:
         # JSON's null is a value to SQL, and would satisfy `required`.
-        expression = sql(
+        expression = ambient_dialect().sql(
             "case when :kind <> 'NULL' then :v end",
-            kind=call("json_kind", expression),
+            kind=ambient_dialect().call("json_kind", expression),
             v=expression,
         )
     return Value(expression, kind)
@@ -111,10 +129,14 @@ def search(
     if isinstance(step, str):
         broken, example = search(value.member(step), rest, breaks)
         # A field of an absent parent is not missing: the parent's own rule decides that.
-        return sql(":parent is not null and :broken", parent=value.sql, broken=broken), example
+        return ambient_dialect().sql(
+            ":parent is not null and :broken", parent=value.sql, broken=broken
+        ), example
     items, kind = value.items(step)
     name = f"guard_item_{len(rest)}"
     broken, _ = search(_value(column(name), kind), rest, breaks)
-    offenders = call("filter", items, identifier(name), broken)
-    _, example = search(_value(call("first_item", offenders), kind), rest, breaks)
-    return sql(":size > 0", size=call("size", offenders)), example
+    offenders = ambient_dialect().call("filter", items, identifier(name), broken)
+    _, example = search(_value(ambient_dialect().call("first_item", offenders), kind), rest, breaks)
+    return ambient_dialect().sql(
+        ":size > 0", size=ambient_dialect().call("size", offenders)
+    ), example

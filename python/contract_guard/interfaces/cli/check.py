@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from contract_guard.decisions import Decision, Impact, ImpactStatus, Outcome, violations
-from contract_guard.errors import GuardError
+from contract_guard.core.decisions import Decision, Impact, ImpactStatus, Outcome, violations
+from contract_guard.core.errors import GuardError
+from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.cli import check_github, check_junit
 from contract_guard.interfaces.cli.check_files import RepositoryFiles
-from contract_guard.text import counted, listed, printable
-from contract_guard.workflows.check import CheckReport
+from contract_guard.operations.check import CheckReport
 
 _FIRST_RUN = (
     "Nothing has landed on this target, so there is no baseline and any change would be adopted. "

@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
-from contract_guard.decisions import Decision, Finding
-from contract_guard.errors import Location, Problem
+from contract_guard.core.decisions import Decision, Finding
+from contract_guard.core.errors import Location, Problem
 from contract_guard.interfaces.project import find_directory
-from contract_guard.workflows.check import CheckReport
+from contract_guard.operations.check import CheckReport
 
 _NAMED_BY_DBT = re.compile(r"\(([^()]{1,200}\.(?:sql|py|ya?ml|csv))\)")
 

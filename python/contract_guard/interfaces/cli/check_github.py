@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from contract_guard.decisions import Decision, Finding, Status, violations
-from contract_guard.errors import GuardError, Location
+from contract_guard.core.decisions import Decision, Finding, Status, violations
+from contract_guard.core.errors import GuardError, Location
+from contract_guard.core.text import printable
 from contract_guard.interfaces import documents
 from contract_guard.interfaces.cli.check_files import RepositoryFiles
 from contract_guard.interfaces.wording import remarks
-from contract_guard.text import printable
-from contract_guard.workflows.check import CheckReport
+from contract_guard.operations.check import CheckReport
 
 
 def of_report(report: CheckReport, notices: Sequence[str], files: RepositoryFiles) -> Iterator[str]:

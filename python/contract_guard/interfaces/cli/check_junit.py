@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from contract_guard.decisions import Decision, Outcome, violations
-from contract_guard.errors import GuardError, Location
+from contract_guard.core.decisions import Decision, Outcome, violations
+from contract_guard.core.errors import GuardError, Location
+from contract_guard.core.text import printable
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.cli.check_files import RepositoryFiles
-from contract_guard.text import printable
-from contract_guard.workflows.check import CheckReport
+from contract_guard.operations.check import CheckReport
 
 _SUITE = "contract_guard"
 

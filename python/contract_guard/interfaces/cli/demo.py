@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.init import wire
 from contract_guard.interfaces.project import ProjectPlace

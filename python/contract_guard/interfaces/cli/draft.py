@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from contract_guard.decisions import Outcome
+from contract_guard.core.decisions import Outcome
+from contract_guard.core.text import counted, printable
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common
-from contract_guard.text import counted, printable
 
 if TYPE_CHECKING:
     from contract_guard.interfaces.project import ProjectPlace
-    from contract_guard.workflows.drafting.drafts import Drafts, Request
+    from contract_guard.operations.draft.drafts import Drafts, Request
 
 
 @click.command()
@@ -34,7 +34,7 @@ def draft(
     Without names, for each model, seed and snapshot that has none. Exits 2 if a named one is
     skipped.
     """
-    from contract_guard.workflows.drafting.drafts import Request
+    from contract_guard.operations.draft.drafts import Request
 
     place = options.place()
     drafts = _drafts(place, Request(names=names, force=force, profile=profile, writes=not stdout))
@@ -53,8 +53,8 @@ def draft(
 
 def _drafts(place: ProjectPlace, request: Request) -> Drafts:
     from contract_guard.interfaces.cli.progress import tracked, working
-    from contract_guard.workflows.drafting.drafts import draft_contracts
-    from contract_guard.workflows.drafting.selection import Selection
+    from contract_guard.operations.draft.drafts import draft_contracts
+    from contract_guard.operations.draft.selection import Selection
 
     with ExitStack() as resources:
         with working("Reading the project"):

@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from contract_guard.decisions import Outcome
-from contract_guard.errors import error
+from contract_guard.core.decisions import Outcome
+from contract_guard.core.errors import error
+from contract_guard.core.text import counted, printable, quoted
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common
 from contract_guard.interfaces.cli.output_files import FILE, replacing
 from contract_guard.interfaces.cli.progress import tracked, working
-from contract_guard.text import counted, printable, quoted
 
 if TYPE_CHECKING:
-    from contract_guard.workflows.evidence.checker import Checkpoint, Verified
-    from contract_guard.workflows.evidence.export import Export
+    from contract_guard.ledger.verification.checker import Checkpoint, Verified
+    from contract_guard.ledger.verification.export import Export
 
 
 @click.command()
@@ -38,7 +38,7 @@ def verify(
     save_checkpoint: Path | None,
 ) -> None:
     """Prove the ledger whole, or with no warehouse an EXPORT. Exits 1 if it was altered."""
-    from contract_guard.workflows.evidence.export import verify_export
+    from contract_guard.ledger.verification.export import verify_export
 
     earlier = _checkpoint(checkpoint) if checkpoint else None
     if export_file and save_checkpoint == export_file:
@@ -60,10 +60,10 @@ def verify(
 
 
 def _verify_ledger(options: Options, earlier: Checkpoint | None) -> Verified:
+    from contract_guard.checks.invocation import pinned_ledger
     from contract_guard.ledger.store import NoLedgerError
-    from contract_guard.workflows.evidence import verify
-    from contract_guard.workflows.evidence.checker import FaultError
-    from contract_guard.workflows.invocation import pinned_ledger
+    from contract_guard.ledger.verification import verify
+    from contract_guard.ledger.verification.checker import FaultError
 
     try:
         with options.place().dbt().connect() as (warehouse, ledger):
@@ -75,7 +75,7 @@ def _verify_ledger(options: Options, earlier: Checkpoint | None) -> Verified:
 
 
 def _checkpoint(path: Path) -> Checkpoint:
-    from contract_guard.workflows.evidence.checker import UNREADABLE, Checkpoint
+    from contract_guard.ledger.verification.checker import UNREADABLE, Checkpoint
 
     with suppress(*UNREADABLE), path.open("rb") as file:
         saved = json.loads(file.read(100_000))
@@ -86,7 +86,7 @@ def _checkpoint(path: Path) -> Checkpoint:
 
 @contextmanager
 def _naming_a_fault(options: Options) -> Iterator[None]:
-    from contract_guard.workflows.evidence.checker import FaultError
+    from contract_guard.ledger.verification.checker import FaultError
 
     try:
         yield
@@ -149,7 +149,7 @@ def export(
     options: Options, path: Path, asset: str | None, since: str | None, until: str | None
 ) -> None:
     """Write evidence that `verify` can check with no warehouse."""
-    from contract_guard.workflows.evidence import export
+    from contract_guard.ledger.verification import export
 
     start = None if since is None else _moment(since)
     end = None if until is None else _moment(until, is_end=True)
@@ -193,9 +193,9 @@ def audit(options: Options, assets: tuple[str, ...]) -> None:
     Exits 0 if all is well, 1 on a breach, and else 2 if a table could not be checked.
     """
     from contract_guard.interfaces import documents, wording
-    from contract_guard.workflows import notices
-    from contract_guard.workflows.evidence.patrol import patrol
-    from contract_guard.workflows.writes.standing import find_asset, standing_run
+    from contract_guard.operations.audit import patrol
+    from contract_guard.operations.write.standing import find_asset, standing_run
+    from contract_guard.pipeline import notices
 
     place = replace(options.place(), wait_seconds=30)
     with place.dbt().connect(read_only=False) as (warehouse, ledger):

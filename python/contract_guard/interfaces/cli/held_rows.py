@@ -7,9 +7,9 @@ import io
 import re
 from collections.abc import Sequence
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
+from contract_guard.core.text import counted, listed, printable, quoted
 from contract_guard.ledger.tables import Record
-from contract_guard.text import counted, listed, printable, quoted
 
 _FACTS = ("held_id", "trace_id", "asset", "held_at", "rules", "operation")
 

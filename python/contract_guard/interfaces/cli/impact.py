@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from contract_guard.decisions import Impact, ImpactStatus
-from contract_guard.text import counted, printable
-from contract_guard.workflows.impact import ImpactReport
+from contract_guard.core.decisions import Impact, ImpactStatus
+from contract_guard.core.text import counted, printable
+from contract_guard.operations.impact import ImpactReport
 
 _SECTIONS = {
     "models": ("model", "snapshot"),

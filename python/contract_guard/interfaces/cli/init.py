@@ -10,8 +10,7 @@ from typing import Any
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from contract_guard.errors import Location, error
-from contract_guard.graph.hooks import ENFORCE
+from contract_guard.core.errors import Location, error
 from contract_guard.interfaces.cli import init_receipt, yaml_edit
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.init_layout import (
@@ -33,7 +32,8 @@ from contract_guard.interfaces.cli.init_policy import policy_files
 from contract_guard.interfaces.cli.init_receipt import Edit, Receipt
 from contract_guard.interfaces.cli.init_remove import before_init
 from contract_guard.interfaces.dbt.wiring import shims
-from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
+from contract_guard.manifest.hooks import ENFORCE
+from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS
 
 _SHIM_HEADER = "{# Written by `contract-guard init`. Hands dbt's materializations to the guard. #}"
 _TESTED_ADAPTERS = ("duckdb", "postgres", "spark")
@@ -97,15 +97,15 @@ def wire(
 def _may_copy(layout: Layout) -> bool:
     """False if the user keeps the package in that place."""
     folder = layout.directory / VENDORED
-    cure = "Or list the package in packages.yml yourself. Nothing was changed."
+    hint = "Or list the package in packages.yml yourself. Nothing was changed."
     if folder.parent.resolve().is_relative_to(layout.installed.parent.resolve()):
         raise error(
             f"`dbt deps` empties packages-install-path, which would hold {VENDORED}.",
-            f"Choose another folder for it. {cure}",
+            f"Choose another folder for it. {hint}",
         )
     # The package's project file is written first, so an interrupted init has left that.
     if not holds_the_guard(folder) and (is_users_own(folder) or any(folder.glob("*"))):
-        raise error(f"{VENDORED} holds something other than the guard.", f"Move it. {cure}")
+        raise error(f"{VENDORED} holds something other than the guard.", f"Move it. {hint}")
     return not is_users_own(folder)
 
 

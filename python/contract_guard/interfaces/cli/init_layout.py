@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from contract_guard.errors import Problem, error
-from contract_guard.graph.hooks import is_enforce
-from contract_guard.graph.project import PACKAGE
+from contract_guard.core.errors import Problem, error
 from contract_guard.interfaces.cli import yaml_edit
 from contract_guard.interfaces.cli.profiles import rendered
+from contract_guard.manifest.hooks import is_enforce
+from contract_guard.manifest.project import PACKAGE
 
 VENDORED = f"vendor/{PACKAGE}"
 PROJECT_FILE = "dbt_project.yml"

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from contract_guard.contracts import yaml_tree
 from contract_guard.contracts.files import FOLDER
-from contract_guard.errors import error
+from contract_guard.core import yaml_tree
+from contract_guard.core.errors import error
+from contract_guard.core.text import quoted
 from contract_guard.interfaces.cli import yaml_edit
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.policy.files import FILE, find_policy_file, parse_policy
 from contract_guard.policy.model import public_key
-from contract_guard.text import quoted
 
 SCHEMA = f"{FOLDER}/policy.schema.json"
 
@@ -51,5 +51,5 @@ def _entry(given: str) -> tuple[str, str]:
     try:
         return name.strip(), public_key(yaml_tree.read_text(Path(file).expanduser(), file))
     except ValueError as problem:
-        cause, _, cure = str(problem).partition(". ")
-        raise error(f"Cannot use {file}: {cause}.", f"{cure}.") from None
+        cause, _, hint = str(problem).partition(". ")
+        raise error(f"Cannot use {file}: {cause}.", f"{hint}.") from None

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from contract_guard.digests import digest
-from contract_guard.errors import error
+from contract_guard.core.digests import digest
+from contract_guard.core.errors import error
 
 FILE = ".contract_guard_init.json"
 
@@ -81,8 +81,8 @@ class Receipt(BaseModel):
         except FileNotFoundError:
             return None
         except ValidationError as cause:
-            cure = "Restore it from version control, or delete it. Nothing was changed."
-            raise error(f"{FILE} is damaged.", cure) from cause
+            hint = "Restore it from version control, or delete it. Nothing was changed."
+            raise error(f"{FILE} is damaged.", hint) from cause
 
     def as_text(self) -> str:
         return self.model_dump_json(indent=1) + "\n"

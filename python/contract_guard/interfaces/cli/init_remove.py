@@ -9,8 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from contract_guard.checks.invocation import REQUIRED, is_required
 from contract_guard.contracts.files import FOLDER
-from contract_guard.errors import GuardError
+from contract_guard.core.errors import GuardError
+from contract_guard.core.text import listed
 from contract_guard.interfaces.cli import init_receipt, yaml_cut
 from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.init_layout import (
@@ -29,8 +31,6 @@ from contract_guard.interfaces.cli.init_policy import SCHEMA
 from contract_guard.interfaces.cli.init_receipt import Edit, Receipt
 from contract_guard.policy.files import FILE as POLICY_FILE
 from contract_guard.policy.files import find_policy_file
-from contract_guard.text import listed
-from contract_guard.workflows.invocation import REQUIRED, is_required
 
 _Texts = dict[Path, str | None]
 """What each file is to hold. None deletes it."""

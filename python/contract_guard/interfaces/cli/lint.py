@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from contract_guard.contracts.binding import bind_contracts
 from contract_guard.contracts.files import FOLDER, find_contract_files, load_contracts
-from contract_guard.contracts.model import Contract, Unenforced, label
-from contract_guard.contracts.types import Family
-from contract_guard.errors import GuardError
+from contract_guard.core.errors import GuardError
+from contract_guard.core.text import counted, printable
+from contract_guard.core.types import Family
 from contract_guard.policy.files import find_policy_file, is_policy_file, load_policy, read_policy
-from contract_guard.text import counted, printable
-from contract_guard.workflows.binding import bind_contracts
+from contract_guard.rules.model import Contract, Unenforced, label
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import DbtProject

@@ -10,12 +10,12 @@ from typing import Any
 import click
 
 from contract_guard import __version__
-from contract_guard.decisions import Outcome
-from contract_guard.errors import error
+from contract_guard.core.decisions import Outcome
+from contract_guard.core.errors import error
+from contract_guard.core.text import printable
 from contract_guard.interfaces.cli import draft, evidence, owners, report, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 from contract_guard.interfaces.cli.progress import working
-from contract_guard.text import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})

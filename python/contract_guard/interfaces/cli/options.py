@@ -14,10 +14,10 @@ from typing import Any
 
 import click
 
-from contract_guard.decisions import Outcome
-from contract_guard.errors import GuardError, error
+from contract_guard.core.decisions import Outcome
+from contract_guard.core.errors import GuardError, error
+from contract_guard.core.text import printable
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.text import printable
 
 EXIT_CODES = {Outcome.BLOCKED: 1, Outcome.ERROR: 2, Outcome.ESCALATED: 3}
 _INTERRUPTED = 130

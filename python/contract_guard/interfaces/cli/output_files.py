@@ -9,7 +9,7 @@ from typing import IO
 
 import click
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
 
 FILE = click.Path(dir_okay=False, resolve_path=True, path_type=Path)
 

@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
+from contract_guard.core.text import printable, quoted
 from contract_guard.interfaces.cli.options import Options, common
-from contract_guard.text import printable, quoted
 
 if TYPE_CHECKING:
-    from contract_guard.workflows.authority.desk import Desk
+    from contract_guard.operations.approve import ApprovalService
 
 _Command = Callable[..., None]
 
 
 @contextmanager
-def _desk(options: Options, *, read_only: bool) -> Iterator[Desk]:
-    from contract_guard.workflows.authority.desk import Desk, ledger_run
+def _desk(options: Options, *, read_only: bool) -> Iterator[ApprovalService]:
+    from contract_guard.operations.approve import ApprovalService, ledger_run
 
     place = options.place()
     with place.dbt().connect(read_only=read_only) as (warehouse, ledger):
-        yield Desk(ledger_run(warehouse, ledger, place.directory), warehouse)
+        yield ApprovalService(ledger_run(warehouse, ledger, place.directory), warehouse)
 
 
 def _signing(command: _Command) -> _Command:
@@ -126,11 +126,11 @@ def _sign(
     expires: str | None = None,
     rules: tuple[str, ...] = (),
 ) -> None:
-    from contract_guard.contracts.times import to_duration
+    from contract_guard.core.times import to_duration
     from contract_guard.interfaces.documents import decision_document
     from contract_guard.interfaces.wording import explanation
+    from contract_guard.operations.approve import checked_reason, sign
     from contract_guard.policy.approvals import Verdict
-    from contract_guard.workflows.authority.desk import checked_reason, sign
 
     verdict, valid_for = Verdict(action), to_duration(expires) if expires else None
     if expires is not None and valid_for is None:
@@ -175,8 +175,8 @@ def _sign(
 def rollback(options: Options, trace_id: str) -> None:
     """Restore the relations and contracts that an approved change replaced."""
     from contract_guard.interfaces.documents import decision_document
-    from contract_guard.workflows import notices
-    from contract_guard.workflows.authority.rollback import roll_back
+    from contract_guard.operations.rollback import roll_back
+    from contract_guard.pipeline import notices
 
     with _desk(options, read_only=False) as desk:
         run = desk.run
@@ -192,7 +192,7 @@ def rollback(options: Options, trace_id: str) -> None:
 @common()
 def notify(options: Options) -> None:
     """Deliver the notices that wait in the outbox. Exits 1 if some still wait."""
-    from contract_guard.workflows import notices
+    from contract_guard.pipeline import notices
 
     with _desk(options, read_only=False) as desk:
         delivery = notices.deliver(desk.run.ledger, desk.warehouse, desk.run.policy, os.environ)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
+from contract_guard.core.text import counted, printable
 from contract_guard.interfaces.cli.options import Options, common
 from contract_guard.interfaces.cli.output_files import FILE, replacing
-from contract_guard.text import counted, printable
 
 
 @click.command()

@@ -8,22 +8,23 @@ from pathlib import Path
 
 import yaml
 
-from contract_guard import dialects
 from contract_guard.interfaces.cli.init_layout import Layout
 from contract_guard.interfaces.cli.profiles import UNREADABLE, rendered
 from contract_guard.ledger.tables import COLUMNS
-from contract_guard.sql import name_of
+from contract_guard.warehouse.postgres.dialect import POSTGRES
 
 _OWNER, _WRITER = "contract_guard_owner", "contract_guard_writer"
 
 
 def script(project_dir: Path, output: Mapping[str, str]) -> str:
-    with dialects.speaking(dialects.POSTGRES):
-        return "\n".join(_lines(project_dir, output))
+    return "\n".join(_lines(project_dir, output))
 
 
 def _lines(project_dir: Path, output: Mapping[str, str]) -> Iterator[str]:
-    agent, schema = name_of(output.get("role") or output.get("user")), name_of(output.get("schema"))
+    agent, schema = (
+        POSTGRES.name_of(output.get("role") or output.get("user")),
+        POSTGRES.name_of(output.get("schema")),
+    )
     ledger = ", ".join(f"{schema}.{table}" for table in COLUMNS)
     yield "-- As an administrator, after the first build. The agent's role must not be a superuser,"
     yield "-- or own the database, a source schema or a source table."
@@ -40,12 +41,12 @@ def _lines(project_dir: Path, output: Mapping[str, str]) -> Iterator[str]:
     yield f"-- Only `contract-guard write` and `mcp` connect as {_WRITER}. Give it a password"
     yield "-- that the agent cannot read."
     for own, tables in sorted(_sources(project_dir, output).items()):
-        relations = ", ".join(sorted(name_of(own, table) for table in tables))
-        yield f"grant usage on schema {name_of(own)} to {agent}, {_WRITER};"
+        relations = ", ".join(sorted(POSTGRES.name_of(own, table) for table in tables))
+        yield f"grant usage on schema {POSTGRES.name_of(own)} to {agent}, {_WRITER};"
         yield f"revoke insert, update, delete, truncate on {relations} from public, {agent};"
         yield f"grant select on {relations} to {agent};"
         yield f"grant select, insert, update, delete on {relations} to {_WRITER};"
-        yield f"grant usage on all sequences in schema {name_of(own)} to {_WRITER};"
+        yield f"grant usage on all sequences in schema {POSTGRES.name_of(own)} to {_WRITER};"
 
 
 def _sources(project_dir: Path, output: Mapping[str, str]) -> dict[str, set[str]]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces.cli.status_survey import Survey
 from contract_guard.interfaces.documents import FORMAT_VERSION, problem_document
 from contract_guard.policy.reasons import ADD_AN_APPROVER
 from contract_guard.policy.signatures import fingerprint
-from contract_guard.text import counted, listed, printable
 
 _UNKNOWN = "unknown"
 

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from contract_guard.decisions import Mode
-from contract_guard.errors import GuardError, Problem
+from contract_guard.contracts.binding import bind_contracts
+from contract_guard.core.decisions import Mode
+from contract_guard.core.errors import GuardError, Problem
 from contract_guard.interfaces.cli.init_layout import Layout
 from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.store import NoLedgerError
+from contract_guard.operations import status
+from contract_guard.operations.approve import ApprovalService, Pending, ledger_run
 from contract_guard.policy.files import load_policy
 from contract_guard.policy.model import ModeRule, Policy
-from contract_guard.workflows import status
-from contract_guard.workflows.authority.desk import Desk, Pending, ledger_run
-from contract_guard.workflows.binding import bind_contracts
 
 
 @dataclass
@@ -100,9 +100,9 @@ def _read_ledger(found: Survey, place: ProjectPlace) -> None:
             found.once_built = {
                 state.known_as.lower()
                 for state in run.baseline.states.values()
-                if state.recipe or state.definition.contract
+                if state.snapshot or state.definition.contract
             }
-            found.pending = Desk(run, warehouse).pending()
+            found.pending = ApprovalService(run, warehouse).pending()
             if found.observes:
                 found.let_through = status.let_through(ledger, warehouse.read)
     except NoLedgerError:

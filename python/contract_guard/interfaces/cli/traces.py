@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from rich.table import Table
 from rich.text import Text
 
+from contract_guard.core.text import printable
 from contract_guard.interfaces.cli.terminal import console
 from contract_guard.ledger.tables import Record
-from contract_guard.text import printable
 
 _COLOURS = {"allowed": "green", "modified": "cyan", "escalated": "yellow"}
 _PIPED_WIDTH = 10_000

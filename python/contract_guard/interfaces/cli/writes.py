@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from contract_guard.errors import error
+from contract_guard.core.errors import error
+from contract_guard.core.text import counted, printable
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common
-from contract_guard.text import counted, printable
 
 if TYPE_CHECKING:
-    from contract_guard.workflows.writes.write import WriteResult
+    from contract_guard.operations.write.write import WriteResult
 
 
 @click.command()
@@ -63,7 +63,7 @@ def _spoken(result: WriteResult) -> str:
 
 
 def _exit(results: Sequence[WriteResult]) -> None:
-    from contract_guard.decisions import Outcome
+    from contract_guard.core.decisions import Outcome
 
     sys.exit(EXIT_CODES.get(Outcome.worst(r.outcome for r in results if not r.passed), 0))
 
@@ -98,8 +98,8 @@ def quarantine(
     from contract_guard.interfaces.cli import held_rows
     from contract_guard.interfaces.documents import decision_document, write_document
     from contract_guard.interfaces.writer import Writer, in_force, perform
-    from contract_guard.workflows.writes.quarantine import Quarantine
-    from contract_guard.workflows.writes.standing import find_asset, turn
+    from contract_guard.operations.write.quarantine import Quarantine
+    from contract_guard.operations.write.standing import find_asset, turn
 
     if action != "list" and not (ids or asset):
         raise error(f"No rows are named to {action}.", "Give their ids, or --asset.")
@@ -115,7 +115,7 @@ def quarantine(
             layout = held_rows.as_csv if options.format == "csv" else held_rows.as_text
             return options.show(layout(rows, sum(counts.values())), rows)
         parts = [
-            (replace(held, asset=run.baseline.as_in_force(n)), count) for n, count in counts.items()
+            (replace(held, asset=run.baseline.as_deployed(n)), count) for n, count in counts.items()
         ]
         if action == "discard":
             decisions = [part.discard(count, reason) for part, count in parts]

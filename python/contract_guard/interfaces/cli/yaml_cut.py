@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from contract_guard.errors import Location, error
+from contract_guard.core.errors import Location, error
 from contract_guard.interfaces.cli.yaml_edit import unreadable
 
 Keys = tuple[str, ...]

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from contract_guard.errors import GuardError, Location, error
+from contract_guard.core.errors import GuardError, Location, error
 
 MEND = "Mend it, then run this again. Nothing was changed."
 

@@ -9,20 +9,21 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from contract_guard.decisions import Decision, Outcome
-from contract_guard.engines import engine
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import GuardError, Problem, WarehouseError, error
+from contract_guard.core.decisions import Decision, Outcome
+from contract_guard.core.errors import GuardError, Problem, WarehouseError, error
+from contract_guard.core.text import counted, listed, printable
+from contract_guard.dialects import ambient_dialect
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.dbt.wiring import Wiring, installation_problems, wiring_problems
-from contract_guard.sql import name_of
-from contract_guard.text import counted, listed, printable
-from contract_guard.workflows import notices, project_review, provisional
-from contract_guard.workflows.build import Build, RefusedError
-from contract_guard.workflows.failures import gist
-from contract_guard.workflows.plan import Request, stage_name
-from contract_guard.workflows.rebuilds import Rebuilds
-from contract_guard.workflows.run import Run
+from contract_guard.operations.build import run_end
+from contract_guard.operations.build.build import Build, RefusedError
+from contract_guard.operations.build.rebuilds import Rebuilds
+from contract_guard.pipeline import load, notices
+from contract_guard.pipeline.plan import Request, stage_name
+from contract_guard.pipeline.runner import Run
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.failures import gist
+from contract_guard.warehouse.protocol import Warehouse
 
 REPORT = "contract_guard.json"
 BuildKey = tuple[str, object]
@@ -65,7 +66,7 @@ class Session:
                         f"with the id {run.identity['ledger_id']}. "
                         "This first run adopts the project as it finds it."
                     )
-                project_review.review(run, warehouse, list(wiring_problems(wiring, run.project)))
+                load.review(run, warehouse, list(wiring_problems(wiring, run.project)))
         except WarehouseError as cause:
             raise error(
                 f"The ledger cannot be used: {gist(cause)}",
@@ -128,14 +129,16 @@ class Session:
         for (asset_id, _), build in self.builds.items():
             if failure := failures.get(asset_id):
                 build.fail(failure)
-        project_review.trace_the_rest(run, warehouse, failures)
-        provisional.recheck(run, warehouse)
+        load.trace_the_rest(run, warehouse, failures)
+        run_end.recheck(run, warehouse)
         for decision in run.source_decisions.values():
             self._remark(decision)
         for asset in map(run.project.assets.__getitem__, self.rebuilds.unfinished()):
-            stage = name_of(asset.node["database"], asset.node["schema"], stage_name(asset))
-            warehouse.write_aside([engine().dropping("table", stage)])
-        project_review.finish(run, warehouse)
+            stage = ambient_dialect().name_of(
+                asset.node["database"], asset.node["schema"], stage_name(asset)
+            )
+            warehouse.commit_aside([engine().dropping("table", stage)])
+        load.finish(run, warehouse)
         self._write_report(is_complete=True)
         self._notify(warehouse)
         self._say(f"{wording.summary(run.decisions)}\nEvidence: decision_traces, and {REPORT}.")

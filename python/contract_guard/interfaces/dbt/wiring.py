@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from contract_guard import __version__
-from contract_guard.errors import Problem
-from contract_guard.graph import hooks
-from contract_guard.graph.project import BUILT_KINDS, PACKAGE, Project
+from contract_guard.core.errors import Problem
+from contract_guard.core.text import listed
 from contract_guard.ledger.tables import COLUMNS
-from contract_guard.text import listed
-from contract_guard.workflows.plan import GUARDED_MATERIALIZATIONS
+from contract_guard.manifest import hooks
+from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, PACKAGE, Project
 
 _TAKES_PYTHON = ("table", "incremental", "external")
 _LEDGER_MATERIALIZATIONS = ("contract_guard_ledger", "ephemeral", *GUARDED_MATERIALIZATIONS)

@@ -15,7 +15,7 @@ from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
 
 from contract_guard import __version__
-from contract_guard.errors import GuardError
+from contract_guard.core.errors import GuardError
 from contract_guard.interfaces.mcp.bounds import bounded
 from contract_guard.interfaces.mcp.tools import Document, Tools
 from contract_guard.interfaces.project import ProjectPlace

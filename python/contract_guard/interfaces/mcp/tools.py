@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from contract_guard.contracts.model import Contract, label
-from contract_guard.decisions import Decision, Outcome, Status
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.graph.radius import all_downstream
+from contract_guard.checks.write_limits import protections
+from contract_guard.core.decisions import Decision, Outcome, Status
 from contract_guard.interfaces import api, documents
 from contract_guard.interfaces.cli import impact as impact_layouts
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.interfaces.writer import Writer, in_force
 from contract_guard.ledger.tables import impact_record, trace_from_row
+from contract_guard.lineage.radius import all_downstream
+from contract_guard.operations.approve import ApprovalService
+from contract_guard.operations.write.standing import find_asset
+from contract_guard.pipeline import notices
+from contract_guard.pipeline.runner import Run
 from contract_guard.rules.findings import promise_of
-from contract_guard.workflows import notices
-from contract_guard.workflows.authority.desk import Desk
-from contract_guard.workflows.run import Run
-from contract_guard.workflows.writes.limits import protections
-from contract_guard.workflows.writes.standing import find_asset
+from contract_guard.rules.model import Contract, label
+from contract_guard.warehouse.protocol import Warehouse
 
 Document = dict[str, Any]
 _IN_BRIEF = "trace_id decided_at actor action asset outcome risk proposed_change reason approved_by"
@@ -144,7 +144,7 @@ class Tools:
     def request_approval(self, trace_id: str, reason: str) -> Document:
         """Ask the owners to approve an escalated trace. Once they have, build or write again."""
         with self._in_force() as (run, warehouse):
-            desk = Desk(run, warehouse)
+            desk = ApprovalService(run, warehouse)
             asked = desk.ask(trace_id, reason)
             delivery = notices.deliver(run.ledger, warehouse, run.policy, os.environ)
             needs = [

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from contract_guard.contracts.model import Unenforced
-from contract_guard.engines.warehouse import Warehouse
-from contract_guard.errors import GuardError
-from contract_guard.graph.context import Promise
-from contract_guard.graph.project import TABLE_KINDS, Asset
+from contract_guard.core.errors import GuardError
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import Record
-from contract_guard.workflows.run import Run
-from contract_guard.workflows.writes.standing import standing_run
+from contract_guard.lineage.graph import Promise
+from contract_guard.manifest.project import TABLE_KINDS, Asset
+from contract_guard.operations.write.standing import standing_run
+from contract_guard.pipeline.runner import Run
+from contract_guard.rules.model import Unenforced
+from contract_guard.warehouse.protocol import Warehouse
 
 
 @dataclass(frozen=True)

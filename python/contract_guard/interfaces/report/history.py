@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from contract_guard.engines import engine
-from contract_guard.engines.warehouse import Reader, Row
+from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import (
     CHANGES,
@@ -18,7 +17,8 @@ from contract_guard.ledger.tables import (
     TRACES,
     Record,
 )
-from contract_guard.sql import name_of
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Reader, Row
 
 MOST_ROWS = 200_000
 """Of each kind of evidence: 10,000 decisions that each reach 500 consumers would not fit."""
@@ -104,7 +104,7 @@ def _evidence(ledger: Ledger, read: Reader, kind: Kind, decisions: Sequence[Reco
         oldest = decision
     rows: dict[str, list[Row]] = defaultdict(list)
     if oldest and counts:
-        names = ", ".join(map(name_of, kind.columns))
+        names = ", ".join(map(ambient_dialect().name_of, kind.columns))
         for row in read(f"select trace_id, {names} {rows_back_to(oldest)} order by {kind.order}"):
             rows[row[0]].append(tuple(row[1:]))
     return Evidence(dict(rows), {key: count for key, count in counts.items() if key not in rows})

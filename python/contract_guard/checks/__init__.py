@@ -1,0 +1,1 @@
+"""Everything that looks at a proposal and reports findings. Nothing here decides."""

@@ -1,0 +1,200 @@
+"""Runs a contract's row rules in one query, and fetches samples only for those that fail."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from contract_guard.core.decisions import Finding, Sample, Status
+from contract_guard.core.errors import UnsupportedError, WarehouseError, error
+from contract_guard.core.text import MASK, spell
+from contract_guard.core.types import Shape
+from contract_guard.dialects import ambient_dialect
+from contract_guard.rules import findings
+from contract_guard.rules.check import CompiledRule, Subject
+from contract_guard.rules.compile import compile_rule, rules_from_types
+from contract_guard.rules.model import (
+    Contract,
+    DbtTest,
+    ForeignKey,
+    Latency,
+    Query,
+    Rule,
+    label,
+)
+from contract_guard.rules.shape import check_shape
+from contract_guard.rules.values import InapplicableError
+from contract_guard.sql.nodes import ROWS
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.failures import gist
+from contract_guard.warehouse.protocol import Warehouse
+
+
+@dataclass(frozen=True)
+class Audited:
+    findings: list[Finding]
+    rows: int | None = None
+
+
+def all_rules(contract: Contract, shape: Shape) -> list[Rule]:
+    return [*contract.rules, *rules_from_types(contract, shape)]
+
+
+def skipped(contract: Contract, rules: Iterable[Rule], why: str) -> list[Finding]:
+    return [findings.not_evaluated(contract, rule, why) for rule in rules]
+
+
+@dataclass(frozen=True)
+class Audit:
+    contract: Contract
+    subject: Subject
+    warehouse: Warehouse
+    live: str | None = None
+    """The relation that these rows would replace or join, if there is one."""
+
+    def everything(self) -> Audited:
+        shape = self.subject.batch.shape
+        shape_findings = check_shape(self.contract, shape)
+        audited = self.run(all_rules(self.contract, shape), shape_findings)
+        return Audited([*shape_findings, *audited.findings], audited.rows)
+
+    def shape_only(self, why: str) -> Audited:
+        shape_findings = check_shape(self.contract, self.subject.batch.shape)
+        return Audited([*shape_findings, *skipped(self.contract, self.contract.rules, why)])
+
+    def run(self, rules: Sequence[Rule], shape_findings: Sequence[Finding] = ()) -> Audited:
+        """One finding for each rule, in order."""
+        compiled = [self._compile(rule, shape_findings) for rule in rules]
+        checks = [
+            (r, c) for r, c in zip(rules, compiled, strict=True) if isinstance(c, CompiledRule)
+        ]
+        try:
+            measured = iter(self._measure([check for _, check in checks]))
+        except WarehouseError as cause:
+            raise self._blame([rule for rule, _ in checks], cause) from cause
+        rows = int(next(measured))
+        results = []
+        for rule, check in zip(rules, compiled, strict=True):
+            if isinstance(check, CompiledRule):
+                value = next(measured)
+                total = rows if check.total is None else int(next(measured))
+                results.append(self._judge(rule, check, value, total))
+            else:
+                results.append(check)
+        return Audited(results, rows)
+
+    def _measure(self, checks: Sequence[CompiledRule]) -> list[Any]:
+        """The batch's row count, then each check's measure and total."""
+        most = engine().most_columns
+        size = (most - 1) // 2 if most else len(checks)
+        values = list(self.warehouse.read(_query(checks[:size], self.subject))[0])
+        return values + self._measure(checks[size:])[1:] if checks[size:] else values
+
+    def _compile(self, rule: Rule, shape_findings: Sequence[Finding]) -> CompiledRule | Finding:
+        failed = [found for found in shape_findings if found.status is Status.FAIL]
+        if any(_concerns(found, rule, "column") for found in failed):
+            return findings.not_evaluated(self.contract, rule, "the column is missing")
+        try:
+            if isinstance(rule, DbtTest) and self.subject.run_test:
+                return findings.from_test(self.contract, rule, *self.subject.run_test(rule))
+            return compile_rule(rule, self.contract, self.subject)
+        except UnsupportedError as cause:
+            return findings.not_evaluated(self.contract, rule, str(cause))
+        except InapplicableError as cause:
+            if any(_concerns(found, rule, "type") for found in failed):
+                return findings.not_evaluated(self.contract, rule, "the column's type is wrong")
+            return replace(findings.finding(self.contract, rule, Status.FAIL, str(cause)), fix=None)
+
+    def _judge(self, rule: Rule, check: CompiledRule, value: Any, total: int) -> Finding:
+        if isinstance(rule, Query):
+            return findings.from_query(self.contract, rule, value)
+        if isinstance(rule, Latency):
+            return self._judge_latency(rule, value)
+        found = findings.from_count(self.contract, rule, int(value), total)
+        if found.status is Status.PASS or check.samples is None or not value:
+            return found
+        samples = [
+            Sample(*row) for row in self.warehouse.read(ambient_dialect().render(check.samples()))
+        ]
+        masked = any(map(self.contract.is_classified, rule.paths)) or (
+            isinstance(rule, ForeignKey) and rule.target_classified
+        )
+        return findings.with_samples(found, samples, masked=masked)
+
+    def _judge_latency(self, rule: Latency, newest: float | None) -> Finding:
+        now = time.time()
+
+        def age(moment: float | None) -> str:
+            if moment is None:
+                return "no dated row"
+            if self.contract.is_classified(rule.paths[0]):
+                return f"a newest row from {MASK}"
+            return f"a newest row that is {spell(timedelta(seconds=now - moment))} old"
+
+        if newest is not None and now - newest <= rule.within.total_seconds():
+            return findings.finding(self.contract, rule, Status.PASS, age(newest))
+        live = self._live_newest(rule)
+        if live is not None and (newest is None or newest < live):
+            observed = f"{age(newest)}, where the live table has {age(live)}"
+            return findings.finding(self.contract, rule, Status.FAIL, observed)
+        # Holding late data back would only leave readers with the same or older data.
+        observed = f"{age(newest)}: late, but no staler than what was live"
+        return replace(findings.finding(self.contract, rule, Status.FAIL, observed), blocking=False)
+
+    def _live_newest(self, rule: Latency) -> float | None:
+        if self.live is None:
+            return None
+        try:
+            live = Rows(self.live, engine().describe(self.warehouse.read_aside, self.live))
+            subject = replace(self.subject, batch=live, table=live)
+            check = compile_rule(rule, self.contract, subject)
+        except (WarehouseError, InapplicableError):
+            return None  # A view that no longer binds, or lacks the column, shows nothing fresher.
+        newest: float | None = self.warehouse.read_aside(_query([check], subject))[0][1]
+        return newest
+
+    def _blame(self, rules: Sequence[Rule], cause: WarehouseError) -> Exception:
+        """Finds the `sql` rule behind a failed audit by running each on no rows."""
+        batch, table = (
+            Rows(engine().stand_in(rows.shape), rows.shape)
+            for rows in (self.subject.batch, self.subject.table)
+        )
+        subject = replace(self.subject, batch=batch, table=table)
+        suspects = [rule for rule in rules if isinstance(rule, Query)]
+        hint = "Correct the query so that it returns one value for any rows."
+        for rule in suspects:
+            try:
+                check = compile_rule(rule, self.contract, subject)
+                self.warehouse.read_aside(_query([check], subject))
+            except WarehouseError as own_cause:
+                return error(f"The sql rule failed: {gist(own_cause)}", hint, rule.location)
+        failure = (
+            f"The audit query failed: {gist(cause, masked=self.contract.has_classified_fields)}"
+        )
+        if not suspects:
+            return error(failure, "Correct the model's SQL or its inputs.", self.contract.location)
+        places = ", ".join(str(rule.location) for rule in suspects)
+        return error(failure, f"Check the sql rules at {places}. {hint}", suspects[0].location)
+
+
+def _query(checks: Sequence[CompiledRule], subject: Subject) -> str:
+    parts = (part for check in checks for part in (check.measure, check.total) if part)
+    measures = (
+        f"{text} as guard_{n}"
+        for n, text in enumerate(["count(*)", *map(ambient_dialect().render, parts)])
+    )
+    return f"select {', '.join(measures)} from {subject.batch.sql} as {ambient_dialect().name_of(ROWS)}"
+
+
+def _concerns(found: Finding, rule: Rule, shape_rule: str) -> bool:
+    """Whether the finding is of this shape rule, and about a column that `rule` reads."""
+    if found.rule != shape_rule or found.column is None:
+        return False
+    if isinstance(rule, Query):
+        return found.column.lower() in rule.sql.lower()
+    prefixes = (label(path[:size]) for path in rule.paths for size in range(1, len(path) + 1))
+    return found.column in prefixes

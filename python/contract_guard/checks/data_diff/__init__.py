@@ -1,0 +1,1 @@
+"""Runs the deployed code and the proposed code on the same inputs, and compares the rows."""

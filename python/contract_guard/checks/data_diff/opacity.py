@@ -1,0 +1,71 @@
+"""What running a model's query does not show."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from contract_guard.checks.merge import Merge
+from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest import config_uses, hooks
+from contract_guard.manifest.code import BATCHES, HOOKS, PLACE
+from contract_guard.manifest.project import Asset
+from contract_guard.manifest.source_snapshot import SourceSnapshot
+from contract_guard.pipeline.runner import Run
+from contract_guard.sql.parsing import UnreadableSqlError, tables_read
+
+_PLAIN = ("table", "view", "incremental")
+
+
+def of_change(old: Asset, new: Asset, parts: Collection[str]) -> str | None:
+    """Why equal queries would not mean equal rows, where these parts of the code differ."""
+    if old.is_python or new.is_python:
+        return f"{new.name} is a Python model, which only a build can run"
+    if any(part.startswith(HOOKS) for part in parts):
+        return f"a hook or the sql_header of {new.name} changed, and only a build runs those"
+    if BATCHES in parts:
+        return f"the event_time by which the batches of {new.name} are read has changed"
+    if PLACE in parts and new.kind == "snapshot":
+        return f"the snapshot {new.name} would start anew in another table"
+    if "config" not in parts or new.kind == "seed":
+        return None
+    if old.materialized not in _PLAIN or new.materialized not in _PLAIN:
+        return f"the config of {new.name} changed how it is stored"
+    merges = [Merge(asset) for asset in (old, new) if asset.materialized == "incremental"]
+    is_same = merges[0].method == merges[-1].method if merges else True
+    if not is_same or (len(merges) == 1 and not merges[0].is_plain):
+        return f"the config of {new.name} changed how its batches are merged"
+    return None
+
+
+def of_differing_rows(asset: Asset) -> str | None:
+    """Why columns that differ could reach others once the query has run."""
+    for hook in asset.config.get("post-hook") or ():
+        if hooks.may_change_rows([hook]) and "this" in config_uses.words(hook["sql"]):
+            return f"a post-hook of {asset.name} may carry its changed columns into others"
+    return None
+
+
+def of_differing_inputs(asset: Asset, names: Collection[str]) -> str | None:
+    for hook in (h for key in ("pre-hook", "post-hook") for h in asset.config.get(key) or ()):
+        is_run = hook["sql"] in hooks.session_setup(asset)
+        read = config_uses.words(hook["sql"]) & {name.lower() for name in names}
+        if read and not is_run and hooks.may_change_rows([hook]):
+            return f"a hook of {asset.name} reads {min(read)}, whose rows change"
+    return None
+
+
+def read_without_ref(run: Run, snapshot: SourceSnapshot, query: str) -> set[str]:
+    """The models and contracted sources that it reads where dbt's graph does not show it."""
+    try:
+        written = tables_read(query, ambient_dialect())
+    except UnreadableSqlError:
+        written = set()
+    default = (run.ledger.database.lower(), run.ledger.schema.lower())
+    names = {(*default[: 3 - len(name)], *name) for name in written}
+    names |= {table.table_name for table in snapshot.tables}
+    found = filter(None, map(run.project.by_table_name.get, names))
+    return {
+        a.name
+        for a in found
+        if a.id not in snapshot.nodes and (a.kind != "source" or a.id in run.contracts)
+    }

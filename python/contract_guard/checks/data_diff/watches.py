@@ -1,0 +1,88 @@
+"""The columns whose values someone was promised."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from contract_guard.checks.merge import Merge
+from contract_guard.core.types import Shape
+from contract_guard.lineage import difference
+from contract_guard.manifest import declarations
+from contract_guard.manifest.project import BUILT_KINDS, Asset
+from contract_guard.pipeline.runner import Run
+from contract_guard.rules.model import NONE_ALLOWED, Distinct
+
+
+@dataclass(frozen=True)
+class Watch:
+    asset: Asset
+    columns: frozenset[str] | None
+    """None stands for all of them."""
+    holders: frozenset[str]
+    """The ids of its exposures, and its own if it has a contract."""
+    whole: frozenset[str] = frozenset()
+    """The columns that its contract lists without their fields."""
+
+    def lost(self, before: Shape, after: Shape) -> str | None:
+        gone = difference.of_shapes(before, after).dropped
+        return next((".".join(path) for path in gone if path[1:] and path[0] in self.whole), None)
+
+    def among(self, names: Collection[str]) -> set[str]:
+        return {*names} if self.columns is None else {*names} & self.columns
+
+
+def is_watched(run: Run, asset: Asset) -> bool:
+    accepted = run.baseline.accepted.get(asset.id)
+    # A table that has only ever held --empty or --sample rows has no values to keep.
+    if not (accepted and accepted.was_ever_whole and asset.kind in BUILT_KINDS):
+        return False
+    is_built = asset.id in run.project.assets and run.project.assets[asset.id].is_stored
+    return is_built and bool(accepted.definition.contract or _readers(run, asset))
+
+
+def watch_on(run: Run, asset: Asset) -> Watch:
+    wanted: list[list[str]] = []
+    holders = set()
+    if contract := run.baseline.deployed_contract(asset.id):
+        paths = [field.path for field in contract.fields]
+        # In dbt's YAML, a column may have tests and no type.
+        paths += [path for rule in contract.rules for path in rule.paths] if paths else []
+        wanted.append([str(path[0]).lower() for path in paths])
+        holders.add(asset.id)
+    for reader in _readers(run, asset):
+        needs = declarations.needs_of(reader) if asset.id in reader.parents else None
+        own = [need.path[0] for need in needs or () if need.concerns(asset)]
+        # With needs that all concern other parents, it still depends on which rows there are.
+        wanted.append([*own, *(name.split(".")[0] for name in own), ""] if needs else [])
+        holders.add(reader.id)
+    columns = frozenset(name for names in wanted for name in names) if all(wanted) else None
+    whole = (
+        str(f.path[0]).lower() for f in (contract.fields if contract else ()) if not f.children
+    )
+    return Watch(asset, columns, frozenset(holders), frozenset(whole))
+
+
+def _readers(run: Run, asset: Asset) -> list[Asset]:
+    """Its exposures, and the semantic models through which an exposure reads it."""
+    project = run.project
+    ids = [asset.id, *(inlined.id for inlined in project.read_through(asset, ("ephemeral",)))]
+    children = (project.assets[child] for name in ids for child in project.children.get(name, ()))
+
+    def leads_to_exposure(child: Asset) -> bool:
+        return any(name.startswith("exposure.") for name in project.descendants(child.id))
+
+    return [
+        child
+        for child in children
+        if child.kind == "exposure" or (child.kind == "semantic_model" and leads_to_exposure(child))
+    ]
+
+
+def key_of(run: Run, asset: Asset) -> list[str]:
+    """The columns that tell its rows apart, if it names any."""
+    contract = run.contracts.get(asset.id)
+    for rule in contract.rules if contract else ():
+        if isinstance(rule, Distinct) and rule.limit == NONE_ALLOWED:
+            return [str(path[0]).lower() for path in rule.paths]
+    return [name.lower() for name in Merge(asset).key]

@@ -1,0 +1,1 @@
+"""Whether the models, tests and exposures that read a model still work after its change."""

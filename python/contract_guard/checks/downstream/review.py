@@ -1,0 +1,132 @@
+"""Works out who a proposed model affects, before it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from contract_guard.checks.downstream.compile_check import Proposal, prove
+from contract_guard.checks.downstream.declared_columns import check_declarations
+from contract_guard.core.decisions import Finding, Impact, Status
+from contract_guard.core.digests import digest
+from contract_guard.core.errors import WarehouseError
+from contract_guard.core.types import Shape
+from contract_guard.lineage import column_lineage, difference
+from contract_guard.lineage.column_lineage import Lineage, Tables
+from contract_guard.lineage.graph import ContextGraph
+from contract_guard.lineage.radius import Radius, Touched, Verdict, blast_radius
+from contract_guard.manifest.project import Asset, Project
+from contract_guard.pipeline.deployment import Landing
+from contract_guard.pipeline.runner import Run
+from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.warehouse.protocol import Warehouse
+
+
+@dataclass(frozen=True)
+class Review:
+    findings: Sequence[Finding] = ()
+    impacts: tuple[Impact, ...] | None = None
+    """None where there is no change to follow."""
+    columns: Touched = field(default_factory=Touched)
+    """How its shape differs from the last accepted one."""
+
+
+def review(
+    run: Run, warehouse: Warehouse, asset: Asset, landing: Landing, pending: Collection[str]
+) -> Review:
+    assert landing.shape is not None
+    before, parts = run.baseline.shape(asset), run.baseline.change(asset).code
+    declared = list(_declared(run, warehouse, asset, landing.shape))
+    columns = difference.of_shapes(before, landing.shape) if before else Touched()
+    if not (parts or columns.columns) or not run.has_consumers(asset):
+        return Review(declared, () if parts else None, columns)
+    project = run.graph
+    graph = _context(run, warehouse, project)
+    accepted = run.baseline.queries(asset).get(landing.branch)
+    values = difference.of_code(graph, asset, parts, accepted, landing.query)
+    touched = Touched({*columns.columns, *values.columns}, columns.dropped, values.rows)
+    verdicts: Mapping[str, Verdict] = {}
+    if columns.columns:
+        verdicts = prove(
+            run, warehouse, project, Proposal(asset, landing.shape, landing.query), pending
+        )
+    radius = blast_radius(graph, asset, touched, verdicts)
+    named = {finding.asset for finding in declared if finding.refuses}
+    findings = [f for f in _findings(project, asset, radius, verdicts) if f.asset not in named]
+    return Review([*declared, *findings], radius.impacts, columns)
+
+
+def _declaring(run: Run, asset: Asset) -> list[Asset]:
+    """The exposures and semantic models that read the asset itself."""
+    children = map(run.project.assets.__getitem__, run.project.children.get(asset.id, ()))
+    return [child for child in children if child.kind in ("exposure", "semantic_model")]
+
+
+def _declared(run: Run, warehouse: Warehouse, asset: Asset, after: Shape) -> Iterator[Finding]:
+    for consumer in _declaring(run, asset):
+        before = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
+        yield from check_declarations(run.project, asset, consumer, before, after)
+
+
+def hides_its_shape(run: Run, asset: Asset) -> bool:
+    """Whether a review is due that only a stage can serve, there being no query to probe."""
+    may_differ = asset.is_python or (asset.kind == "seed" and run.baseline.has_new_code(asset))
+    is_relied_on = run.baseline.shape(asset) is not None and run.has_consumers(asset)
+    return may_differ and (is_relied_on or bool(_declaring(run, asset)))
+
+
+def _context(run: Run, warehouse: Warehouse, project: Project) -> ContextGraph:
+    """From the ledger where it can be, which spares compiling and is not the writer's to edit."""
+
+    def queries(asset: Asset) -> list[str]:
+        if accepted := run.baseline.queries(asset):
+            return list(accepted.values())
+        try:
+            return [warehouse.aside(lambda: warehouse.compile(asset.id))]
+        except WarehouseError:
+            return []
+
+    def columns(asset: Asset) -> list[str] | None:
+        shape = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
+        return (shape and [name for name, _ in shape]) or None
+
+    def analysed(query: str, inputs: Mapping[str, Sequence[str] | None], tables: Tables) -> Lineage:
+        if (key := digest([query, inputs])) not in run.lineages:
+            run.lineages[key] = column_lineage.analyse(query, tables)
+        return run.lineages[key]
+
+    return ContextGraph(project, queries, columns, run.promise, analysed)
+
+
+def _findings(
+    project: Project, asset: Asset, radius: Radius, verdicts: Mapping[str, Verdict]
+) -> Iterator[Finding]:
+    def about(impact: Impact, rule: str, observed: str, fix: str) -> Finding:
+        return Finding(
+            asset=impact.name,
+            rule=rule,
+            status=Status.FAIL,
+            escalates=True,
+            expected=f"{impact.name} still works",
+            observed=f"it {observed.rstrip('.!?')} ({' -> '.join(impact.path)})",
+            fix=fix,
+            location=project.assets[impact.unique_id].location,
+        )
+
+    for impact in radius.causes:
+        fix = f"Keep what it reads, or change {impact.name} too and select it in the same run."
+        yield about(impact, CONSUMER, impact.reason, fix)
+    for impact in radius.unproven:
+        fix = {
+            "exposure": "Keep the column, or have its owner list its meta.referenced_columns."
+        }.get(impact.kind, f"Keep the column, or change {impact.name} in the same run.")
+        yield about(impact, CONSUMER_UNKNOWN, f"loses an input column, and {impact.reason}", fix)
+    if verdicts and not (radius.causes or radius.unproven):
+        yield Finding(
+            asset=asset.name,
+            rule=CONSUMER,
+            status=Status.PASS,
+            expected="its consumers bind to the new columns",
+            observed=f"{len(verdicts):,} tried",
+            location=asset.location,
+        )

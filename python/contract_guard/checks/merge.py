@@ -1,0 +1,222 @@
+"""Predicts what a table will hold once dbt has merged a batch into it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from contract_guard.core.text import listed
+from contract_guard.core.types import NUMERIC, Family, Shape, parse_type, row_type, spelling_in
+from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest.project import Asset
+from contract_guard.sql.nodes import ROWS, Expression, aliased, column, select, verbatim
+from contract_guard.sql.rows import Rows, Upsert
+from contract_guard.warehouse.ambient import engine
+
+_KEYED_STRATEGIES = ("default", "delete+insert", "merge")
+_OVERWRITE = "insert_overwrite"
+_CONFIG_THAT_PICKS_ROWS = (
+    "predicates",
+    "incremental_predicates",
+    "merge_on_using_columns",
+    "merge_update_condition",
+    "merge_insert_condition",
+    "merge_update_columns",
+    "merge_exclude_columns",
+)
+_SNAPSHOT_COLUMNS = {
+    "dbt_scd_id": "VARCHAR",
+    "dbt_updated_at": "TIMESTAMP",
+    "dbt_valid_from": "TIMESTAMP",
+    "dbt_valid_to": "TIMESTAMP",
+    "dbt_is_deleted": "VARCHAR",
+}
+_CONFIG_THAT_WRITES_VALUES = ("merge_update_set_expressions", "merge_clauses")
+
+
+@dataclass(frozen=True)
+class Merge:
+    asset: Asset
+    window: tuple[str, str] | None = None
+    """The start and end of a microbatch, where the engine writes only the rows between them."""
+    has_own_strategy_macros: bool = False
+
+    @property
+    def _strategy(self) -> str:
+        own = self.asset.config.get("incremental_strategy") or engine().default_strategy
+        return engine().microbatch_strategy or own if own == "microbatch" else own
+
+    @property
+    def key(self) -> list[str]:
+        """The columns by which a row of the batch replaces stored ones."""
+        key = self.asset.config.get("unique_key") if self._strategy in _KEYED_STRATEGIES else None
+        key = self.asset.config.get("partition_by") if self._strategy == _OVERWRITE else key
+        key = key if isinstance(key, str | list) else None
+        return [part.strip().strip('"') for part in ([key] if isinstance(key, str) else key or ())]
+
+    @property
+    def may_write_other_values(self) -> bool:
+        """Whether the table can end up with values that were not in the batch."""
+        return self.has_own_strategy or any(map(self.asset.config.get, _CONFIG_THAT_WRITES_VALUES))
+
+    @property
+    def has_own_strategy(self) -> bool:
+        is_known = (
+            self._strategy in (*_KEYED_STRATEGIES, "append", _OVERWRITE) or self.window is not None
+        )
+        # An untested adapter may give a strategy's name another meaning.
+        return not is_known or self.has_own_strategy_macros or not engine().is_tested
+
+    @property
+    def is_plain(self) -> bool:
+        picks_rows = any(map(self.asset.config.get, _CONFIG_THAT_PICKS_ROWS))
+        return not (self.may_write_other_values or picks_rows)
+
+    @property
+    def method(self) -> object:
+        """Equal for two configs that merge a batch alike."""
+        keys = (
+            *_CONFIG_THAT_PICKS_ROWS,
+            *_CONFIG_THAT_WRITES_VALUES,
+            "event_time",
+            "begin",
+            "lookback",
+        )
+        strategy = "keyed" if self._strategy in (*_KEYED_STRATEGIES, "append") else self._strategy
+        return (
+            strategy,
+            sorted(map(str.lower, self.key)),
+            [str(self.asset.config.get(k)) for k in keys],
+        )
+
+    def is_predictable(self, live: Shape, batch: Shape) -> bool:
+        return self.asset.kind != "snapshot" and self.is_plain and self.has_plain_key(live, batch)
+
+    def has_plain_key(self, *shapes: Shape) -> bool:
+        return all(row_type(shape).member(part) for shape in shapes for part in self.key)
+
+    def written(self, stage: Rows) -> Rows:
+        """The staged rows that dbt will write: a microbatch leaves out those of other batches."""
+        if self.window is None:
+            return stage
+        return Rows(
+            ambient_dialect().subquery(select([exp.Star()], stage.sql, self.in_window())),
+            stage.shape,
+        )
+
+    def shape_after(self, live: Shape, batch: Shape) -> Shape:
+        on_change = self.asset.config.get("on_schema_change")
+        if on_change == "sync_all_columns":
+            return batch
+        if on_change == "append_new_columns" or self.asset.kind == "snapshot":
+            return (*live, *(part for part in batch if not row_type(live).member(part[0])))
+        return live
+
+    def mismatch(self, live: Shape, batch: Shape) -> str | None:
+        """Why dbt would refuse to merge a batch of this shape."""
+        on_change = self.asset.config.get("on_schema_change") or "ignore"
+        names, stored = ({name.lower() for name, _ in shape} for shape in (batch, live))
+        differing = {"ignore": stored - names, "fail": stored ^ names}.get(on_change)
+        if differing and self.asset.kind != "snapshot":
+            return f"would differ from its stored table in {listed(sorted(differing))}"
+        for name, kind in batch if on_change != "sync_all_columns" else ():
+            old = row_type(live).member(name)
+            if old and kind.family is Family.TEXT and old.family is not Family.TEXT:
+                return f"would put text into its stored {old.text} column {name}"
+        return None
+
+    def adds(self, name: str | None) -> bool:
+        """Whether dbt itself adds this column to the query's."""
+        renamed = self.asset.config.get("snapshot_meta_column_names") or {}
+        added = _SNAPSHOT_COLUMNS if self.asset.kind == "snapshot" else ()
+        return any((renamed.get(each) or each).lower() == str(name).lower() for each in added)
+
+    def first(self, rows: Rows) -> Rows:
+        """What a first build stores: a snapshot gains dbt's own columns."""
+        if self.asset.kind != "snapshot":
+            return rows
+        renamed = self.asset.config.get("snapshot_meta_column_names") or {}
+        added = [
+            (renamed.get(name) or name, parse_type(kind))
+            for name, kind in _SNAPSHOT_COLUMNS.items()
+        ]
+        shape = (*rows.shape, *added)
+        return Rows(
+            ambient_dialect().subquery(select(_as_stored(rows.shape, shape), rows.sql)), shape
+        )
+
+    def after(self, live: Rows, batch: Rows) -> Rows:
+        """Exact if `is_predictable`. Otherwise an estimate."""
+        shape = self.shape_after(live.shape, batch.shape)
+        kept = select(_as_stored(live.shape, shape), live.sql, self._survives(live, batch))
+        added = select(_as_stored(batch.shape, shape), batch.sql)
+        is_keyed = self.key and not self.window and self.has_plain_key(live.shape, batch.shape)
+        is_upsert = is_keyed and not self._retyped_key(live.shape, batch.shape)
+        upsert = Upsert(live, batch, tuple(self.key)) if is_upsert else None
+        return Rows(
+            ambient_dialect().subquery(exp.union(kept, added, distinct=False)), shape, upsert
+        )
+
+    def _survives(self, live: Rows, batch: Rows) -> Expression | None:
+        if self.window:
+            return ambient_dialect().sql(":in_window is not true", in_window=self.in_window())
+        if self._strategy == _OVERWRITE and not self.key:
+            return exp.false()
+        if not self.key or not self.has_plain_key(live.shape, batch.shape):
+            return None
+        return ambient_dialect().sql(
+            "not exists (select 1 from :rows as guard_batch where :same)",
+            rows=verbatim(batch.sql),
+            same=self.same_key(live.shape, ROWS, batch.shape, "guard_batch"),
+        )
+
+    def same_key(self, live: Shape, stored: str, batch: Shape, written: str) -> Expression:
+        """Of the rows under these two aliases. A retyped key is compared as it will be stored."""
+        after, retyped = row_type(self.shape_after(live, batch)), self._retyped_key(live, batch)
+
+        def part(name: str, shape: Shape, alias: str) -> Expression:
+            own, kind = column(spelling_in(shape, name), alias), after.member(name)
+            is_cast = name in retyped and kind != row_type(shape).member(name)
+            return ambient_dialect().cast(own, kind.text, lenient=True) if kind and is_cast else own
+
+        return ambient_dialect().all_of(
+            [
+                ambient_dialect().sql(":a = :b", a=part(k, batch, written), b=part(k, live, stored))
+                for k in self.key
+            ]
+        )
+
+    def _retyped_key(self, live: Shape, batch: Shape) -> list[str]:
+        """The parts that the engine may refuse to compare as they are."""
+
+        def sort(shape: Shape, name: str) -> str | None:
+            if (kind := row_type(shape).member(name)) is None:
+                return None
+            return "number" if kind.family in NUMERIC else kind.name
+
+        return [name for name in self.key if sort(live, name) != sort(batch, name)]
+
+    def in_window(self) -> Expression:
+        assert self.window is not None
+        return ambient_dialect().sql(
+            ":moment >= :first and :moment < :last",
+            moment=verbatim(self.asset.config["event_time"]),
+            first=ambient_dialect().string(self.window[0]),
+            last=ambient_dialect().string(self.window[1]),
+        )
+
+
+def _as_stored(present: Shape, stored: Shape) -> list[Expression]:
+    available = row_type(present)
+    return [
+        aliased(
+            column(spelling_in(present, name))
+            if (own := available.member(name)) == kind
+            else ambient_dialect().cast(
+                column(spelling_in(present, name)) if own else exp.null(), kind.text, lenient=True
+            ),
+            name,
+        )
+        for name, kind in stored
+    ]

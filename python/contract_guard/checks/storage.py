@@ -1,0 +1,76 @@
+"""Checks that storing audited rows will not change them or lose a contracted column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from contract_guard.core.decisions import Finding, Status
+from contract_guard.core.types import Family, Shape, parse_type, row_type
+from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest.project import Asset
+from contract_guard.rules.model import Contract, Lossless, Rule
+from contract_guard.rules.shape import check_shape
+from contract_guard.sql.nodes import aliased, column, select
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.ambient import engine
+
+_EXACT_NUMBER = parse_type("DECIMAL(38, 18)")
+
+
+def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule]:
+    """An insert casts after the audit, and would turn 0.4 into 0."""
+    for name, kind in shape:
+        stored_type = row_type(stored).member(name)
+        # dbt lengthens a stored text column to fit, and json and jsonb hold the same documents.
+        if (
+            stored_type
+            and stored_type != kind
+            and {stored_type.name, kind.name} not in ({"TEXT"}, {"JSON"})
+        ):
+            field = contract.field_of(name)
+            yield Lossless(
+                id="storedType",
+                location=field.location if field else contract.location,
+                paths=(field.path if field else (name,),),
+                on_violation=(field or contract).on_violation,
+                stored_type=stored_type,
+            )
+
+
+def stored_shape_violations(contract: Contract, stored: Shape) -> Iterator[Finding]:
+    """An incremental model keeps its table's columns, whatever the batch has."""
+    for finding in check_shape(contract, stored):
+        if finding.status is Status.FAIL and finding.rule != "extraColumn":
+            yield replace(
+                finding,
+                rule="storedColumn",
+                observed=f"{finding.observed} in the stored table",
+                fix="Rebuild the table with --full-refresh, or set on_schema_change.",
+            )
+
+
+def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
+    """The file's own digits for the columns that `column_types` could round."""
+    declared = {name.lower() for name in seed.config.get("column_types") or ()}
+    names = [
+        name
+        for name, kind in stored
+        if name.lower() in declared and kind.family in (Family.INTEGER, Family.DECIMAL)
+    ]
+    # Without trim(), DuckDB moves the cast into its CSV reader, where it is no longer lenient.
+    columns = [
+        aliased(
+            ambient_dialect().cast(
+                ambient_dialect().call("trim", column(n)), _EXACT_NUMBER.text, lenient=True
+            ),
+            n,
+        )
+        for n in names
+    ]
+    if not names:
+        return None
+    rows = ambient_dialect().subquery(
+        select(columns, engine().csv_rows(str(seed.seed_path), seed.config.get("delimiter")))
+    )
+    return Rows(rows, tuple((name, _EXACT_NUMBER) for name in names))

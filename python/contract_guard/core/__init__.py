@@ -1,0 +1,1 @@
+"""Decisions, findings, errors, column types, and other values that every layer uses."""

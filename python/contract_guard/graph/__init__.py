@@ -1,1 +1,0 @@
-"""The project's assets and who depends on whom."""

@@ -1,0 +1,1 @@
+"""Proves the ledger whole, and exports it as evidence."""

@@ -1,0 +1,1 @@
+"""Column lineage, and the downstream impact of a change."""

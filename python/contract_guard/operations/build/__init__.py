@@ -1,0 +1,1 @@
+"""`dbt build`: the steps that the macros call, and what surrounds them."""

@@ -1,0 +1,161 @@
+"""A backstop in the engine: the contract's rules on single values, as CHECK constraints."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from contract_guard.checks.audit import all_rules
+from contract_guard.core.decisions import Finding, Mode, Status
+from contract_guard.core.digests import digest
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.text import listed
+from contract_guard.core.types import Shape, spelling_in
+from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest import config_uses
+from contract_guard.manifest.project import Asset
+from contract_guard.pipeline.plan import Request, stage_name
+from contract_guard.pipeline.runner import Run
+from contract_guard.rules import findings as wording
+from contract_guard.rules.check import Subject
+from contract_guard.rules.compile import compile_rule, is_about_table
+from contract_guard.rules.model import (
+    NONE_ALLOWED,
+    Condition,
+    Contract,
+    ForeignKey,
+    Present,
+    Step,
+    label,
+)
+from contract_guard.rules.values import InapplicableError
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Constraint
+from contract_guard.warehouse.protocol import Warehouse
+
+
+@dataclass
+class Constraints:
+    """Those that one build gives its table."""
+
+    run: Run
+    warehouse: Warehouse
+    asset: Asset
+    are_present: bool = False
+    _are_due: bool = False
+
+    @property
+    def _contract(self) -> Contract | None:
+        run = self.run
+        is_on = (
+            engine().constrains_by_default
+            if run.policy.constraints is None
+            else run.policy.constraints
+        )
+        is_wanted = (
+            is_on and engine().has_constraints and run.mode(self.asset.id) is not Mode.OBSERVE
+        )
+        return run.baseline.contracts.get(self.asset.id) if is_wanted else None
+
+    def prepare(
+        self, request: Request, rows: Rows | None, shape_after: Shape, findings: Sequence[Finding]
+    ) -> None:
+        """`rows` are the stage that will become the table, or the table that a batch will join.
+
+        There are none for a stage that is copied into place, which would leave constraints behind.
+        """
+        accepted = self.run.baseline.accepted.get(self.asset.id)
+        is_table = (
+            request.materialization in ("table", "incremental", "seed") and request.can_roll_back
+        )
+        is_concerned = self._contract or (accepted and accepted.has_constraints)
+        if not (is_table and is_concerned) or self.run.invocation.is_check:
+            return
+        self._are_due = self._contract is not None
+        if rows is None:
+            return
+        # The engine cannot change the type of a column that a constraint reads.
+        is_altered = config_uses.alters_its_table(self.asset)
+        steady = () if is_altered else tuple(part for part in rows.shape if part in shape_after)
+        name = self.asset.node["alias"] if request.adds_rows else stage_name(self.asset)
+        missing = self._set(name, Rows(rows.sql, steady), findings)
+        # dbt lengthens a text column by making it anew, without its constraints.
+        may_grow = request.adds_rows and any(kind.max_length for _, kind in steady)
+        self._are_due &= bool(missing) or steady != shape_after or may_grow
+
+    def lift(self) -> None:
+        """Off the live table, until `complete`."""
+        engine().set_checks(self.warehouse.read, self._table(self.asset.node["alias"]), {})
+        self._are_due = self._contract is not None
+
+    def _table(self, name: str) -> tuple[str, ...]:
+        return self.asset.node["database"], self.asset.node["schema"], name
+
+    def complete(self, live: Callable[[], Rows], findings: Sequence[Finding]) -> Iterator[Finding]:
+        """What had to wait until the rows were in place and the hooks had run."""
+        if self._are_due and (missing := self._set(self.asset.node["alias"], live(), findings)):
+            yield Finding(
+                asset=self.asset.name,
+                rule="constraint",
+                status=Status.NOT_EVALUATED,
+                expected="a constraint for each rule on single values",
+                observed=f"the stored rows or the engine allow none for {listed(missing, 5)}",
+            )
+
+    def breach_in(self, cause: object) -> Finding | None:
+        """If the failure is one of these constraints, stopping a hook or a merge."""
+        if self._contract is None:
+            return None
+        if not (broken := engine().broken_constraint(str(cause), self.asset.node["alias"])):
+            return None
+        return Finding(
+            asset=self.asset.name,
+            rule="constraint",
+            status=Status.FAIL,
+            expected="hooks and merges that keep the contract",
+            observed=f"a row that breaks {broken}",
+            fix="Change the hook, the sql_header or the merge so that it keeps the contract.",
+            location=self._contract.location,
+        )
+
+    def _set(self, name: str, rows: Rows, findings: Sequence[Finding]) -> list[str]:
+        wanted = dict(checks(self._contract, rows, findings)) if self._contract else {}
+        is_stage = name != self.asset.node["alias"]
+        table = self._table(name)
+        present = engine().set_checks(self.warehouse.read, table, wanted, is_audited=is_stage)
+        self.are_present = bool(present)
+        return [each.rpartition(" ")[0] for each in wanted if each not in present]
+
+
+def checks(
+    contract: Contract, rows: Rows, findings: Sequence[Finding]
+) -> Iterator[tuple[str, Constraint]]:
+    """Each with its name."""
+    admitted = {f.key for f in findings if f.status is Status.FAIL and not f.remedy}
+    subject = Subject(rows, rows, lambda _: rows, lambda _: None)
+    for rule in all_rules(contract, rows.shape):
+        is_on_one_value = not (
+            is_about_table(rule) or isinstance(rule, ForeignKey | Condition)
+        ) and not any(isinstance(step, Step) for path in rule.paths for step in path)
+        is_absolute = rule.blocking and rule.limit == NONE_ALLOWED and not rule.where
+        if (
+            is_on_one_value
+            and is_absolute
+            and wording.not_evaluated(contract, rule, "").key not in admitted
+        ):
+            try:
+                offends = compile_rule(rule, contract, subject).offends
+            except (InapplicableError, UnsupportedError):
+                continue
+            if offends and (condition := ambient_dialect().render(offends())):
+                is_required = (
+                    isinstance(rule, Present)
+                    and len(rule.paths[0]) == 1
+                    and not rule.missing_values
+                )
+                column = spelling_in(rows.shape, str(rule.paths[0][0]))
+                yield (
+                    f"{label(rule.paths[0])} {rule.id} {digest(condition)[:8]}",
+                    Constraint(condition, column if is_required else None),
+                )

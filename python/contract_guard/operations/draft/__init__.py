@@ -1,0 +1,1 @@
+"""Writes first contracts from dbt's YAML, its tests and the warehouse's column types."""

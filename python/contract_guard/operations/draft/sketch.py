@@ -1,0 +1,75 @@
+"""A contract in the making, before it is spelled as ODCS."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, Literal
+
+from contract_guard.core.types import ColumnType
+from contract_guard.manifest.project import Asset
+
+ColumnPath = tuple[str, ...]
+Scalar = str | bool | Decimal
+
+
+class UntranslatableError(Exception):
+    """No rule says the same as this test or constraint. The message says why."""
+
+
+@dataclass
+class Column:
+    path: ColumnPath
+    kind: ColumnType | None
+    """What rules are chosen for. None if it is unknown, or differs between builds."""
+    physical_type: str | None = None
+    declared: Mapping[str, Any] = field(default_factory=dict)
+    """Its entry in dbt's YAML."""
+    classification: str | None = None
+    only_warns: bool = False
+    """Of its presence and type. Its rules keep their own severity."""
+    members: list[Column] = field(default_factory=list)
+    item: Column | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    asset: Asset
+    name: str
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Promise:
+    kind: Literal["required", "unique", "primaryKey", "values", "range", "relationship", "sql"]
+    paths: tuple[ColumnPath, ...]
+    origin: str = field(default="", compare=False)
+    is_blocking: bool = True
+    remark: str | None = field(default=None, compare=False)
+    values: tuple[Scalar, ...] = ()
+    bounds: tuple[tuple[str, Decimal], ...] = ()
+    """By their keys in `logicalTypeOptions`."""
+    tolerated: int = 0
+    target: Target | None = None
+    query: str | None = None
+
+
+@dataclass
+class Sketch:
+    asset: Asset
+    name: str
+    """One that binds to this asset alone."""
+    columns: list[Column]
+    allows_extra_columns: bool = False
+    promises: list[Promise] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def column_at(self, path: ColumnPath) -> Column | None:
+        found, candidates = None, self.columns
+        for step in path:
+            found = next((c for c in candidates if c.path[-1].lower() == step.lower()), None)
+            if found is None:
+                break
+            candidates = found.members
+        return found

@@ -1,0 +1,120 @@
+"""How far a project has come: what its contracts cover, and what `observe` has let through."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.tables import FINDINGS, TRACES
+from contract_guard.lineage.graph import Promise
+from contract_guard.manifest import declarations
+from contract_guard.manifest.project import TABLE_KINDS, Asset, Project
+from contract_guard.rules.model import Contract
+from contract_guard.warehouse.engine import Reader
+
+_LANDING = "t.action not in ('check', 'audit')"
+
+
+@dataclass(frozen=True)
+class Share:
+    contracted: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Uncontracted:
+    """A model, and how much lies downstream of it."""
+
+    name: str
+    unique_id: str
+    exposures: int
+    slas: int
+    models: int
+
+
+@dataclass(frozen=True)
+class Coverage:
+    shares: Mapping[str, Share]
+    """By kind. An ephemeral model can have no contract, and is not counted."""
+    uncontracted: list[Uncontracted]
+    """The widest blast radius first."""
+
+
+@dataclass(frozen=True)
+class LetThrough:
+    """One rule of one asset, for which `enforce` would have refused."""
+
+    asset: str
+    rule: str | None
+    column: str | None
+    outcome: str
+    times: int
+    last_at: datetime
+    in_latest_build: bool
+
+
+def coverage(project: Project, contracts: Mapping[str, Contract]) -> Coverage:
+    tables = [a for a in project.assets.values() if a.is_stored and not a.is_ledger]
+    shares = {}
+    for kind in TABLE_KINDS:
+        own = [asset.id in contracts for asset in tables if asset.kind == kind]
+        shares[kind] = Share(sum(own), len(own))
+    bare = [asset for asset in tables if asset.kind == "model" and asset.id not in contracts]
+    return Coverage(shares, _ranked(project, contracts, bare))
+
+
+def _ranked(
+    project: Project, contracts: Mapping[str, Contract], models: Iterable[Asset]
+) -> list[Uncontracted]:
+    # Sets as bits, filled in one pass: a walk from each model would take quadratic time.
+    ordered = project.upstream_first(
+        (asset.id for asset in project.assets.values() if asset.kind != "test"), lambda _: True
+    )
+    below = dict.fromkeys(project.assets, 0)
+    exposures = slas = built = 0
+    for index, asset in enumerate(reversed(ordered)):
+        bit, contract = 1 << index, contracts.get(asset.id)
+        has_sla = declarations.sla_of(asset) or (contract and Promise.of(contract).sla)
+        exposures |= bit if asset.kind == "exposure" else 0
+        slas |= bit if has_sla else 0
+        built |= bit if asset.kind in ("model", "snapshot") else 0
+        for parent in project.parents_of(asset):
+            below[parent.id] |= bit | below[asset.id]
+    found = (
+        Uncontracted(
+            m.name, m.id, *((below[m.id] & s).bit_count() for s in (exposures, slas, built))
+        )
+        for m in models
+    )
+    return sorted(found, key=lambda m: (-m.exposures, -m.slas, -m.models, m.name, m.unique_id))
+
+
+def let_through(ledger: Ledger, read: Reader) -> list[LetThrough]:
+    """What is still refused comes first, then the most frequent."""
+    traces = ledger.relation(TRACES)
+    rows = read(
+        "select t.asset, f.rule, f.column_name, "
+        "case when f.escalates then 'escalated' else t.outcome end, "
+        "count(distinct t.trace_id), max(t.decided_at), "
+        "max(case when t.invocation_id = latest.invocation_id then 1 else 0 end) "
+        f"from {traces} as t left join {ledger.relation(FINDINGS)} as f "
+        "on f.trace_id = t.trace_id and f.status = 'fail' and f.severity = 'error' "
+        "and f.approved_by is null and f.remedy is null "
+        "left join (select t.asset_id, t.invocation_id, row_number() over "
+        "(partition by t.asset_id order by t.decided_at desc) as place "
+        f"from {traces} as t where t.action = 'build' and t.outcome <> 'error') as latest "
+        "on latest.asset_id = t.asset_id and latest.place = 1 "
+        f"where t.mode = 'observe' and t.outcome in ('blocked', 'escalated') and {_LANDING} "
+        "and not t.enforced group by t.asset_id, t.asset, f.rule, f.column_name, "
+        "case when f.escalates then 'escalated' else t.outcome end"
+    )
+    found = (
+        LetThrough(asset, rule, column, outcome, int(times), last.replace(tzinfo=UTC), bool(now))
+        for asset, rule, column, outcome, times, last, now in rows
+    )
+    return sorted(
+        found,
+        key=lambda r: (not r.in_latest_build, -r.times, r.asset, r.rule or "", r.column or ""),
+    )

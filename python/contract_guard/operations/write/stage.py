@@ -1,0 +1,292 @@
+"""A write's rows as they would be stored, in a temporary table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from contract_guard.core.decisions import Finding, Sample, Status
+from contract_guard.core.errors import WarehouseError, error, suggest
+from contract_guard.core.text import counted, quoted
+from contract_guard.core.types import NUMERIC, TEMPORAL, ColumnType, Family, row_type
+from contract_guard.dialects import ambient_dialect
+from contract_guard.operations.write.clauses import Clause, Target
+from contract_guard.rules import findings as wording
+from contract_guard.rules.check import commonest
+from contract_guard.rules.conversion import conversion
+from contract_guard.rules.model import Contract
+from contract_guard.sql.dml import Dml
+from contract_guard.sql.nodes import as_rows, verbatim
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Reader
+
+STAGE = "contract_guard_write"
+"""A temporary table, which both engines find before any other of that name."""
+IS_WRITTEN = f"guard_operation <> '{Dml.DELETE}'"
+
+
+@dataclass
+class Stage:
+    """Beside the new values, each row has `guard_operation`, `guard_row` and the old ones."""
+
+    read: Reader
+    target: Target
+    contract: Contract
+    given: dict[Dml, set[str]] = field(default_factory=dict)
+    """The columns that the write sets, in lower case."""
+    clocked: set[str] = field(default_factory=set)
+    counts: Counter[Dml] = field(default_factory=Counter)
+
+    @property
+    def _names(self) -> list[str]:
+        return [ambient_dialect().name_of(name) for name, _ in self.target.shape]
+
+    def fill(self, clauses: Sequence[Clause]) -> list[Finding]:
+        """Returns what keeps the rows from being stored as they were written."""
+        parts, invented = [], []
+        for clause in clauses:
+            shape = clause.shape or engine().describe(self.read, as_rows(clause.query))
+            values = shape[0 if clause.operation is Dml.INSERT else len(self._stored) :]
+            names = self._columns(clause, [name for name, _ in values])
+            invented += [name for name in names if not row_type(self.target.shape).member(name)]
+            parts.append(
+                (clause, {n.lower(): kind for n, (_, kind) in zip(names, values, strict=True)})
+            )
+        if invented:
+            return [self._invented(name) for name in dict.fromkeys(invented)]
+        if not parts:
+            raise error("The MERGE has no action that writes.", "Add one.")
+        converted = [
+            number
+            for number, (name, stored) in enumerate(self.target.shape)
+            if any(kinds.get(name.lower(), stored).text != stored.text for _, kinds in parts)
+        ]
+
+        def create(*, lenient: bool) -> None:
+            queries = (self._query(*part, converted, lenient) for part in parts)
+            engine().create_temporary(
+                self.read, "table", STAGE, as_rows(" union all ".join(queries))
+            )
+
+        try:
+            create(lenient=engine().casts_leniently)
+        except WarehouseError:
+            if engine().casts_leniently:
+                raise
+            create(lenient=True)  # Far slower there, but it finds the values at fault.
+        return list(self._unstorable(converted))
+
+    @property
+    def _stored(self) -> dict[str, str]:
+        """The columns about the stored row, with their types."""
+        old = {self.target.old(name): kind.text for name, kind in self.target.shape}
+        return {"guard_row": self.target.table.row_id_type} | old
+
+    def _columns(self, clause: Clause, own: list[str]) -> Sequence[str]:
+        names = own if clause.is_by_name else clause.columns
+        names = [name for name, _ in self.target.shape] if names is None else names
+        if len(names) != len(own):
+            cause = (
+                f"The write gives {counted(len(own), 'value')} for {counted(len(names), 'column')}."
+            )
+            raise error(cause, "Name the columns, and give a value for each.")
+        if repeated := [name for name, n in Counter(map(str.lower, names)).items() if n > 1]:
+            raise error(f"The write sets {quoted(repeated[0])} twice.", "Set it once.")
+        self.given.setdefault(clause.operation, set()).update(map(str.lower, names))
+        self.clocked |= clause.clocked
+        return names
+
+    def _query(
+        self,
+        clause: Clause,
+        kinds: Mapping[str, ColumnType],
+        converted: Sequence[int],
+        lenient: bool,
+    ) -> str:
+        is_insert = clause.operation is Dml.INSERT
+        given = {name: f"v{n}" for n, name in enumerate(kinds)}
+        columns = [
+            f"{ambient_dialect().cast_text('null', kind)} as {name}" if is_insert else name
+            for name, kind in self._stored.items()
+        ]
+        for number, (name, stored) in enumerate(self.target.shape):
+            lost = ambient_dialect().cast_text("null", "VARCHAR")
+            if own := given.get(name.lower()):
+                value, differs = conversion(own, kinds[name.lower()], stored, lenient=lenient)
+                lost = (
+                    f"case when {differs} then {ambient_dialect().cast_text(own, 'VARCHAR')} end"
+                    if differs
+                    else lost
+                )
+            elif is_insert:
+                value = ambient_dialect().cast_text(
+                    self.target.defaults.get(name.lower(), "null"), stored.text
+                )
+            else:
+                value = self.target.old(name)
+            columns.append(f"{value} as {ambient_dialect().name_of(name)}")
+            columns += [f"{lost} as guard_lost_{number}"] * (number in converted)
+        aliases = [*(() if is_insert else self._stored), *given.values()]
+        return (
+            f"select '{clause.operation}' as guard_operation, {', '.join(columns)} "
+            f"from {as_rows(clause.query)} as guard_given ({', '.join(aliases)})"
+        )
+
+    def _unstorable(self, converted: Sequence[int]) -> Iterator[Finding]:
+        only_inserts = self.given.keys() == {Dml.INSERT}
+        repeats, *lost = self.count(
+            "0" if only_inserts else "count(guard_row) - count(distinct guard_row)",
+            *(f"count(guard_lost_{n})" for n in converted),
+        )
+        if repeats:
+            yield Finding(
+                asset=self.contract.asset,
+                rule="ambiguousMatch",
+                status=Status.FAIL,
+                expected="one change for each stored row",
+                observed=f"{counted(repeats, 'further change')} to rows that it already changes",
+                fix="Keep one row for each key in what it joins. The guard picks none for you.",
+                failing_rows=repeats,
+            )
+        for number, count in zip(converted, lost, strict=True):
+            if count:
+                yield self._lossy(number, count)
+
+    def count(self, *further: str) -> list[int]:
+        """Counts the rows of each operation, and returns these further aggregates."""
+        tests = {operation: f"guard_operation = '{operation}'" for operation in Dml}
+        tests[Dml.UPDATE] = self.is_changed()
+        own = [
+            f"count(case when {test} then 1 end)" if operation in self.given else "0"
+            for operation, test in tests.items()
+        ]
+        (row,) = self.read(f"select {', '.join([*own, *further])} from {STAGE}")
+        self.counts = Counter(dict(zip(Dml, row, strict=False)))
+        return list(row[len(own) :])
+
+    def is_changed(self, *names: str) -> str:
+        """SQL for an update that alters one of these columns, or any."""
+        wanted = {name.lower() for name in names} or self.given.get(Dml.UPDATE, set())
+        tests = [
+            f"{_exactly(own, kind)} is distinct from {_exactly(self.target.old(name), kind)}"
+            for (name, kind), own in zip(self.target.shape, self._names, strict=True)
+            if name.lower() in wanted
+        ]
+        return f"(guard_operation = '{Dml.UPDATE}' and ({' or '.join(tests) or 'false'}))"
+
+    def _invented(self, name: str) -> Finding:
+        return Finding(
+            asset=self.contract.asset,
+            rule="extraColumn",
+            column=name,
+            status=Status.FAIL,
+            expected="only the columns that the table has",
+            observed="a column that it lacks",
+            fix=suggest(name, (own for own, _ in self.target.shape)),
+            location=self.contract.location,
+        )
+
+    def _lossy(self, number: int, count: int) -> Finding:
+        name, kind = self.target.shape[number]
+        value = verbatim(f"guard_lost_{number}")
+        samples = self.read(
+            ambient_dialect().render(
+                commonest(value, STAGE, ambient_dialect().sql(":v is not null", v=value))
+            )
+        )
+        own = self.contract.field_of(name)
+        found = Finding(
+            asset=self.contract.asset,
+            rule="storedType",
+            column=name,
+            status=Status.FAIL,
+            expected=f"unchanged when stored as {kind.text}",
+            observed=f"{counted(count, 'value')} of another type, or that would be rounded or cut",
+            fix="Write values of the column's type. The guard rounds none for you.",
+            failing_rows=count,
+            location=(own or self.contract).location,
+        )
+        masked = own is not None and self.contract.is_classified(own.path)
+        return wording.with_samples(found, [Sample(*row) for row in samples], masked=masked)
+
+    @property
+    def batch(self) -> Rows:
+        return Rows(
+            as_rows(f"select {', '.join(self._names)} from {STAGE} where {IS_WRITTEN}"),
+            self.target.shape,
+        )
+
+    @property
+    def table(self) -> Rows:
+        """What the target will hold."""
+        kept = f"select * from {self.target.asset.relation}"
+        if self.given.keys() != {Dml.INSERT}:
+            kept += (
+                f" as guard_kept where not exists (select 1 from {STAGE} as guard_new "
+                f"where guard_new.guard_row = {self._row_id('guard_kept')})"
+            )
+        return Rows(
+            as_rows(f"{kept} union all select * from {self.batch.sql} as guard_batch"),
+            self.target.shape,
+        )
+
+    def digest(self) -> str:
+        """Of the rows before and after, less the time of writing, which no retry could match."""
+        temporal = (Family.DATE, Family.TIMESTAMP)
+        inserted = self.given.get(Dml.INSERT)
+        timeless = (
+            own
+            for (name, kind), own in zip(self.target.shape, self._names, strict=True)
+            if not (kind.family in temporal and name.lower() in self.clocked)
+            and not (
+                inserted
+                and name.lower() in self.target.defaults
+                and not any(name.lower() in g for g in self.given.values())
+            )
+        )
+        values = ", ".join(["guard_operation", *list(self._stored)[1:], *timeless])
+        row = ambient_dialect().call_text(
+            "sha256", ambient_dialect().cast_text(f"row({values})", "VARCHAR")
+        )
+        whole = ambient_dialect().call_text("sha256", "coalesce(string_agg(h, '' order by h), '')")
+        ((digest,),) = self.read(f"select {whole} from (select {row} as h from {STAGE}) as hashes")
+        return str(digest)
+
+    def _row_id(self, alias: str) -> str:
+        return self.target.table.row_id.format(alias)
+
+    def statements(self) -> Iterator[str]:
+        """That make the change."""
+        relation = self.target.asset.relation
+        if self.counts[Dml.DELETE]:
+            yield (
+                f"delete from {relation} as guard_stored "
+                f"where {self._row_id('guard_stored')} in (select guard_row from {STAGE} "
+                f"where not {IS_WRITTEN})"
+            )
+        if self.counts[Dml.UPDATE]:
+            pairs = ", ".join(
+                f"{own} = guard_new.{own}"
+                for (name, _), own in zip(self.target.shape, self._names, strict=True)
+                if name.lower() in self.given[Dml.UPDATE]
+            )
+            changed = f"(select * from {STAGE} where {self.is_changed()})"
+            yield (
+                f"update {relation} as guard_stored set {pairs} from {changed} as guard_new "
+                f"where {self._row_id('guard_stored')} = guard_new.guard_row"
+            )
+        if self.counts[Dml.INSERT]:
+            yield (
+                f"insert into {relation} {self.target.table.insert_option} select "
+                f"{', '.join(self._names)} from {STAGE} "
+                f"where guard_operation = '{Dml.INSERT}'"
+            )
+
+
+def _exactly(value: str, kind: ColumnType) -> str:
+    """To the engine, 'A' may equal 'a', and a month 30 days."""
+    if kind.family in (*NUMERIC, *TEMPORAL, Family.BOOLEAN):
+        return value
+    return ambient_dialect().call_text("exact", ambient_dialect().cast_text(value, "VARCHAR"))

@@ -1,0 +1,1 @@
+"""Building and parsing SQL, for a given dialect."""

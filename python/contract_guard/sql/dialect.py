@@ -1,0 +1,127 @@
+"""Builds SQL for one engine. Each engine has a subclass in its folder of `warehouse/`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from types import MappingProxyType
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.errors import ErrorLevel
+
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.types import ColumnType
+from contract_guard.sql.functions import FUNCTIONS
+from contract_guard.sql.nodes import Expression, as_rows, identifier, verbatim
+
+
+class Dialect:
+    name: str
+    """As sqlglot calls it."""
+    functions: Mapping[str, str]
+    """A template for each of `FUNCTIONS` that the engine has."""
+    types: Mapping[str, str | None] = MappingProxyType({})
+    """Its own names for the guard's types, such as VARCHAR, or None where it has no such type."""
+    skips_blocks = False
+    """Whether it counts a table without reading it, and a join reads only its keys' range."""
+    counts_distinct_apart = False
+    """Whether a distinct count slows the aggregates beside it by more than a second scan costs."""
+    takes_any_decimal = True
+    """Whether dbt's own contract accepts, and casts, a decimal of another precision."""
+
+    def has(self, function: str) -> bool:
+        return function in self.functions
+
+    def literal(self, value: str) -> str:
+        return "'" + value.replace("'", "''") + "'"
+
+    def declared(self, kind: ColumnType) -> ColumnType:
+        """What a contract's physical type means here."""
+        return kind
+
+    def pattern(self, re2: str) -> str:
+        """The same regular expression, as the engine reads it."""
+        return re2
+
+    def render(self, tree: Expression) -> str:
+        if type(tree) is exp.Var:
+            return str(tree.this)
+        if type(tree) is exp.Literal:
+            return self.literal(tree.this) if tree.is_string else str(tree.this)
+        if type(tree) is exp.Column and not tree.table and tree.this.args.get("quoted"):
+            return self.name_of(tree.name)
+        return tree.sql(self.name, unsupported_level=ErrorLevel.RAISE)
+
+    def subquery(self, query: Expression) -> str:
+        return as_rows(self.render(query))
+
+    def name_of(self, *parts: str | None) -> str:
+        """A quoted name, without its empty parts."""
+        return ".".join(_quoted(part, self.name) for part in parts if part)
+
+    def string(self, value: str) -> Expression:
+        # An engine may expand ${name} inside a string, which only `literal` knows how to escape.
+        return verbatim(self.literal(value)) if "${" in value else exp.Literal.string(value)
+
+    def sql(self, template: str, **parts: Expression) -> Expression:
+        """The template, in standard SQL, with each `:name` replaced by the part of that name."""
+        texts = {name: self._operand(part) for name, part in parts.items()}
+        return verbatim(_translated(template, self).format_map(texts))
+
+    def call(self, function: str, *arguments: Expression) -> Expression:
+        return verbatim(self.call_text(function, *map(self._operand, arguments)))
+
+    def call_text(self, function: str, *arguments: str) -> str:
+        """A call of one of `FUNCTIONS`, or of a function that every engine has."""
+        if function not in FUNCTIONS:
+            return f"{function}({', '.join(arguments)})"
+        if (template := self._template_of(function)) is None:
+            raise UnsupportedError("this engine lacks a function that the rule needs")
+        return template.format(*arguments, all=", ".join(arguments))
+
+    def _template_of(self, function: str) -> str | None:
+        return self.functions.get(function)
+
+    def any_of(self, conditions: Sequence[Expression]) -> Expression:
+        return self._joined(" or ", conditions) if conditions else exp.false()
+
+    def all_of(self, conditions: Sequence[Expression]) -> Expression:
+        return self._joined(" and ", conditions) if conditions else exp.true()
+
+    def cast(self, value: Expression, type_text: str, *, lenient: bool = False) -> Expression:
+        given, lenient = self._operand(value), lenient and not isinstance(value, exp.Null)
+        if lenient and value.is_string:
+            given = self.cast_text(given, "VARCHAR")
+        return verbatim(self.cast_text(given, type_text, lenient=lenient))
+
+    def cast_text(self, value: str, type_text: str, *, lenient: bool = False) -> str:
+        """`type_text` is the engine's own, or a key of `types`. If lenient, a failure is null."""
+        if (kind := self.types.get(type_text, type_text)) is None:
+            raise UnsupportedError(f"this engine has no {type_text} type")
+        if lenient:
+            return self.call_text("try_cast", value, kind, self.literal(kind))
+        return f"cast({value} as {kind})"
+
+    def _joined(self, word: str, conditions: Sequence[Expression]) -> Expression:
+        return verbatim(f"({word.join(map(self._operand, conditions))})")
+
+    def _operand(self, part: Expression) -> str:
+        needs_parentheses = isinstance(part, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
+        return f"({self.render(part)})" if needs_parentheses else self.render(part)
+
+
+@cache
+def _translated(template: str, into: Dialect) -> str:
+    """Translated once, since building a tree for every rule took longer than running it."""
+    tree = sqlglot.parse_one(template)
+    for placeholder in list(tree.find_all(exp.Placeholder)):
+        placeholder.replace(verbatim(f"guard_part_{placeholder.name}"))
+    text = into._operand(tree).replace("{", "{{").replace("}", "}}")
+    return re.sub(r"guard_part_(\w+)", r"{\1}", text)
+
+
+@lru_cache(maxsize=4096)
+def _quoted(name: str, language: str) -> str:
+    return identifier(name).sql(language)

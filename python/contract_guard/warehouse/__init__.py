@@ -1,0 +1,1 @@
+"""A connection with its engine. Each engine has a folder, and `registry` lists them."""

@@ -1,0 +1,1 @@
+"""DuckDB: one process, transactions, and a catalog that one query reads."""

@@ -1,0 +1,56 @@
+"""How DuckDB spells the guard's own SQL."""
+
+from __future__ import annotations
+
+from contract_guard.sql.dialect import Dialect
+
+_FUNCTIONS = {
+    "try_cast": "try_cast({0} as {1})",
+    "exact": '({0} collate "binary")',
+    "same": "({0} is not distinct from {1})",
+    "hash": "hash({0})",
+    "sha256": "sha256({0})",
+    "uuid": "uuid()",
+    "starts_with": "starts_with({0}, {1})",
+    "matches": "regexp_matches({0}, {1})",
+    "glob": "({0} glob {1})",
+    "is_listed": "(list_position([{1}], {0}) is not null)",
+    "bitmap": "bit_or(cast(1 as ubigint) << cast({0} & 63 as ubigint))",
+    "first_group": "regexp_extract({0}, {1}, 1)",
+    "count_nulls": "(count(*) - count({0}))",
+    "is_nan": "isnan({0})",
+    "is_finite": "isfinite({0})",
+    "is_finite_moment": "isfinite({0})",
+    "parse_moment": "try_strptime({0}, {1})",
+    "in_zone": "timezone({1}, {0})",
+    "epoch": "epoch({0})",
+    "field": "struct_extract({0}, {1})",
+    "entry": "map_extract({0}, {1})[1]",
+    "size": "len({0})",
+    "first_item": "({0})[1]",
+    "filter": "list_filter({0}, lambda {1}: {2})",
+    "count_pairs": (
+        "len(list_filter(list_transform(list_zip({0}, {1}), lambda z: {{a: z[1], b: z[2]}}), "
+        "lambda p: {2}))"
+    ),
+    "repeats_an_item": "(list_count({0}) <> list_unique({0}))",
+    "sum_of_squares": "list_dot_product({0}, {0})",
+    "json_object": "cast(json_object({all}) as varchar)",
+    "json_text": "json_extract_string({0}, '$')",
+    "json_member": "json_extract({0}, {2})",
+    "json_member_text": "json_extract_string({0}, {2})",
+    "json_items": "json_extract({0}, '$[*]')",
+    "json_values": "json_extract({0}, '$.*')",
+    "json_keys": "json_keys({0})",
+    "json_kind": "json_type({0})",
+}
+
+
+class DuckDBDialect(Dialect):
+    name = "duckdb"
+    functions = _FUNCTIONS
+    skips_blocks = True
+    takes_any_decimal = False
+
+
+DUCKDB = DuckDBDialect()

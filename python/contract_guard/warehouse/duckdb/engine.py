@@ -1,0 +1,135 @@
+"""DuckDB: one process, transactions, and a catalog that one query reads."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+
+from sqlglot import TokenType, exp
+from sqlglot.dialects.duckdb import DuckDB as Syntax
+
+from contract_guard.core.types import Shape, parse_type
+from contract_guard.sql.nodes import as_rows
+from contract_guard.sql.parsing import TableName
+from contract_guard.warehouse.duckdb import constraints
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
+from contract_guard.warehouse.engine import Constraint, Engine, Reader, Records, Writable
+
+
+class DuckDB(Engine):
+    name = "duckdb"
+    dialect = DUCKDB
+    has_transactions = True
+    survives_failures = False
+    has_temporary_tables = True
+    has_constraints = True
+    row_number = "rowid"
+    temporary_schema = ("temp", "main")
+
+    def describe(self, read: Reader, rows: str) -> Shape:
+        described = read(f"describe select * from {rows} as described")
+        # A bare null has no type until it is stored, and then it is an integer.
+        return tuple((row[0], parse_type(row[1].replace('"NULL"', "INTEGER"))) for row in described)
+
+    def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
+        rows = read(
+            "select lower(table_name) from system.information_schema.tables "
+            f"where lower(table_catalog) = {self.dialect.literal(database.lower())} "
+            f"and lower(table_schema) = {self.dialect.literal(schema.lower())}"
+        )
+        return {name for (name,) in rows}
+
+    def lacks(self, read: Reader, table: TableName) -> bool:
+        """A database that this profile does not attach may have it."""
+        own = f"lower(database_name) = {self.dialect.literal(table[0])}"
+        return bool(read(f"select 1 from duckdb_databases() where {own}")) and super().lacks(
+            read, table
+        )
+
+    def every_column(self, read: Reader) -> dict[TableName, list[str]]:
+        rows = read(
+            "select lower(database_name), lower(schema_name), lower(table_name), "
+            "list(column_name order by column_index) from duckdb_columns() "
+            "where not internal and column_name is not null group by all"
+        )
+        return {tuple(row[:3]): row[3] for row in rows}
+
+    def view_statements(self, read: Reader) -> dict[TableName, str]:
+        rows = read(
+            "select lower(database_name), lower(schema_name), lower(view_name), sql "
+            "from duckdb_views() where not internal and not temporary"
+        )
+        return {tuple(row[:3]): row[3] for row in rows}
+
+    def view_query(self, statement: str) -> str:
+        """The query in a `create view` statement, under the view's column names."""
+        tokens = Syntax().tokenize(statement)
+        start = next(token for token in tokens if token.token_type is TokenType.ALIAS)
+        query = statement[start.end + 1 :].rstrip().removesuffix(";")
+        names = next((t for t in tokens if t.token_type is TokenType.L_PAREN), start)
+        if names.start < start.start:
+            return (
+                f"select * from {as_rows(query)} as renamed {statement[names.start : start.start]}"
+            )
+        return query
+
+    def writable(self, read: Reader, table: Sequence[str], relation: str) -> Writable:
+        rows = read(f"describe {relation}")
+        defaults = {row[0].lower(): row[4] for row in rows if row[4] is not None}
+        statement = constraints.table_statement(read, table) if defaults else ""
+        shape = tuple((row[0], parse_type(row[1])) for row in rows)
+        return Writable(
+            shape, defaults, " GENERATED ALWAYS AS(" in statement, "{0}.rowid", "BIGINT"
+        )
+
+    def binary(self, value: bytes) -> str:
+        return "".join(f"\\x{byte:02X}" for byte in value)
+
+    def csv_rows(
+        self, path: str, delimiter: str | None, types: Mapping[str, str] | None = None
+    ) -> str:
+        columns = exp.Struct(
+            expressions=[
+                exp.PropertyEQ(this=self.dialect.string(n), expression=self.dialect.string(t))
+                for n, t in (types or {}).items()
+            ]
+        )
+        template = (
+            "read_csv(:path, header = true, delim = :delimiter, "
+            "nullstr = ['', 'null', 'NULL', 'Null'], "
+            f"{'columns = :types' if types else 'all_varchar = true'})"
+        )
+        return self.dialect.render(
+            self.dialect.sql(
+                template,
+                path=self.dialect.string(path),
+                delimiter=self.dialect.string(delimiter or ","),
+                types=columns,
+            )
+        )
+
+    def records(self, types: Mapping[str, str], rows: Records) -> str:
+        if len(rows) == 1:
+            cells = ((rows[0].get(name), self.dialect.name_of(name)) for name in types)
+            return "select " + ", ".join(
+                f"{'null' if v is None else self.dialect.literal(str(v))} as {n}" for v, n in cells
+            )
+        # One literal, however many rows: much faster to build and to parse than VALUES.
+        records, kinds = (
+            self.dialect.literal(json.dumps(each, default=str)) for each in (rows, [types])
+        )
+        return f"select unnest(from_json({records}, {kinds}), recursive := true)"
+
+    def create_temporary(self, read: Reader, kind: str, name: str, rows: str) -> None:
+        read(f"create or replace temporary {kind} {self.dialect.name_of(name)} as from {rows}")
+
+    def set_checks(
+        self,
+        read: Reader,
+        table: Sequence[str],
+        wanted: Mapping[str, Constraint],
+        *,
+        is_audited: bool = False,
+    ) -> set[str]:
+        conditions = {name: each.broken for name, each in wanted.items()}
+        return constraints.set_checks(read, table, conditions)

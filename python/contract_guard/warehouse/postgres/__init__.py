@@ -1,0 +1,1 @@
+"""Postgres: transactions, many sessions, and views that are bound to their tables."""

@@ -1,0 +1,97 @@
+"""How Postgres spells the guard's own SQL."""
+
+from __future__ import annotations
+
+import re
+
+from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.types import ColumnType, parse_type
+from contract_guard.sql.dialect import Dialect
+
+TRY_CAST = "pg_temp.contract_guard_try_cast"
+"""Postgres has none, so a connection defines it before the first statement that needs it."""
+_JSONB = "cast({0} as jsonb)"
+_OBJECT = f"case jsonb_typeof({_JSONB}) when 'object' then {_JSONB} end"
+
+_FUNCTIONS = {
+    "try_cast": f"cast({TRY_CAST}({{0}}, {{2}}, cast(null as {{1}})) as {{1}})",
+    "exact": '({0} collate "C")',
+    # Postgres can hash-join on the equality of arrays, but not on IS NOT DISTINCT FROM.
+    "same": "(array[{0}] = array[{1}])",
+    "hash": "hashtext(cast({0} as text))",
+    "sha256": "encode(sha256(convert_to({0}, 'UTF8')), 'hex')",
+    "uuid": "gen_random_uuid()",
+    "starts_with": "starts_with({0}, {1})",
+    "matches": "({0} ~ {1})",
+    "first_group": "coalesce(substring({0} from {1}), '')",
+    "is_nan": "({0} = 'NaN')",
+    "is_finite": "(abs({0}) < 'Infinity')",
+    "is_finite_moment": "isfinite({0})",
+    "in_zone": "timezone({1}, {0})",
+    "epoch": "cast(extract(epoch from {0}) as float8)",
+    "size": "cardinality({0})",
+    "first_item": "({0})[1]",
+    "filter": "array(select {1} from unnest({0}) as guard_items ({1}) where {2})",
+    "count_pairs": "(select count(*) from unnest({0}, {1}) as p (a, b) where {2})",
+    "repeats_an_item": "(select count(guard_i) <> count(distinct guard_i) from unnest({0}) as guard_i)",
+    "sum_of_squares": "(select sum(guard_i * guard_i) from unnest({0}) as guard_i)",
+    "json_object": "cast(json_object(cast(array[{all}] as text[])) as text)",
+    "json_text": f"({_JSONB} #>> array[]::text[])",
+    "json_member": f"({_JSONB} -> {{1}})",
+    "json_member_text": f"({_JSONB} ->> {{1}})",
+    "json_items": (
+        f"case when {{0}} is not null then "
+        f"array(select jsonb_path_query({_JSONB}, 'strict $[*]', silent => true)) end"
+    ),
+    "json_values": f"array(select value from jsonb_each({_OBJECT}))",
+    "json_keys": f"case when {{0}} is not null then array(select jsonb_object_keys({_OBJECT})) end",
+    "json_kind": (
+        f"case jsonb_typeof({_JSONB}) when 'string' then 'VARCHAR' when 'number' then case when "
+        "cast({0} as text) like '%.%' then 'DOUBLE' else 'BIGINT' end "
+        f"else upper(jsonb_typeof({_JSONB})) end"
+    ),
+}
+_TYPES = {
+    "VARCHAR": "text",
+    "DOUBLE": "double precision",
+    "DOUBLE[]": "double precision[]",
+    "HUGEINT": "numeric(38, 0)",
+    "UHUGEINT": None,
+    "JSON": "jsonb",
+}
+_ESCAPE = re.compile(r"\\x(\{[0-9a-fA-F]+\}|[0-9a-fA-F]{2})|\\.", re.DOTALL)
+_RE2_SPELLINGS = re.compile(
+    rf"{_ESCAPE.pattern}|\[\^?\]?(?:\\.|\[:\w+:\]|[^\]\\])*\]|\(\?P<\w+>|\{{\d+,?\d*\}}|\.",
+    re.DOTALL,
+)
+_ESCAPES = {r"\b": r"\y", r"\B": r"\Y", r"\z": r"\Z"}
+_MOST_REPEATS = 255
+
+
+class PostgresDialect(Dialect):
+    name = "postgres"
+    functions = _FUNCTIONS
+    types = _TYPES
+    counts_distinct_apart = True
+
+    def declared(self, kind: ColumnType) -> ColumnType:
+        return parse_type("double precision") if kind.text.strip().lower() == "float" else kind
+
+    def pattern(self, re2: str) -> str:
+        # Here `.` would match a line break.
+        dot = "." if re.match(r"\(\?[im]*s", re2) else r"[^\n]"
+
+        def translated(part: re.Match[str]) -> str:
+            repeats = map(int, re.findall(r"\d+", part[0])) if part[0][0] == "{" else ()
+            if part[0] in (r"\p", r"\P", r"\Q") or max(repeats, default=0) > _MOST_REPEATS:
+                raise UnsupportedError("Postgres has no Unicode classes, nor over 255 repeats")
+            if part[1]:
+                return rf"\U{int(part[1].strip('{}'), 16):08x}"
+            if part[0][0] == "[":
+                return _ESCAPE.sub(translated, part[0])
+            return {"(": "(", ".": dot}.get(part[0][0]) or _ESCAPES.get(part[0], part[0])
+
+        return _RE2_SPELLINGS.sub(translated, re2)
+
+
+POSTGRES = PostgresDialect()

@@ -1,0 +1,216 @@
+"""Postgres: transactions, many sessions, and views that are bound to their tables."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from contract_guard.core.errors import WarehouseError
+from contract_guard.core.types import ENUM_MARK, Shape, parse_type
+from contract_guard.sql.parsing import TableName
+from contract_guard.warehouse.engine import Constraint, Engine, Key, Reader, Writable
+from contract_guard.warehouse.postgres import constraints
+from contract_guard.warehouse.postgres.dialect import POSTGRES
+from contract_guard.warehouse.postgres.views import DependentViews
+
+PROBE = "/* undone */ "
+"""Marks a statement whose effects are rolled back once its rows are read."""
+_LOCK_CLASS = 0x63677264
+_OWN_SCHEMAS = "nspname !~ '^pg_' and nspname <> 'information_schema'"
+_COLUMNS = f"""
+select attname, case
+  when own.typtype = 'e' then format_type(own.oid, null) || '{ENUM_MARK}'
+  when item.typtype = 'e' then format_type(item.oid, null) || '{ENUM_MARK}[]'
+  when own.typtype = 'd' then format_type(own.typbasetype, own.typtypmod)
+  else format_type(atttypid, atttypmod) end
+from pg_attribute join pg_type as own on own.oid = atttypid
+left join pg_type as item on item.oid = own.typelem
+where attrelid = cast({{}} as regclass) and attnum > 0 and not attisdropped order by attnum"""
+_DEFAULTS = """
+select lower(attname), case attidentity when '' then pg_get_expr(adbin, adrelid)
+  else format('nextval(%L)', pg_get_serial_sequence({0}, attname)) end,
+  attgenerated <> '', relhassubclass
+from pg_attribute join pg_class as c on c.oid = attrelid
+left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
+where attrelid = cast({0} as regclass) and attnum > 0 and not attisdropped"""
+_GRANTS = """
+select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end
+from pg_class, aclexplode(relacl) where oid = to_regclass({})"""
+
+
+class Postgres(Engine):
+    name = "postgres"
+    dialect = POSTGRES
+    has_transactions = True
+    has_temporary_tables = True
+    has_concurrent_sessions = True
+    has_constraints = True
+    constrains_by_default = True
+    casts_leniently = False
+    most_columns = 1664
+    microbatch_strategy = "merge"
+    temporary_schema = (None, None)
+
+    def describe(self, read: Reader, rows: str) -> Shape:
+        if rows.startswith("("):
+            # A cursor's description loses the parameters of types.
+            view = "contract_guard_described"
+            rows = f"{PROBE}create temporary view {view} as select * from {rows} as described;"
+            rows += _COLUMNS.format(self.dialect.literal(view))
+        else:
+            rows = _COLUMNS.format(self.dialect.literal(rows))
+        return tuple((name, parse_type(kind)) for name, kind in read(rows))
+
+    def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
+        rows = read(
+            "select lower(relname) from pg_class join pg_namespace as n on n.oid = relnamespace "
+            f"where lower(nspname) = {self.dialect.literal(schema.lower())} and relkind in ('r', 'p', 'v', "
+            "'m', 'f')"
+        )
+        return {name for (name,) in rows}
+
+    def every_column(self, read: Reader) -> dict[TableName, list[str]]:
+        rows = read(
+            "select lower(current_database()), lower(nspname), lower(relname), "
+            "array_agg(attname::text order by attnum) from pg_attribute "
+            "join pg_class as c on c.oid = attrelid join pg_namespace as n on n.oid = relnamespace "
+            f"where attnum > 0 and not attisdropped and {_OWN_SCHEMAS} group by 2, 3"
+        )
+        return {tuple(row[:3]): row[3] for row in rows}
+
+    def view_statements(self, read: Reader) -> dict[TableName, str]:
+        # With no search path, every table in a definition is named with its schema.
+        rows = read(
+            f"{PROBE}set local search_path = ''; "
+            "select lower(current_database()), lower(nspname), lower(relname), "
+            "pg_get_viewdef(c.oid) "
+            "from pg_class as c join pg_namespace as n on n.oid = relnamespace "
+            f"where relkind = 'v' and {_OWN_SCHEMAS}"
+        )
+        return {tuple(row[:3]): row[3].rstrip(";") for row in rows if row[3]}
+
+    def single_views(self, read: Reader) -> Mapping[TableName, str]:
+        return _SingleViews(read)
+
+    def dependent_views(self, read: Reader, relation: str) -> DependentViews | None:
+        found = DependentViews(read, relation)
+        return found if found.are_any else None
+
+    def writable(self, read: Reader, table: Sequence[str], relation: str) -> Writable:
+        rows = read(_DEFAULTS.format(self.dialect.literal(relation)))
+        # Each partition counts its rows' places anew.
+        is_split = any(row[3] for row in rows)
+        return Writable(
+            self.describe(read, relation),
+            {name: default for name, default, *_ in rows if default},
+            any(row[2] for row in rows),
+            "concat({0}.tableoid, {0}.ctid)" if is_split else "{0}.ctid",
+            "text" if is_split else "tid",
+            f"lock table {relation} in share row exclusive mode",
+            "overriding system value",
+        )
+
+    def create_temporary(self, read: Reader, kind: str, name: str, rows: str) -> None:
+        own = self.dialect.name_of(name)
+        read(
+            f"{self.dropping(kind, f'pg_temp.{own}')}; "
+            f"create temporary {kind} {own} as select * from {rows} as given"
+            + f"; analyze {own}"
+            * (kind == "table")
+        )
+
+    def dropping(self, kind: str, relation: str) -> str:
+        return f"drop {kind} if exists {relation} cascade"
+
+    def regranting(self, read: Reader, relation: str) -> list[str]:
+        rows = read(_GRANTS.format(self.dialect.literal(relation)))
+        return [f"grant {right} on {relation} to {role}" for right, role in rows]
+
+    def set_checks(
+        self,
+        read: Reader,
+        table: Sequence[str],
+        wanted: Mapping[str, Constraint],
+        *,
+        is_audited: bool = False,
+    ) -> set[str]:
+        return constraints.set_checks(
+            read, self.dialect.name_of(*table), wanted, is_audited=is_audited
+        )
+
+    def broken_constraint(self, message: str, table: str) -> str | None:
+        return constraints.broken_in(message, table)
+
+    def _beginning(self, is_steady: bool) -> str:
+        return "begin" + " isolation level repeatable read" * is_steady
+
+    @contextmanager
+    def locked(
+        self, read: Reader, own: Collection[str], shared: Collection[str] = ()
+    ) -> Iterator[None]:
+        """They belong to the session, so a process that dies lets go of them."""
+        modes = {_lock_key(name): "_shared" for name in shared} | {_lock_key(n): "" for n in own}
+
+        def calls(verb: str) -> str:
+            each = (
+                f"pg_advisory_{verb}{modes[key]}({_LOCK_CLASS}, {key})" for key in sorted(modes)
+            )
+            return "; ".join(f"select {call}" for call in each)
+
+        try:
+            read(calls("lock"))
+            yield
+        finally:
+            with suppress(WarehouseError):  # Then the connection is gone, and they with it.
+                read(calls("unlock"))
+
+    def is_alone(self, read: Reader) -> bool:
+        return not read(
+            f"select 1 from pg_locks where locktype = 'advisory' and classid = {_LOCK_CLASS} "
+            "and database = (select oid from pg_database where datname = current_database()) "
+            "and granted and pid <> pg_backend_pid() limit 1"
+        )
+
+    def creating_schema(self, read: Reader, database: str, schema: str) -> list[str]:
+        """IF NOT EXISTS would still need the right to create one."""
+        exists = read(f"select 1 from pg_namespace where nspname = {self.dialect.literal(schema)}")
+        return [] if exists else [f"create schema {self.dialect.name_of(schema)}"]
+
+    def ledger_table(
+        self, relation: str, types: Mapping[str, str], keys: Iterable[Key]
+    ) -> list[str]:
+        indexes = (
+            f"create {'unique ' * k.is_unique}index on {relation} ({k.columns})" for k in keys
+        )
+        return [*super().ledger_table(relation, types, ()), *indexes]
+
+
+class _SingleViews(Mapping[TableName, str]):
+    """Reading a view's definition waits for whoever is replacing it, or one of its tables."""
+
+    def __init__(self, read: Reader) -> None:
+        self._read = read
+        rows = read(
+            "select lower(current_database()), lower(nspname), lower(relname), c.oid "
+            "from pg_class as c "
+            f"join pg_namespace as n on n.oid = relnamespace where relkind = 'v' and {_OWN_SCHEMAS}"
+        )
+        self._ids = {tuple(row[:3]): row[3] for row in rows}
+
+    def __getitem__(self, name: TableName) -> str:
+        query = f"{PROBE}set local search_path = ''; select pg_get_viewdef({self._ids[name]:d})"
+        return str(self._read(query)[0][0] or "").rstrip(";")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._ids
+
+    def __iter__(self) -> Iterator[TableName]:
+        return iter(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+
+def _lock_key(name: str) -> int:
+    return zlib.crc32(name.lower().encode()) >> 1

@@ -1,0 +1,102 @@
+"""A connection to the warehouse, with its engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from contract_guard.core.errors import WarehouseError
+from contract_guard.core.types import Shape
+from contract_guard.sql.dialect import Dialect
+from contract_guard.sql.parsing import TableName
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.engine import Engine, Row
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Missing:
+    """The catalog has no such relation, so it holds no rows."""
+
+    cause: WarehouseError
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """It may exist, and nothing is known of its rows. That is never a pass."""
+
+    cause: WarehouseError
+
+
+class Loading(Protocol):
+    def load(self, table: str, file: Path) -> None:
+        """Appends a CSV file with no header, on the connection that `execute` uses."""
+
+
+class Warehouse(ABC):
+    """Every method raises `WarehouseError`."""
+
+    engine: Engine
+
+    @abstractmethod
+    def execute(self, statement: str) -> list[Row]:
+        """Runs inside the caller's transaction. A failure may end that transaction."""
+
+    @abstractmethod
+    def read_aside(self, query: str) -> list[Row]:
+        """Reads where a failure does no harm, and perhaps sees only what is committed."""
+
+    @abstractmethod
+    def commit_aside(self, statements: Sequence[str]) -> None:
+        """Commits the statements together on another connection, safe from any rollback."""
+
+    @abstractmethod
+    def aside(self, work: Callable[[], _T]) -> _T:
+        """Does the work on another connection, which `execute` uses until the work is done."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.engine.dialect
+
+    compile: Any  # TRANSITIONAL: use a `Compiler`.
+    render: Any
+
+    def read(self, query: str) -> list[Row]:
+        return self.execute(query)
+
+    def rows(self, sql: str) -> Rows:
+        """Binds a relation, or a query in parentheses, that has to be there. No row is read."""
+        return Rows(sql, self.shape_of(sql))
+
+    def shape_of(self, sql: str) -> Shape:
+        return self.engine.describe(self.read, sql)
+
+    def describe(self, relation: str, table: TableName | None) -> Rows | Missing | Unreadable:
+        """For a relation that may not be there. `table` is None for one that is no table's name."""
+        try:
+            return Rows(relation, self.engine.describe(self.read_aside, relation))
+        except WarehouseError as cause:
+            is_missing = table is not None and self.engine.lacks(self.read_aside, table)
+            return Missing(cause) if is_missing else Unreadable(cause)
+
+    def has_table(self, table: TableName) -> bool:
+        """Or a view of that name, as the caller's transaction sees it."""
+        database, schema, name = table
+        return name.lower() in self.engine.tables_in(self.read, database, schema)
+
+    def has_rows(self, relation: str) -> bool:
+        return bool(self.read(f"select 1 from {relation} as probed limit 1"))
+
+    def transaction(self, *, is_steady: bool = False) -> AbstractContextManager[None]:
+        """A steady one sees the same rows throughout."""
+        return self.engine.transaction(self.execute, is_steady=is_steady)
+
+    def locked(
+        self, own: Collection[str], shared: Collection[str] = ()
+    ) -> AbstractContextManager[None]:
+        return self.engine.locked(self.execute, own, shared)

@@ -1,0 +1,1 @@
+"""Spark: no transactions, and tables whose rows cannot be changed in place."""

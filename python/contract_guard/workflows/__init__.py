@@ -1,1 +1,0 @@
-"""Reviews a change and audits its rows."""

@@ -1,1 +1,0 @@
-"""Writes first contracts from what dbt and the warehouse already know."""

@@ -1,1 +1,0 @@
-"""Direct writes: inserts, updates and deletes that do not come from a build."""
