@@ -18,14 +18,12 @@ from pathlib import Path
 import duckdb
 
 import contract_guard
-from contract_guard.checks.downstream.review import review
-from contract_guard.dialects import ambient_dialect
-from contract_guard.interfaces.cli.init import wire
+from contract_guard.checks.downstream.review import review_downstream
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.pipeline import load
-from contract_guard.pipeline.deployment import Landing
-from contract_guard.pipeline.runner import Run
-from contract_guard.sql.nodes import identifier
+from contract_guard.operations import lifecycle
+from contract_guard.operations.init.wire import wire
+from contract_guard.pipeline.deployment import FULL
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 
 
 def built(source, path, *, guarded):
@@ -42,30 +40,30 @@ def built(source, path, *, guarded):
 
 
 def without(column, relation):
-    return f"select * exclude ({ambient_dialect().render(identifier(column))}) from {relation}"
+    return f"select * exclude ({DUCKDB.name_of(column)}) from {relation}"
 
 
 def predictions(project, count, seed):
     """Picks the columns, and gives the models that a build would call broken for each."""
     with project.open() as opened:
-        invocation = replace(opened.invocation(), is_check=True, is_read_only=True)
-        run = Run(invocation, opened.project, opened.ledger)
-        run.open_ledger(opened.warehouse)
-        load.review(run, opened.warehouse, ())
+        parsed, warehouse = opened.parsed(is_check=True, is_read_only=True), opened.warehouse
+        with lifecycle.opening(parsed, warehouse) as (runner, _):
+            lifecycle.start(runner, warehouse)
+        context = replace(runner.context, pending=frozenset())
         assets = opened.project.assets
         candidates = [
             (asset, name)
             for asset in sorted(assets.values(), key=lambda asset: asset.id)
-            if asset.kind == "model" and len(shape := run.baseline.shape(asset) or ()) > 1
+            if asset.kind == "model" and len(shape := context.deployed.shape(asset) or ()) > 1
             if any(assets[child].kind == "model" for child in opened.project.descendants(asset.id))
             for name, _ in shape
         ]
         print(f"{len(candidates)} columns have a model downstream.")
         for asset, column in random.Random(seed).sample(candidates, min(count, len(candidates))):
-            shape = tuple(part for part in run.baseline.shape(asset) if part[0] != column)
-            landing = Landing(shape=shape, query=without(column, asset.relation))
-            run.proven.clear()
-            impacts = review(run, opened.warehouse, asset, landing, ()).impacts
+            shape = tuple(part for part in context.deployed.shape(asset) if part[0] != column)
+            context.cache.verdicts.clear()
+            query = without(column, asset.relation)
+            impacts = review_downstream(context, warehouse, asset, shape, query, FULL).impacts
             yield asset, column, {i.unique_id for i in impacts if i.status == "broken"}
 
 

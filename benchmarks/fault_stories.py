@@ -11,7 +11,7 @@ from pathlib import Path
 import rig
 from contract_guard import GuardError, Writer
 from contract_guard.policy.signatures import new_key
-from dbt_contract_guard import direct
+from dbt_contract_guard.connection.base import Connection
 
 ASSETS = ("customers", "orders", "statuses", "tickets", "calls")
 ROLE = "builder"
@@ -36,8 +36,8 @@ def build(project: rig.Project, on_statement: Listener) -> str:
 
 def write(project: rig.Project, on_statement: Listener) -> str:
     """An upsert that updates, inserts and holds rows. It patches a class: call it in a child."""
-    for kind in direct.DirectWarehouse.__subclasses__():
-        kind.read = lambda self, sql, read=kind.read: (on_statement(), read(self, sql))[1]
+    execute = Connection.execute
+    Connection.execute = lambda self, sql: (on_statement(), execute(self, sql))[1]
     rows = [
         {"id": n, "status": "paused" if n % 20 else "lost", "amount": 7} for n in range(950, 1050)
     ]

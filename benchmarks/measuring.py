@@ -20,7 +20,8 @@ import orders
 from contract_guard.checks.audit import Audit
 from contract_guard.core.decisions import Status
 from contract_guard.interfaces.cli.main import main as cli
-from contract_guard.rules.model import Distinct, RowCount
+from contract_guard.rules.keys import Distinct
+from contract_guard.rules.volume import RowCount
 from costs import Cost, median
 
 sys.path.append(str(Path(__file__).parents[1] / "integration_tests"))

@@ -14,8 +14,8 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from contract_guard import Writer
-from contract_guard.interfaces.cli.init import wire
 from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.operations.init.wire import wire
 
 ROUNDS = 200
 ROWS = (

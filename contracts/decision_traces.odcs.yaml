@@ -1,11 +1,11 @@
-# What analysts can rely on. Later releases may add columns and actions, and remove none.
+# What analysts can rely on. Later releases may add columns and actions, but will remove none.
 apiVersion: v3.2.0
 kind: DataContract
 id: contract_guard.decision_traces
 version: 1.0.0
 status: active
 description:
-  purpose: One row for each decision of contract_guard, pass or fail.
+  purpose: One row for each decision that contract_guard made, whether it passed or failed.
 customProperties:
   - {property: extraColumns, value: allow}
 schema:
@@ -54,6 +54,6 @@ schema:
       - {name: seal, logicalType: string, required: true, unique: true}
     quality:
       - type: sql
-        description: Only allowed and modified pass.
+        description: The column passed is true exactly when the outcome is allowed or modified.
         query: select count(*) from {object} where passed <> (outcome in ('allowed', 'modified'))
         mustBe: 0

@@ -1,11 +1,14 @@
 # yaml-language-server: $schema=policy.schema.json
-# What may land unattended, and who approves the rest. This file is a proposal: once a build has
-# adopted a policy, any edit needs a signature under that policy.
+# What may be published without an approval, and who approves the rest.
+# After the first build, any edit to these settings needs an approval too.
 
-# Add one with `contract-guard init --approver NAME=PUBLIC_KEY_FILE`. `teams: [...]` limits them.
+# Add an approver with `contract-guard init --approver NAME=PUBLIC_KEY_FILE`.
+# One who has `teams: [...]` can sign only for what those teams own.
 approvers: []
 
-# enforce; sandbox (escalations land, breaches do not); or observe (all is recorded, and lands).
+# enforce: refuse contract violations, and changes that need an approval.
+# sandbox: refuse contract violations, but publish changes without an approval.
+# observe: record both, and publish them anyway.
 mode: enforce
 # modes:
 #   - {target: dev, mode: sandbox}
@@ -14,18 +17,21 @@ mode: enforce
 # Treats these models' dbt tests and column types as a contract, as `contract: {enforced: true}` does.
 # dbt_contracts: {folders: [models/marts], tags: [finance]}
 
-# A change beyond these needs a signature, even if it keeps every promised value.
+# A change that goes beyond these limits needs an approval, even if no value changes.
 limits:
   broken_consumers: 0
   # affected_consumers: 100
   # consumers_with_sla: 3
   # criticality: critical
+# Stricter limits for some values of CONTRACT_GUARD_ACTOR.
 # writers:
 #   - {name: "*-agent", risk: low}
 
+# Days on which changes that feed a contract or an exposure need an approval.
 # freezes:
 #   - {name: month-end close, last_days_of_month: 3, time_zone: Europe/Berlin}
 
+# How many signatures a change needs, how long they last, and how long backups are kept.
 approvals:
   count: 1
   valid_days: 7
@@ -33,16 +39,21 @@ approvals:
   # required:
   #   - {team: Finance, count: 2}
 
-# A writer needs a signature to update or delete, within the window, more than `rows` rows that
-# are also over `percent` of the table, or more than `most_rows`.
+# Direct writes need an approval if they update or delete more than `rows` rows and also more than
+# `percent` of the table, or more than `most_rows` rows. Writes within the window are added up.
 writes: {rows: 10, percent: 10, most_rows: 1000, window_minutes: 60}
-# A build or write that would quarantine more than this is blocked.
+# A build or write that would quarantine more than both of these limits is blocked.
 remedies: {rows: 100, percent: 10}
-# Whether contracted tables get constraints: on for Postgres, off for DuckDB, where it costs a copy.
+# Whether contracted tables get database constraints. The default is true on Postgres, and false
+# on DuckDB, which has to copy a table to add one.
 # constraints: true
+# What to do when a build drops a key that another table's relationship refers to: warn or block.
+# referenced_keys: warn
 
-# Vars and environment variables whose new value is not a change. Dates never are.
+# Vars and environment variables that may get a new value without that counting as a change.
+# Those that hold a date need not be listed.
 # run_parameters: [batch_id]
 
+# Where to send notifications.
 # webhooks:
 #   - {name: chat, format: slack, url_env: DATA_WEBHOOK_URL}

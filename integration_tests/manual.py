@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 
 
 def blocks(page, language):

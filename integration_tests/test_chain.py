@@ -2,15 +2,20 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import contract_guard
+from contract_guard.checks.invocation import Invocation
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger import chain, formats, seals, tables
-from contract_guard.operations.audit import patrol
-from contract_guard.operations.write.standing import find_asset, standing_run
+from contract_guard.operations.audit import audit_live
+from contract_guard.operations.write.targets import find_asset
+from contract_guard.pipeline.load import deployed_context
+from contract_guard.pipeline.runner import Runner
+from contract_guard.policy.signature_store import SignatureStore
 from harness import STATUS_CONTRACT, Project, approver
 
 THIRD = "(select trace_id from contract_guard_chain where position = 3)"
@@ -256,12 +261,13 @@ def test_a_change_that_lands_during_an_audit_is_no_breach(project):
     assert project.build("--select", "grown").success
     dbt = ProjectPlace.find(project.path).dbt()
     with dbt.connect() as (warehouse, ledger):
-        begun = standing_run(warehouse, ledger, project.path)
+        begun = deployed_context(warehouse, ledger, Invocation(project_dir=project.path))
     project.model("grown", "select 1 as id, 2 as n", "properties: [{name: id}, {name: n}]")
     assert project.build("--select", "grown").success
     with dbt.connect(read_only=False) as (warehouse, _):
-        begun._read = warehouse.read_aside  # DuckDB let the build in only once it had closed.
-        assert patrol(begun, warehouse, find_asset(begun, "grown")).outcome == "allowed"
+        # DuckDB let the build in only once the first connection had closed.
+        runner = Runner(replace(begun, signatures=SignatureStore))
+        assert audit_live(runner, warehouse, find_asset(begun, "grown")).outcome == "allowed"
     audits = "select outcome from decision_traces where action = 'audit' and asset = 'grown'"
     assert project.sql(audits) == [("allowed",)]
 

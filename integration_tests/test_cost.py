@@ -4,7 +4,7 @@ import pytest
 from dbt.adapters.duckdb.environments.local import DuckDBCursorWrapper
 
 from contract_guard.contracts import odcs
-from dbt_contract_guard import connection
+from dbt_contract_guard.compiling import DbtCompiler
 from harness import STATUS_CONTRACT
 
 GOOD = "select 1 as id, 'active' as status"
@@ -70,7 +70,7 @@ def test_an_unchanged_file_is_read_if_its_relationship_now_means_another_table(b
 
 
 def test_plain_consumers_are_proven_without_being_compiled(built, calls, tmp_path):
-    project, compiled = built.copy_to(tmp_path), calls(connection, "compile_node")
+    project, compiled = built.copy_to(tmp_path), calls(DbtCompiler, "compile")
     project.model("m3", "select 1 as id", "properties: [{name: id}]")
     reached = project.build("--select", "m3").reached("m3")
     assert (list(reached.values()), compiled) == (["broken"] * 4, [])

@@ -3,7 +3,7 @@ import json
 import duckdb
 import pytest
 
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from contract_guard.interfaces.cli.demo import denormalised
 from harness import Project
 from manual import blocks, commands

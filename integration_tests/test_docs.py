@@ -4,7 +4,7 @@ import contextlib
 import re
 import shlex
 
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from contract_guard.interfaces.cli.main import main
 from contract_guard.policy.files import parse_policy
 from manual import blocks, commands
@@ -21,14 +21,14 @@ def test_the_docs_show_what_happens(project):
     assert [len(project.sql(query)) for query in blocks("README.md", "sql")] == [1]
 
 
-def test_the_page_on_impact_shows_what_happens(project):
+def test_the_exposure_and_the_python_example_work(project):
     project.write("models/exposures.yml", blocks("docs/impact.md", "yaml")[0])
     project.model("revenue", "select 1 as month, 2.5 as total")
     assert project.build().success
     project.model("revenue", "select 1 as month, 'much' as total")
     names = {}
     with contextlib.chdir(project.path):
-        exec(blocks("docs/impact.md", "python")[0], names)
+        exec(blocks("docs/commands.md", "python")[0], names)
     assert (names["owners"], names["refused"]) == ({"Finance"}, ["revenue"])
 
 

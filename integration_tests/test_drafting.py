@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from contract_guard.core.types import parse_type
-from contract_guard.operations.draft.values import accepted
+from contract_guard.operations.draft.promises import typed
 from contract_text import read
 
 CODES = ["NO", "010", "O'Hare", "1e3"]
@@ -169,7 +169,7 @@ def test_odd_values_stay_text(story):
 
 
 def test_a_number_keeps_the_spelling_that_dbt_has():
-    assert accepted(["010", 2], parse_type("int"), is_quoted=True) == ("010", 2)
+    assert [typed(text, parse_type("int")) for text in ("010", "2")] == ["010", 2]
 
 
 def test_suggestions_only_warn_and_show_no_classified_value(story):
@@ -193,3 +193,20 @@ def test_only_force_replaces_a_contract_and_it_keeps_classifications(story):
     assert path.read_text() != edited
     assert properties(path.read_text())["tier"]["classification"] == "internal"
     assert ("invalidValues", "tier") not in rules(path.read_text(), blocking=False)
+
+
+def test_what_cannot_be_read_is_said(project):
+    project.sql("create table raw as select 1 as id")
+    project.sql("create view broken as select * from raw")
+    project.sql("create table stale as select * from raw")
+    project.sql("drop table raw")
+    project.model("broken", "select 1 as id", materialized="view")
+    project.model("below", "select * from {{ ref('broken') }}")
+    project.model("stale", "select * from raw")
+    query = "select 1 as id {% if is_incremental() %} where absent {% endif %}"
+    project.model("growing", query, materialized="incremental")
+    texts, _ = drafted(project, "--stdout")
+    assert "tried on no rows, as it cannot be read" in texts["broken"]
+    assert "without the table broken, which cannot be read" in texts["below"]
+    assert "its query cannot be described" in texts["stale"]
+    assert "its incremental query cannot be described" in texts["growing"]

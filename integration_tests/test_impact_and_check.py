@@ -5,6 +5,7 @@ import duckdb
 import pytest
 
 import contract_guard
+from contract_guard.warehouse.duckdb.engine import DuckDB
 from harness import STATUS_CONTRACT, Project
 
 A = "select 1 as id, 'north' as region, 10 as total"
@@ -61,6 +62,28 @@ def test_a_star_that_cannot_be_expanded_leaves_all_possibly_affected(shop):
         ["over_hidden", "people"], "possibly_affected"
     )
     assert set(statuses(shop.impact("hidden.status"), "models").values()) == {"affected"}
+
+
+def test_a_manifest_that_names_no_adapter_is_read_as_standard_sql(shop, tmp_path):
+    manifest = json.loads((shop.path / "state/manifest.json").read_text())
+    del manifest["metadata"]["adapter_type"]
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    given = ("--manifest", str(tmp_path))
+    assert shop.impact("a.region", *given) == shop.impact("a.region", "--manifest", "state")
+    assert shop.impact(*given, "--state", "state")["subjects"] == []
+
+
+def test_impact_says_which_columns_it_cannot_read(copy, monkeypatch):
+    copy.sql("drop table a")
+    monkeypatch.setattr(DuckDB, "every_column", lambda *_: None)
+    for _ in range(2):  # Such an answer is not cached.
+        (warning,) = copy.impact("a.region")["warnings"]
+        assert warning.startswith("The columns of b cannot be read")
+
+
+def test_impact_says_that_the_warehouse_cannot_be_reached(copy):
+    (copy.path / "warehouse.duckdb").write_text("no database")
+    assert "Warning: The warehouse cannot be reached" in copy.cli("impact", "a.region").output
 
 
 def test_the_tree_and_the_chart(shop):

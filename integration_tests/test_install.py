@@ -6,7 +6,7 @@ import subprocess
 import sys
 import zipfile
 
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from harness import PROFILE, PROJECT, STATUS_CONTRACT, Project
 
 

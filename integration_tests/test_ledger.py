@@ -2,8 +2,9 @@ import duckdb
 import pytest
 
 from contract_guard.contracts.files import load_contracts
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from contract_guard.ledger.tables import COLUMNS
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from harness import STATUS_CONTRACT
 
 GOOD = "select 1 as id, 'active' as status"
@@ -100,7 +101,7 @@ def test_a_table_that_is_not_ours_to_write_is_left_alone(project, statement, hin
 
 def test_the_traces_keep_their_own_published_contract(project):
     path = package_root() / "contracts/decision_traces.odcs.yaml"
-    (contract,), _ = load_contracts([path], package_root())
+    (contract,), _ = load_contracts([path], package_root(), DUCKDB)
     assert [field.name for field in contract.fields] == list(COLUMNS["decision_traces"])
     project.model("people", BAD, STATUS_CONTRACT)
     project.model("other", "select 1 as n")

@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. It judges each pull request against production, and lands nothing.
+# Copy to .github/workflows/. It checks each pull request against production, and publishes nothing.
 name: contract_guard
 on: pull_request
 
@@ -16,7 +16,7 @@ jobs:
         working-directory: . # The folder with dbt_project.yml and profiles.yml
     env:
       CONTRACT_GUARD_ACTOR: ${{ github.actor }}
-      # The ledger's id from `contract-guard status`, so that no other schema can stand in for it.
+      # The ledger's id from `contract-guard status`, so that the check cannot use another schema.
       CONTRACT_GUARD_REQUIRED: ${{ vars.LEDGER_ID }}
     steps:
       - uses: actions/checkout@v4
@@ -25,7 +25,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      # It lists dbt-contract-guard, with the extra for your warehouse.
+      # requirements.txt lists dbt-contract-guard, with the extra for your warehouse.
       - run: pip install -r requirements.txt
       - run: dbt deps
       - run: contract-guard check --target prod --read-only --changed-only --format github

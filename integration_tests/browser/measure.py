@@ -1,11 +1,10 @@
 """Prints how long a report of `large_ledger` takes to respond: the median of five, in ms."""
 
 import sys
-import tempfile
 from pathlib import Path
 from statistics import median
 
-from browser.chromium import Chromium
+from browser.report_page import ReportPage, chromium
 
 PAINTED = "await new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 ENTER = (
@@ -20,18 +19,17 @@ STEPS = {
 }
 
 
-def measure(browser, path):
+def measure(page, path):
     def timed(script):
         timing = f"{script}; {PAINTED}; return performance.now() - start"
-        return browser.run(f"(async () => {{ let start = performance.now(); {timing} }})()")
+        return page.tab.evaluate(f"(async () => {{ let start = performance.now(); {timing} }})()")
 
-    browser.open(path)
+    page.open(path)
     return {"open": timed("start = 0")} | {name: timed(step) for name, step in STEPS.items()}
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
-        browser = Chromium(profile)
-        runs = [measure(browser, Path(sys.argv[1]).resolve()) for _ in range(5)]
-        browser.close()
+    with chromium() as browser:
+        page = ReportPage(browser)
+        runs = [measure(page, Path(sys.argv[1]).resolve()) for _ in range(5)]
     print({name: round(median(run[name] for run in runs)) for name in runs[0]})

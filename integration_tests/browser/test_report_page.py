@@ -4,7 +4,7 @@ import json
 
 import pytest
 from browser import large_ledger
-from browser.chromium import Chromium
+from browser.report_page import ReportPage, chromium
 
 from contract_guard.interfaces.report import history, packing
 from contract_guard.ledger.tables import CHANGES, COLUMNS, FINDINGS, IMPACTS, TRACES
@@ -13,17 +13,18 @@ HOSTILE = '</script><img src=x onerror="window.ran=1"><!-- $script &amp; #?'
 
 
 @pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    browser = Chromium(tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()
+def browser():
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
-def page(chromium):
-    yield chromium
-    assert [url.partition(":")[0] for url in chromium.requests()] == ["file"]
-    assert chromium.complaints() == []
+def page(browser):
+    page = ReportPage(browser)
+    yield page
+    page.tab.close()
+    assert page.requests == page.opened
+    assert page.errors == []
 
 
 def written(project, *options, name="report.html"):
@@ -34,7 +35,7 @@ def written(project, *options, name="report.html"):
 
 @pytest.fixture(scope="module")
 def story(built_desk, keys, tmp_path_factory):
-    """A change of values that is escalated, approved and landed. Gives the file and the refusal."""
+    """The report of an approved change of values, and the address of its escalation."""
     project = built_desk.copy_to(tmp_path_factory.mktemp("story"))
     project.replace("models/balances.sql", "id, balance", "id, balance + 1 as balance")
     refusal = project.build().trace("balances")
@@ -56,7 +57,7 @@ def large(large_project):
     return written(large_project)
 
 
-def test_a_decision_shows_its_evidence_and_leads_to_what_landed(page, story):
+def test_a_decision_shows_its_evidence_and_leads_to_what_was_published(page, story):
     page.open(*story)
     assert page.text("h1") == "balancesescalated"
     assert any("balance + 1" in line for line in page.texts("#change pre .good"))
@@ -72,7 +73,7 @@ def test_a_decision_shows_its_evidence_and_leads_to_what_landed(page, story):
     assert page.texts("#earlier .badge") == ["allowed", "escalated", "allowed"]
 
 
-def test_coverage_lists_the_contracts_in_force(page, story):
+def test_coverage_lists_the_deployed_contracts(page, story):
     page.open(story[0], "#/coverage")
     assert (page.text(".tile b"), page.texts("[role=alert]")) == ("4 of 4", [])
     page.enter("q", "billing")
@@ -89,23 +90,22 @@ def test_an_unknown_address_says_so(page, story):
 def test_it_follows_the_colour_scheme_and_fits_a_phone(page, story):
     background = "getComputedStyle(document.body).backgroundColor"
     page.open(*story)
-    page.prefer("light")
-    light = page.run(background)
-    page.prefer("dark")
-    assert page.run(background) != light
-    page.fire("[name=theme]", "click")
-    assert page.run(background) == light
-    page.resize(390, 800)
-    width = page.run("document.documentElement.scrollWidth")
-    page.resize(1280, 900)
-    assert width <= 390
+    page.tab.emulate_media(color_scheme="light")
+    light = page.tab.evaluate(background)
+    page.tab.emulate_media(color_scheme="dark")
+    assert page.tab.evaluate(background) != light
+    page.click("[name=theme]")
+    assert page.tab.evaluate(background) == light
+    page.tab.set_viewport_size({"width": 390, "height": 800})
+    assert page.tab.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-def test_the_policy_refuses_markup_and_loading(chromium, story):
-    chromium.open(story[0])
+def test_the_policy_refuses_markup_and_loading(browser, story):
+    page = ReportPage(browser)
+    page.open(story[0])
     attempt = "try { document.body.innerHTML = '<b>' } catch (refusal) { refusal.name }"
-    assert chromium.run(attempt) == "TypeError"
-    assert chromium.run("fetch('data:,').then(() => 'loaded', () => 'refused')") == "refused"
+    assert page.tab.evaluate(attempt) == "TypeError"
+    assert page.tab.evaluate("fetch('data:,').then(() => 'loaded', () => 'refused')") == "refused"
 
 
 def test_hostile_data_stays_text_and_an_altered_ledger_is_announced(page, desk):
@@ -125,7 +125,8 @@ def test_hostile_data_stays_text_and_an_altered_ledger_is_announced(page, desk):
     for selector in ("h1", "#change pre", "#comparison td", "#radius .node title", "#approval dd"):
         assert page.text(selector).startswith(HOSTILE)
     assert page.text(".sample code") == f"'{HOSTILE}\\u202e'"
-    assert page.run("[window.ran, document.images.length, document.scripts.length]") == [None, 0, 2]
+    effects = "[window.ran, document.images.length, document.scripts.length]"
+    assert page.tab.evaluate(effects) == [None, 0, 2]
     page.follow("nav a:last-child")
     assert (len(page.texts("[role=alert]")), page.texts(".tile")) == (1, [])
 
@@ -141,11 +142,11 @@ def test_filters_narrow_ten_thousand_decisions_and_survive_a_reload(page, large)
         ({"q": "nowhere"}, "0"),
         ({"action": "check", "actor": "writer_1"}, "500"),
     ]:
-        page.fire("[name=clear]", "click")
+        page.click("[name=clear]")
         for name, value in filters.items():
             page.enter(name, value)
         assert page.text(".tile b") == expected, filters
-    page.open(large, page.run("location.hash"))
+    page.open(large, page.tab.evaluate("location.hash"))
     assert page.text(".tile b") == "500"
 
 
@@ -154,8 +155,8 @@ def test_a_large_report_stays_small_and_draws_a_page_at_a_time(page, large):
     page.open(large)
     assert (len(page.texts("#decisions a")), len(page.texts(".bar"))) == (50, 100)
     assert page.text(".bar title") == "2020-04-09: 99 allowed, 1 blocked"
-    page.fire(".bar", "click")
-    page.fire("[name=next]", "click")
+    page.click(".bar")
+    page.click("[name=next]")
     page.follow("#decisions a")
     assert page.text(".notice") == "Reason number 9949."
     page.follow(".back")
@@ -165,14 +166,14 @@ def test_a_large_report_stays_small_and_draws_a_page_at_a_time(page, large):
 def test_a_radius_of_500_is_drawn_in_layers(page, large):
     page.open(large, "#/?outcome=blocked")
     page.follow("#decisions a")
-    places = page.run(
+    places = page.tab.evaluate(
         "[...document.querySelectorAll('.node')].map((node) => node.getAttribute('transform'))"
     )
     assert (len(set(places)), len({place.split()[0] for place in places})) == (500, 3)
     assert len(page.texts(".graph path")) == 500
     page.enter("status", "broken")
     assert page.texts(".node .title") == ["consumer_4", "consumer_49", "consumer_499"]
-    page.fire(".node", "click")
+    page.click(".node")
     assert page.texts(".detail dd")[:3] == ["consumer_4 affected", "team_4", "by 06:00"]
 
 

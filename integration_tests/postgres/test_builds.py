@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg2
 import pytest
 
+from contract_guard.warehouse import registry
 from harness import STATUS_CONTRACT, approver
 
 ONE = "select 1 as id, 'active' as status"
@@ -285,10 +286,14 @@ def test_two_runs_build_the_same_models_at_once(project, tmp_path):
     assert result.exit_code == 0
 
 
-def test_an_untested_adapter_is_named_and_gets_no_transactions(project, monkeypatch):
-    from dbt_contract_guard import connection
+@pytest.fixture
+def untested(project, monkeypatch):
+    monkeypatch.delitem(registry.ENGINES, "postgres")
+    assert project.cli("init").exit_code == 0
 
-    monkeypatch.setattr(connection, "TESTED", ())
+
+@pytest.mark.usefixtures("untested")
+def test_an_untested_adapter_is_named_and_gets_no_transactions(project):
     project.model("whole", PLAIN, STATUS_CONTRACT)
     first = project.build()
     assert (first.success, "The postgres adapter is untested" in first.output) == (True, True), (
@@ -303,3 +308,21 @@ def test_an_untested_adapter_is_named_and_gets_no_transactions(project, monkeypa
     ]
     assert (verified := project.cli("verify")).exit_code == 0, verified.output
     assert project.relations() == {"raw", "whole"}
+
+
+@pytest.mark.usefixtures("untested")
+def test_a_trace_that_an_untested_adapter_cannot_commit_fails_the_build(project):
+    project.model("whole", PLAIN, STATUS_CONTRACT)
+    assert project.build().success
+    project.sql(
+        """
+        create function refuse() returns trigger language plpgsql
+        as $$ begin raise 'no commit today'; end $$;
+        create constraint trigger at_commit after insert on decision_traces initially deferred
+        for each row when (new.asset = 'whole') execute function refuse()
+        """
+    )
+    project.sql("update raw set status = 'gone'")
+    build = project.build()
+    assert (build.success, project.rows("whole")) == (False, [(1, "active")])
+    assert "could not write its trace: no commit today" in build.output

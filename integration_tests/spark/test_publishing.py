@@ -2,7 +2,7 @@
 
 import pytest
 
-from contract_guard.operations.build.build import Build
+from contract_guard.operations.build.materialization import Materialization
 from harness import STATUS_CONTRACT
 
 PLAIN = "select id, status from {{ target.schema }}.raw"
@@ -54,7 +54,7 @@ def test_the_next_run_settles_one_that_was_interrupted(project, monkeypatch):
     with monkeypatch.context() as patched:
         # As after kill -9: the new table is in place, and nothing more happens.
         for step in ("accept", "fail"):
-            patched.setattr(Build, step, die)
+            patched.setattr(Materialization, step, die)
         patched.setattr("contract_guard.interfaces.dbt.session.Session.end", die)
         assert project.build("--select", "whole").traces == []
     assert project.rows("whole") == [(1, "paused")]

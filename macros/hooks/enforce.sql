@@ -23,13 +23,13 @@
     {% do contract_guard._python('review', sql) %}
   {% endif %}
   {% do post_hooks.append({
-    'sql': '{{ contract_guard._or_refuse(contract_guard._settle_custom) }}',
+    'sql': '{{ contract_guard._or_refuse(contract_guard._finish_custom) }}',
     'transaction': true,
   }) %}
 {% endmacro %}
 
 
-{% macro _settle_custom() %}
+{% macro _finish_custom() %}
   {% do contract_guard._python('audit_published') %}
   {% do contract_guard._python('accept') %}
   {% do contract_guard._python('close') %}

@@ -12,9 +12,10 @@
 
 {% macro _build(materialization) %}
   {% set plan = contract_guard._open(materialization) %}
-  {% set own = dbt[plan.own_names | select('in', dbt) | first] %}
+  {% set from_dbt = contract_guard._python('from_dbt', materialization) %}
+  {% set own = dbt[from_dbt.materializations | select('in', dbt) | first] %}
   {% do context.update(
-    submit_python_job=contract_guard._submit_python_job, load_cached_relation=plan.load_cached_relation
+    submit_python_job=contract_guard._submit_python_job, load_cached_relation=from_dbt.load_cached_relation
   ) %}
   {% if plan.run_has_indexes %}
     {% do contract_guard._skip_needless_index_lookups(plan) %}
@@ -25,13 +26,13 @@
   {% if plan.is_overtaken %}
     {% do context.update(should_full_refresh=contract_guard._always) %}
   {% endif %}
-  {% if plan.mode == 'direct' %}
-    {% if plan.needs_begin %}
+  {% if plan.publishing == 'direct' %}
+    {% if plan.has_concurrent_sessions %}
       {% do contract_guard._prepare(plan) %}
     {% endif %}
     {% do contract_guard._before_publishing(plan) %}
-    {% set own_pre_hooks = [] if plan.needs_begin else plan.pre_hooks %}
-    {% do contract_guard._take_over_hooks(plan, own_pre_hooks + ['enforce'], plan.post_hooks + ['settle']) %}
+    {% set own_pre_hooks = [] if plan.has_concurrent_sessions else plan.pre_hooks %}
+    {% do contract_guard._take_over_hooks(plan, own_pre_hooks + ['enforce'], plan.post_hooks + ['before_commit']) %}
     {% set result = own() %}
   {% else %}
     {% set result = contract_guard._build_checked(own, plan) %}
@@ -41,6 +42,7 @@
 {% endmacro %}
 
 
+{# The plan is plain data, and is never changed. What the macros have to remember goes in the state. #}
 {% macro _open(materialization) %}
   {% set plan = contract_guard._python(
     'open',
@@ -50,23 +52,24 @@
     pre_hooks=pre_hooks,
     post_hooks=post_hooks,
   ) %}
-  {% do context.update(contract_guard_plan=plan) %}
+  {% do context.update(contract_guard_plan=plan, contract_guard_state={}) %}
   {{ return(plan) }}
 {% endmacro %}
 
 
 {% macro _build_checked(own, plan) %}
+  {% set state = context.contract_guard_state %}
   {% do contract_guard._remember_context(plan) %}
   {% do contract_guard._prepare(plan) %}
   {% do contract_guard.enforce() %}
   {% set rows = contract_guard._stage(own, plan) %}
-  {% if plan.batch_number + 1 < plan.batch_count and plan.accumulates %}
+  {% if plan.batch_number + 1 < plan.batch_count and plan.gathers_batches %}
     {{ return({'relations': [this.incorporate(type='table')]}) }}
   {% endif %}
   {% if plan.can_roll_back %}
     {% do contract_guard._python('begin', after_hooks=plan.pre_hooks | length > 0) %}
   {% endif %}
-  {% do contract_guard._python('audit', rows, renames=plan.renames is true) %}
+  {% do contract_guard._python('audit', rows, renames=state.renames is true) %}
   {% set result = contract_guard._publish(own, plan) %}
   {% if plan.late_hooks %}
     {% do contract_guard._run_late_hooks(plan, result.relations[0]) %}
@@ -77,11 +80,12 @@
 
 {# The user's pre-hooks come before the probe, since the query may need them. #}
 {% macro _prepare(plan) %}
+  {% set state = context.contract_guard_state %}
   {% set stage = this.incorporate(path={'identifier': plan.stage_name}, type='table') %}
-  {% if load_cached_relation(stage) and (plan.batch_number == 0 or not plan.accumulates) %}
+  {% if load_cached_relation(stage) and (plan.batch_number == 0 or not plan.gathers_batches) %}
     {% do adapter.drop_relation(stage) %}
   {% endif %}
-  {% do plan.update(stage=stage) %}
+  {% do state.update(stage=stage) %}
   {% if plan.pre_hooks %}
     {% do run_hooks(plan.pre_hooks, inside_transaction=false) %}
   {% endif %}

@@ -1,12 +1,13 @@
 {# Runs the adapter's own materialization on the stage in place of the model's query, so that
    indexes, grants, docs and strategies all behave as they do without the guard. #}
 {% macro _publish(own, plan) %}
+  {% set state = context.contract_guard_state %}
   {% set is_file = plan.materialization == 'external' %}
-  {% do contract_guard._take_over_hooks(plan, [], [] if is_file else ['settle']) %}
-  {% if plan.mode != 'view' %}
+  {% do contract_guard._take_over_hooks(plan, [], [] if is_file else ['before_commit']) %}
+  {% if plan.publishing != 'view' %}
     {% do contract_guard._read_from_stage(plan) %}
   {% endif %}
-  {% if plan.accumulates and not plan.live_type %}
+  {% if plan.gathers_batches and not plan.live_type %}
     {# dbt has had the table in its cache since the first batch. #}
     {% do adapter.cache_dropped(this) %}
   {% endif %}
@@ -16,30 +17,31 @@
   {% endif %}
   {% do contract_guard._before_publishing(plan) %}
   {% set result = own() %}
-  {% do context.update(plan.own_context) %}
+  {% do context.update(state.own_context) %}
   {% if is_file %}
     {% do contract_guard._python('audit_published') %}
   {% endif %}
-  {% if plan.mode != 'view' and not plan.renames %}
-    {% do contract_guard._python('drop_stage', plan.stage | string) %}
+  {% if plan.publishing != 'view' and not state.renames %}
+    {% do contract_guard._python('drop_stage', state.stage | string) %}
   {% endif %}
-  {% if plan.code %}
-    {% do write(plan.code) %}
+  {% if state.code %}
+    {% do write(state.code) %}
   {% endif %}
   {{ return(result) }}
 {% endmacro %}
 
 
 {% macro _read_from_stage(plan) %}
-  {% set query = 'select * from ' ~ plan.stage %}
-  {% do plan.update(query=query) %}
+  {% set state = context.contract_guard_state %}
+  {% set query = 'select * from ' ~ state.stage %}
+  {% do state.update(query=query) %}
   {% do context.update(
     sql=query,
     compiled_code=query,
     model=dict(model, language='sql', compiled_code=query, compiled_sql=query),
     create_table_as=contract_guard._create_from_stage,
   ) %}
-  {% if plan.mode == 'replace' %}
+  {% if plan.publishing == 'replace' %}
     {% do context.update(should_full_refresh=contract_guard._always) %}
   {% endif %}
   {% if plan.materialization == 'seed' %}
@@ -55,6 +57,7 @@
 
 {# Everything that staging and publishing replace, for the user's hooks to see as it was. #}
 {% macro _remember_context(plan) %}
+  {% set state = context.contract_guard_state %}
   {% set own_context = {} %}
   {% for name in [
     'this', 'sql', 'compiled_code', 'model', 'config', 'should_full_refresh', 'create_table_as',
@@ -63,26 +66,28 @@
   ] %}
     {% do own_context.update({name: context[name]}) %}
   {% endfor %}
-  {% do plan.update(own_context=own_context) %}
+  {% do state.update(own_context=own_context) %}
 {% endmacro %}
 
 
 {# Stands in for create_table_as, so that the rows are not written a second time. #}
 {% macro _create_from_stage(temporary, relation, query) %}
+  {% set state = context.contract_guard_state %}
   {% set plan = context.contract_guard_plan %}
-  {% if query == plan.query and temporary and plan.has_temporary_tables %}
+  {% if query == state.query and temporary and plan.has_temporary_tables %}
     {{ return(contract_guard._temporary_view_sql(relation, query)) }}
-  {% elif query == plan.query and plan.renames and not temporary %}
-    {{ return(contract_guard._rename_sql(plan.stage, relation)) }}
+  {% elif query == state.query and state.renames and not temporary %}
+    {{ return(contract_guard._rename_sql(state.stage, relation)) }}
   {% endif %}
-  {{ return(plan.own_context.create_table_as(temporary, relation, query, *varargs, **kwargs)) }}
+  {{ return(state.own_context.create_table_as(temporary, relation, query, *varargs, **kwargs)) }}
 {% endmacro %}
 
 
 {% macro _replace_seed(model) %}
+  {% set state = context.contract_guard_state %}
   {% do [varargs] %}
   {% set plan = context.contract_guard_plan %}
-  {% if plan.renames and plan.live_type == 'table' and contract_guard._python('refill_seed', plan.stage | string) %}
+  {% if state.renames and plan.live_type == 'table' and contract_guard._python('refill_seed', state.stage | string) %}
     {{ return(sql) }}
   {% endif %}
   {% set live = load_cached_relation(this) %}
@@ -96,7 +101,7 @@
 
 
 {% macro _staged_seed() %}
-  {{ return(context.contract_guard_plan.seed) }}
+  {{ return(context.contract_guard_state.seed) }}
 {% endmacro %}
 
 

@@ -15,9 +15,9 @@
 
 {% macro _undo() %}
   {% do contract_guard._python('roll_back') %}
-  {% set plan = context.get('contract_guard_plan', {}) %}
-  {% do context.update(plan.get('own_context', {})) %}
-  {% if plan.stage %}
-    {% do contract_guard._python('drop_stage', plan.stage | string) %}
+  {% set state = context.get('contract_guard_state', {}) %}
+  {% do context.update(state.get('own_context', {})) %}
+  {% if state.stage %}
+    {% do contract_guard._python('drop_stage', state.stage | string) %}
   {% endif %}
 {% endmacro %}

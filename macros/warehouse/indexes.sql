@@ -2,8 +2,9 @@
    indexed table, and dbt runs one for every table that it replaces. An audit makes overlaps
    likelier, so the query is left out for tables that have no index. #}
 {% macro _skip_needless_index_lookups(plan) %}
+  {% set state = context.contract_guard_state %}
   {% if drop_indexes_on_relation is defined %}
-    {% do plan.update(drop_indexes=drop_indexes_on_relation) %}
+    {% do state.update(drop_indexes=drop_indexes_on_relation) %}
     {% do context.update(drop_indexes_on_relation=contract_guard._drop_indexes_if_any) %}
   {% endif %}
 {% endmacro %}
@@ -15,7 +16,7 @@
     where index_count > 0 and table_name = '{{ dbt.escape_single_quotes(relation.identifier) }}'
   {% endset %}
   {% if run_query(query) | length > 0 %}
-    {% do context.contract_guard_plan.drop_indexes(relation) %}
+    {% do context.contract_guard_state.drop_indexes(relation) %}
   {% endif %}
   {{ return('') }}
 {% endmacro %}

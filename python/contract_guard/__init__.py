@@ -21,6 +21,7 @@ from contract_guard.core.decisions import (
     Status,
 )
 from contract_guard.core.errors import GuardError
+from contract_guard.core.version import VERSION
 
 if TYPE_CHECKING:
     from contract_guard.interfaces.api import check, impact
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from contract_guard.operations.impact import ImpactReport
     from contract_guard.operations.write.write import WriteResult
 
-__version__ = "0.2.0"
+__version__ = VERSION
 __all__ = [
     "CheckReport",
     "Decision",

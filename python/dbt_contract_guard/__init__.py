@@ -9,16 +9,20 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dbt.context import base
-from dbt.plugins.manager import dbtPlugin
+from dbt_contract_guard.private_api import DbtRuntimeError, dbtPlugin, probe, wrap_context_modules
 
 
 class _Modules(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if name != "contract_guard":
             raise KeyError(name)
+        from contract_guard.core.errors import GuardError
         from contract_guard.core.memory import uncollected
 
+        try:
+            probe()
+        except GuardError as failure:
+            raise DbtRuntimeError(str(failure)) from failure
         with uncollected():
             from dbt_contract_guard.bridge import call
 
@@ -29,13 +33,11 @@ class ContractGuardPlugin(dbtPlugin):
     def initialize(self) -> None:
         # No plugin hook runs for each model, and `modules` survives --defer and a
         # preloaded manifest, where `graph` does not.
-        original = base.get_context_modules
-        if not isinstance(original(), _Modules):
-            base.get_context_modules = lambda: _Modules(original())
+        wrap_context_modules(_Modules)
         if os.environ.get("CONTRACT_GUARD_REQUIRED"):
-            from dbt_contract_guard import required
+            from dbt_contract_guard.required import install
 
-            required.install()
+            install()
 
 
 plugins = [ContractGuardPlugin]

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dbt.adapters.factory import get_adapter_type_names
-from dbt.artifacts.schemas.results import RunStatus
-from dbt_common.events.functions import fire_event
-from dbt_common.events.types import Note
-from dbt_common.exceptions import DbtRuntimeError
-from dbt_common.invocation import get_invocation_id
-
 from contract_guard.core.errors import GuardError, WarehouseError
 from contract_guard.interfaces.dbt.session import Session, StoppedError
-from contract_guard.operations.build.build import Build, RefusedError
-from contract_guard.pipeline.plan import Mode, Request
-from contract_guard.pipeline.runner import Run
-from contract_guard.warehouse.ambient import engine, use
+from contract_guard.operations.build.materialization import Materialization
+from contract_guard.operations.lifecycle import ParsedProject
+from contract_guard.pipeline.attempt import RefusedError
+from contract_guard.pipeline.plan import Publishing, Request
 from dbt_contract_guard import invocation
-from dbt_contract_guard.connection import engine_of, warehouse_of
+from dbt_contract_guard.connection import compiler_of, ledger_of, warehouse_of
+from dbt_contract_guard.private_api import (
+    DbtRuntimeError,
+    Note,
+    RunStatus,
+    batch_position,
+    cached_relation,
+    fire_event,
+    get_adapter_type_names,
+    get_invocation_id,
+)
 
 _sessions: dict[str, Session] = {}
 _starting = threading.Lock()
@@ -40,8 +44,7 @@ def call(step: str, resolver: Any, *args: Any, **kwargs: Any) -> Any:
             "lacks. Run `contract-guard init`, then `dbt deps`."
         )
     try:
-        with use(engine_of(resolver.config)):
-            return getattr(bridge, step)(*args, **kwargs)
+        return getattr(bridge, step)(*args, **kwargs)
     except StoppedError as stop:
         raise _ReportedError(str(stop)) from None
 
@@ -51,7 +54,7 @@ class _Bridge:
         self._node = node
         self._config = config
         self._manifest = manifest
-        self._warehouse = warehouse_of(config, manifest)
+        self._warehouse = warehouse_of(config)
 
     @property
     def _session(self) -> Session:
@@ -68,23 +71,24 @@ class _Bridge:
         return self._node.unique_id, batch and batch.id
 
     @property
-    def _build(self) -> Build:
+    def _build(self) -> Materialization:
         return self._session.builds[self._build_key]
 
     def start_run(self) -> None:
         config, manifest = self._config, self._manifest
         with _starting:
             if get_invocation_id() not in _sessions:
-                run = Run(
+                parsed = ParsedProject(
                     invocation.read_invocation(config, manifest),
                     invocation.read_project(config, manifest),
-                    invocation.read_ledger(config),
+                    ledger_of(config),
+                    compiler_of(config, manifest),
                 )
-                session = Session(run, Path(config.project_target_path), _say)
+                session = Session(parsed, Path(config.project_target_path), _say)
                 _sessions.clear()
                 _sessions[get_invocation_id()] = session
                 session.start(self._warehouse, invocation.read_wiring(config, manifest))
-        self._session.check_started()
+        self._session.started()
 
     def end_run(self, results: Iterable[Any]) -> str | None:
         if get_invocation_id() not in _sessions:
@@ -94,7 +98,7 @@ class _Bridge:
         for result in results:
             asset_id = result.node.unique_id
             if asset_id in session.rebuilds.unfinished() and (batches := result.batch_results):
-                # None of them landed, so `dbt retry` must run them all.
+                # None of them was published, so `dbt retry` must run them all.
                 batches.failed, batches.successful = sorted(batches.successful + batches.failed), []
                 result.status = RunStatus.Error
             if result.status in ("success", "error", "partial success"):
@@ -104,12 +108,12 @@ class _Bridge:
     def open(self, materialization: str, this: Any, **facts: Any) -> dict[str, Any]:
         adapter, batch = self._warehouse.adapter, getattr(self._node, "batch", None)
         supports = getattr(adapter, "catalog_supports_transactions", lambda _: True)(this)
-        supports = supports and engine().has_transactions
+        supports = supports and self._warehouse.engine.has_transactions
         turned_off = getattr(self._config.credentials, "disable_transactions", False)
-        number, count = invocation.batch_position() if batch else (0, 1)
+        number, count = batch_position() if batch else (0, 1)
         request = Request(
             materialization=materialization,
-            live_type=str(live.type) if (live := self._cached(this)) else None,
+            live_type=str(live.type) if (live := cached_relation(adapter, this)) else None,
             can_roll_back=supports,
             is_transactional=supports and not turned_off,
             window=batch and (str(batch.event_time_start), str(batch.event_time_end)),
@@ -117,75 +121,46 @@ class _Bridge:
             batch_count=count,
             **facts,
         )
-        build = self._session.open(self._build_key, self._warehouse, request)
-        kinds = *get_adapter_type_names(self._config.credentials.type), "default"
-        is_overtaken = bool(build.request.live_type and not (request.live_type or batch))
-        if is_overtaken:
-            adapter.cache_added(this.incorporate(type=build.request.live_type))
-        return (
-            vars(build.request)
-            | vars(build.plan)
-            | {
-                "run_has_indexes": build.run.has_indexes,
-                "load_cached_relation": self._cached,
-                "own_names": [f"materialization_{materialization}_{kind}" for kind in kinds],
-                "is_overtaken": is_overtaken,
-                "has_dependent_views": build.dependents is not None,
-                "has_temporary_tables": engine().has_temporary_tables,
-                "needs_begin": engine().has_concurrent_sessions,
-            }
-        )
+        plan = self._session.open(self._build_key, self._warehouse, request)
+        if plan.is_overtaken:
+            adapter.cache_added(this.incorporate(type=plan.live_type))
+        return plan.as_data()
 
-    def _cached(self, relation: Any) -> Any:
-        """As dbt's `load_cached_relation`, which goes through every relation of the schema."""
-        adapter, path = (
-            self._warehouse.adapter,
-            (relation.database, relation.schema, relation.identifier),
-        )
-        if path[:2] in adapter.cache:
-            found = adapter.cache.relations.get(tuple(part and part.lower() for part in path))
-            if (
-                found is None
-                or (found.inner.database, found.inner.schema, found.inner.identifier) == path
-            ):
-                return found and found.inner
-        return adapter.get_relation(*path)
+    def from_dbt(self, materialization: str) -> dict[str, Any]:
+        """The names under which dbt may have the materialization, and a faster cache look-up."""
+        adapters = *get_adapter_type_names(self._config.credentials.type), "default"
+        return {
+            "materializations": [f"materialization_{materialization}_{each}" for each in adapters],
+            "load_cached_relation": partial(cached_relation, self._warehouse.adapter),
+        }
+
+    def review(self, query: str) -> None:
+        self._build.check_query(self._build.attempt, query)
+
+    def audit(self, stage: str, *, renames: bool) -> None:
+        self._build.audit(stage, renames=renames)
 
     def before_replacing(self) -> None:
-        if self._build.dependents:
-            self._build.dependents.before_replacing()
-
-    def restore_views(self) -> None:
-        if self._build.dependents:
-            self._build.dependents.restore()
+        if self._build.dependent_views:
+            self._build.dependent_views.before_replacing()
 
     def begin_publishing(self, *, renames: bool) -> bool:
         return self._build.begin_publishing(renames=renames)
 
     def refill_seed(self, stage: str) -> bool:
-        """In place, as dbt would, where replacing the table would take views with it."""
-        build, read = self._build, self._warehouse.read
-        live = build.asset.relation
-        if not build.dependents or engine().describe(read, stage) != engine().describe(read, live):
-            return False
-        build.constraints.lift()
-        read(f"truncate {live}; insert into {live} select * from {stage}; drop table {stage}")
-        return True
+        return self._build.refill_seed(stage)
+
+    def restore_views(self) -> None:
+        self._build.restore_views()
 
     def drop_stage(self, stage: str) -> None:
-        self._warehouse.read(engine().dropping("table", stage))
-
-    def review(self, query: str) -> None:
-        self._build.review(query)
-
-    def audit(self, stage: str, *, renames: bool) -> None:
-        self._build.audit(stage, renames=renames)
+        self._warehouse.execute(self._warehouse.engine.dropping("table", stage))
 
     def audit_published(self) -> None:
         self._build.audit_published()
 
     def before_hooks(self, *, late: bool, is_table: bool = False) -> None:
-        self._build.aftermath.before_hooks(late=late, is_table=is_table)
+        self._build.before_hooks(late=late, is_table=is_table)
         if late:
             # Under autocommit dbt commits nothing, so a failing hook would undo the copy too.
             self._warehouse.commit()
@@ -196,23 +171,22 @@ class _Bridge:
     def accept(self) -> None:
         if statements := self._build.accept():
             self._warehouse.begin()
-            self._warehouse.read(";\n".join(statements))
+            self._warehouse.execute(";\n".join(statements))
 
-    def settle(self) -> None:
+    def before_commit(self) -> None:
         """All that is left to do if no hook of the user's is to run."""
         self.restore_views()
-        if self._build.plan.mode is not Mode.DIRECT:
+        if self._build.plan.publishing is not Publishing.DIRECT:
             self.audit_published()
         self.accept()
 
     def close(self) -> None:
         build, adapter = self._build, self._warehouse.adapter
-        if build.is_wrapped:
+        if build.request.is_wrapped:
             self._warehouse.commit()
-        # dbt believes that they went with the old table.
-        for (schema, name), is_there in (
-            build.dependents.survivors() if build.dependents else {}
-        ).items():
+        # dbt believes that they were dropped with the old table.
+        views = build.dependent_views.survivors() if build.dependent_views else {}
+        for (schema, name), is_there in views.items():
             relation = adapter.Relation.create(self._node.database, schema, name, type="view")
             (adapter.cache_added if is_there else adapter.cache_dropped)(relation)
         self._session.close(self._build_key)

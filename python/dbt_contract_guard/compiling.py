@@ -3,68 +3,85 @@
 from __future__ import annotations
 
 import copy
-from collections import ChainMap
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from typing import Any
 
-from dbt.adapters.factory import get_adapter
-from dbt.compilation import Compiler
-from dbt.context.providers import generate_runtime_model_context
-
-from contract_guard.warehouse.ambient import engine
-
-
-def compile_node(
-    config: Any,
-    manifest: Any,
-    node_id: str,
-    stand_ins: Mapping[str, str],
-    is_incremental: bool | None,
-) -> str:
-    if manifest.nodes[node_id].resource_type == "seed":
-        return _seed_query(config, manifest, manifest.nodes[node_id])
-    own: dict[str, Any] = {}
-    waiting = [node_id]
-    while waiting:
-        node = _uncompiled(manifest.nodes[waiting.pop()])
-        own[node.unique_id] = node
-        parents = (manifest.nodes.get(name) for name in node.depends_on.nodes if name not in own)
-        waiting += [parent.unique_id for parent in parents if parent and parent.is_ephemeral_model]
-    for parent_id, name in stand_ins.items():
-        parent = own[parent_id] = copy.copy(manifest.nodes[parent_id])
-        parent.database, parent.schema = engine().temporary_schema
-        parent.alias, parent.defer_relation = name, None
-    # Not copy.copy(): a manifest pickles itself, and would lose its look-up tables.
-    overlaid = object.__new__(type(manifest))
-    vars(overlaid).update(vars(manifest), nodes=ChainMap(own, manifest.nodes))
-    context = {} if is_incremental is None else {"is_incremental": lambda: is_incremental}
-    compiler = _SilentCompiler(config)
-    return str(compiler.compile_node(own[node_id], overlaid, context, write=False).compiled_code)
+from contract_guard.manifest.source_snapshot import SourceSnapshot
+from contract_guard.warehouse.engine import Engine
+from dbt_contract_guard.private_api import (
+    compiled_code,
+    generate_runtime_model_context,
+    get_adapter,
+    uncompiled,
+    with_nodes,
+)
+from dbt_contract_guard.rendering import Rendering
 
 
-class _SilentCompiler(Compiler):
-    def _write_node(self, node: Any, *_: Any, **__: Any) -> Any:
-        """dbt writes ephemeral parents to `target/` even when told not to write."""
-        return node
+@dataclass(frozen=True)
+class DbtCompiler:
+    config: Any
+    manifest: Any
+    engine: Engine
+    read_only: Callable[[], AbstractContextManager[None]]
+    """A macro may run statements as it compiles, and nobody asked for its model to be built."""
+    clock: float = field(default_factory=time.time)
 
+    def compile(
+        self,
+        asset_id: str,
+        stand_ins: Mapping[str, str] | None = None,
+        *,
+        is_incremental: bool | None = None,
+    ) -> str:
+        with self.read_only():
+            if self.manifest.nodes[asset_id].resource_type == "seed":
+                return self._seed_query(self.manifest.nodes[asset_id])
+            own = self._copies(asset_id, stand_ins or {})
+            context = {} if is_incremental is None else {"is_incremental": lambda: is_incremental}
+            manifest = with_nodes(self.manifest, own)
+            return compiled_code(self.config, manifest, own[asset_id], context)
 
-def _uncompiled(node: Any) -> Any:
-    """Another thread may have compiled it, with its ephemeral parents written in."""
-    fresh = copy.deepcopy(node)
-    fresh.extra_ctes, fresh.extra_ctes_injected = [], False
-    fresh.compiled, fresh._pre_injected_sql = False, None
-    return fresh
+    def render(
+        self,
+        snapshot: SourceSnapshot,
+        asset_id: str,
+        stand_ins: Mapping[str, str],
+        *,
+        is_incremental: bool,
+    ) -> str:
+        rendering = Rendering(
+            self.config, self.manifest, self.engine, snapshot, stand_ins, self.clock
+        )
+        with self.read_only():
+            return rendering.of(asset_id, is_incremental=is_incremental)
 
+    def _copies(self, node_id: str, stand_ins: Mapping[str, str]) -> dict[str, Any]:
+        """Of the node, its ephemeral ancestors, and each parent that has a stand-in."""
+        nodes = self.manifest.nodes
+        own: dict[str, Any] = {}
+        waiting = [node_id]
+        while waiting:
+            node = uncompiled(nodes[waiting.pop()])
+            own[node.unique_id] = node
+            parents = (nodes.get(name) for name in node.depends_on.nodes if name not in own)
+            waiting += [each.unique_id for each in parents if each and each.is_ephemeral_model]
+        for parent_id, name in stand_ins.items():
+            parent = own[parent_id] = copy.copy(nodes[parent_id])
+            parent.database, parent.schema = self.engine.temporary_schema
+            parent.alias, parent.defer_relation = name, None
+        return own
 
-def _seed_query(config: Any, manifest: Any, seed: Any) -> str:
-    """The file, in the types that dbt would give its table."""
-    table = generate_runtime_model_context(seed, config, manifest)["load_agate_table"]()
-    adapter: Any = get_adapter(config)
-    types = {
-        name: seed.config.column_types.get(name) or adapter.convert_type(table, index)
-        for index, name in enumerate(table.column_names)
-    }
-    return (
-        "select * "
-        f"from {engine().csv_rows(table.original_abspath, seed.config.delimiter, types)} as seed"
-    )
+    def _seed_query(self, seed: Any) -> str:
+        """The file, in the types that dbt would give its table."""
+        context = generate_runtime_model_context(seed, self.config, self.manifest)
+        table, adapter = context["load_agate_table"](), get_adapter(self.config)
+        types = {
+            name: seed.config.column_types.get(name) or adapter.convert_type(table, index)
+            for index, name in enumerate(table.column_names)
+        }
+        rows = self.engine.csv_rows(table.original_abspath, seed.config.delimiter, types)
+        return f"select * from {rows} as seed"

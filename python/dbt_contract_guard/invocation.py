@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from pathlib import Path
 from typing import Any
 
-from dbt import selected_resources
-from dbt.adapters.factory import get_adapter_package_names
-from dbt.context.configured import FQNLookup
-from dbt.task.run import MicrobatchBatchRunner, RunTask
-from dbt_common.invocation import get_invocation_id
-
-from contract_guard.checks.invocation import Invocation
-from contract_guard.interfaces.dbt.wiring import Wiring
-from contract_guard.ledger.store import Ledger
+from contract_guard.checks.invocation import Invocation, Partial
 from contract_guard.manifest.code import Settings
 from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, PACKAGE, Project
+from contract_guard.operations.wiring import Wiring
 from contract_guard.warehouse.registry import dialect_of
+from dbt_contract_guard.private_api import (
+    FQNLookup,
+    get_adapter_package_names,
+    get_invocation_id,
+    selected_ids,
+)
 
 
 def read_project(config: Any, manifest: Any) -> Project:
@@ -38,28 +36,18 @@ def read_project(config: Any, manifest: Any) -> Project:
     return Project(config.project_name, sections | further, dialect_of(config.credentials.type))
 
 
-def read_ledger(config: Any) -> Ledger:
-    """From the profile alone, so that no project setting can move it."""
-    return Ledger(config.credentials.database or "", config.credentials.schema)
-
-
 def read_invocation(config: Any, manifest: Any) -> Invocation:
     args = config.args
-    # `dbt retry` leaves `selected_resources` unset, so ask the task where there is one.
-    task = _caller(RunTask)
-    nodes = task._flattened_nodes if task else None
     partials = {
-        "dbt clone": args.which == "clone",
-        "--empty": getattr(args, "EMPTY", False),
-        "--sample": getattr(args, "SAMPLE", None),
+        Partial.CLONE: args.which == "clone",
+        Partial.EMPTY: getattr(args, "EMPTY", False),
+        Partial.SAMPLE: getattr(args, "SAMPLE", None),
     }
     return Invocation(
         id=get_invocation_id(),
         project_dir=Path(config.project_root).resolve(),
         target_name=config.target_name,
-        selected=frozenset(
-            (node.unique_id for node in nodes) if nodes else selected_resources.SELECTED_RESOURCES
-        ),
+        selected=selected_ids(),
         settings=read_settings(config),
         selects_everything=args.which == "build" and not (args.select or args.selector),
         full_refresh=bool(getattr(args, "FULL_REFRESH", False)),
@@ -96,20 +84,3 @@ def read_wiring(config: Any, manifest: Any) -> Wiring:
         package_version=str(package.version) if package else None,
         materializations={name: macro.macro_sql if macro else "" for name, macro in found.items()},
     )
-
-
-def batch_position() -> tuple[int, int]:
-    """This microbatch's number and the number of batches, which no macro can see."""
-    runner = _caller(MicrobatchBatchRunner)
-    if runner is None:
-        raise RuntimeError("contract_guard cannot tell which microbatch this version of dbt runs.")
-    return runner.batch_idx, len(runner.batches)
-
-
-def _caller(kind: type) -> Any:
-    frame = inspect.currentframe()
-    while frame is not None:
-        if "self" in frame.f_code.co_varnames and isinstance(frame.f_locals.get("self"), kind):
-            return frame.f_locals["self"]
-        frame = frame.f_back
-    return None

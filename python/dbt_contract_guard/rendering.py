@@ -1,4 +1,4 @@
-"""Compiles a model from its recipe, which may hold code that the project no longer has."""
+"""Compiles a model from a source snapshot, which may hold code that has since been edited."""
 
 from __future__ import annotations
 
@@ -9,22 +9,27 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from dbt.adapters.factory import get_adapter
-from dbt.clients.jinja import get_rendered
-from dbt.context.providers import BaseResolver, generate_runtime_model_context
-from dbt.contracts.graph.nodes import BatchContext
-from dbt_common.exceptions import DbtRuntimeError
-
 from contract_guard.manifest.code import config_with_effect
 from contract_guard.manifest.project import PACKAGE, Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
-from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Engine
+from dbt_contract_guard.private_api import (
+    BaseResolver,
+    BatchContext,
+    DbtRuntimeError,
+    change_vars,
+    generate_runtime_model_context,
+    get_adapter,
+    get_rendered,
+    with_macros,
+)
 
 
 @dataclass(frozen=True)
 class Rendering:
     config: Any
     manifest: Any
+    engine: Engine
     snapshot: SourceSnapshot
     stand_ins: Mapping[str, str]
     clock: float
@@ -51,7 +56,7 @@ class Rendering:
 
     def _node(self, asset: Asset) -> Any:
         nodes = self.manifest.nodes
-        # Any model can lend its form to one that is gone.
+        # For a model that has been deleted, any other model's node serves as the template.
         node = copy.copy(nodes.get(asset.id) or nodes[f"model.{PACKAGE}.decision_traces"])
         node.unique_id, node.name, node.raw_code = asset.id, asset.name, asset.node["raw_code"]
         if asset.package in self.config.load_dependencies():
@@ -81,19 +86,16 @@ class Rendering:
             macro = own[name] = copy.copy(next(iter(macros.values())))
             _, macro.package_name, macro.name = name.split(".", 2)
             macro.unique_id, macro.macro_sql = name, source
-        # Not copy.copy(): a manifest pickles itself, and would lose its look-up tables.
-        overlaid = object.__new__(type(self.manifest))
-        vars(overlaid).update(
-            vars(self.manifest), macros=own, _macros_by_name=None, _macros_by_package=None
-        )
-        return overlaid
+        return with_macros(self.manifest, own)
 
     def _set_values(self, context: dict[str, Any]) -> None:
         values, unset = self.snapshot.values, self.snapshot.unset
-        var, env_var = context["var"], context["env_var"]
-        var._merged = {n: v for n, v in var._merged.items() if f"var {n}" not in unset} | {
-            part.removeprefix("var "): v for part, v in values.items() if part.startswith("var ")
-        }
+        env_var = context["env_var"]
+        stored = {p.removeprefix("var "): v for p, v in values.items() if p.startswith("var ")}
+        change_vars(
+            context["var"],
+            lambda now: {name: v for name, v in now.items() if f"var {name}" not in unset} | stored,
+        )
 
         def as_it_was(name: str, default: str | None = None) -> Any:
             if (part := f"env {name}") in unset:
@@ -129,7 +131,7 @@ class Rendering:
     def _relation(self, asset: Asset) -> Any:
         relations = get_adapter(self.config).Relation
         if view := self.stand_ins.get(asset.id):
-            return relations.create(*engine().temporary_schema, view)
+            return relations.create(*self.engine.temporary_schema, view)
         if asset.kind == "source":
             # A source is quoted by its own settings alone.
             unquoted = SimpleNamespace(quoting={})

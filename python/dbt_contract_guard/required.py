@@ -1,44 +1,34 @@
-"""Under CONTRACT_GUARD_REQUIRED, the plugin itself sees to it that the package runs.
+"""Under CONTRACT_GUARD_REQUIRED, the plugin itself makes sure that the package runs.
 
-Otherwise it is the package that calls the plugin, and the package is in the writer's hands.
+Otherwise only the package calls the plugin, and whoever edits the project can remove the package.
 """
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from dbt.task.base import ConfiguredTask
-from dbt.task.runnable import GraphRunnableTask
-from dbt_common.exceptions import DbtRuntimeError
-
-from contract_guard.checks.invocation import REQUIRED, is_required
+from contract_guard.core.bundled import package_root
+from contract_guard.core.environment import REQUIRED, is_required
 from contract_guard.core.text import listed
-from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.manifest.project import PACKAGE
-from dbt_contract_guard import bridge
-from dbt_contract_guard.connection import AdapterWarehouse
+from dbt_contract_guard.bridge import call
+from dbt_contract_guard.private_api import DbtRuntimeError, get_adapter, watch_tasks
 
 _WRITING = ("build", "run", "seed", "snapshot", "clone")
 
 
 @functools.cache
 def install() -> None:
-    ConfiguredTask.__init__ = _followed_by_check(ConfiguredTask.__init__)  # type: ignore[method-assign]
-    GraphRunnableTask.execute_nodes = _after_start(GraphRunnableTask.execute_nodes)  # type: ignore[method-assign]
+    watch_tasks(created=_check_package, running=_start_run)
 
 
-def _followed_by_check(original: Callable[..., None]) -> Callable[..., None]:
-    def initialize(task: Any, *args: Any, **kwargs: Any) -> None:
-        original(task, *args, **kwargs)
-        if is_required() and task.manifest is not None and (fault := _fault(task.manifest)):
-            raise DbtRuntimeError(
-                f"{REQUIRED} is set, but {fault}. Run `contract-guard init`, then `dbt deps`."
-            )
-
-    return initialize
+def _check_package(task: Any) -> None:
+    if is_required() and task.manifest is not None and (fault := _fault(task.manifest)):
+        raise DbtRuntimeError(
+            f"{REQUIRED} is set, but {fault}. Run `contract-guard init`, then `dbt deps`."
+        )
 
 
 def _fault(manifest: Any) -> str | None:
@@ -58,13 +48,9 @@ def _fault(manifest: Any) -> str | None:
     return None if sorted(hooks) == own else "the package's run hooks are disabled or altered"
 
 
-def _after_start(original: Callable[..., Any]) -> Callable[..., Any]:
-    def execute_nodes(task: Any) -> Any:
-        # `dbt clone` runs no hook, and a project can shadow the macro that a hook calls.
-        if is_required() and task.args.which in _WRITING:
-            resolver = SimpleNamespace(model=None, config=task.config, manifest=task.manifest)
-            with AdapterWarehouse(task.config).adapter.connection_named("contract_guard"):
-                bridge.call("start_run", resolver)
-        return original(task)
-
-    return execute_nodes
+def _start_run(task: Any) -> None:
+    # `dbt clone` runs no hook, and a project can shadow the macro that a hook calls.
+    if is_required() and task.args.which in _WRITING:
+        resolver = SimpleNamespace(model=None, config=task.config, manifest=task.manifest)
+        with get_adapter(task.config).connection_named("contract_guard"):
+            call("start_run", resolver)

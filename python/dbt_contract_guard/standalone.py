@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,32 +13,41 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from dbt.adapters.factory import adapter_management, register_adapter
-from dbt.cli.flags import Flags
-from dbt.cli.main import dbtRunner
-from dbt.cli.types import Command
-from dbt.config.runtime import RuntimeConfig
-from dbt.context.providers import generate_runtime_macro_context
-from dbt.flags import set_flags
-from dbt.mp_context import get_mp_context
-from dbt.parser.manifest import ManifestLoader
-from dbt_common.context import set_invocation_context
-from dbt_common.events.event_manager_client import cleanup_event_logger
-from dbt_common.exceptions import DbtBaseException
-
 from contract_guard.checks.invocation import Invocation
 from contract_guard.core.errors import WarehouseError, error
-from contract_guard.interfaces.dbt.wiring import Wiring
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger import chain
 from contract_guard.ledger.store import Ledger
 from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.project import Project
-from contract_guard.warehouse.ambient import engine, use
-from contract_guard.warehouse.engine import Engine
+from contract_guard.operations.lifecycle import ParsedProject
+from contract_guard.operations.wiring import Wiring
+from contract_guard.warehouse.failures import LockedError
 from contract_guard.warehouse.protocol import Warehouse
-from dbt_contract_guard import direct, invocation
-from dbt_contract_guard.connection import AdapterWarehouse, engine_of, warehouse_of
+from dbt_contract_guard import invocation
+from dbt_contract_guard.connection import (
+    compiler_of,
+    engine_of,
+    ledger_of,
+    own_warehouse_of,
+    warehouse_of,
+)
+from dbt_contract_guard.private_api import (
+    Command,
+    DbtBaseException,
+    Flags,
+    ManifestLoader,
+    RuntimeConfig,
+    adapter_management,
+    cleanup_event_logger,
+    dbtRunner,
+    generate_runtime_macro_context,
+    get_mp_context,
+    register_adapter,
+    release_duckdb,
+    set_flags,
+    set_invocation_context,
+)
 
 _ONE_AT_A_TIME = threading.Lock()
 """dbt keeps its flags in globals, and reads relative paths."""
@@ -62,11 +70,11 @@ class OpenProject:
 
     @cached_property
     def ledger(self) -> Ledger:
-        return invocation.read_ledger(self._config)
+        return ledger_of(self._config)
 
     @cached_property
     def compiler(self) -> Compiler:
-        return warehouse_of(self._config, self._manifest)
+        return compiler_of(self._config, self._manifest)
 
     def wiring(self) -> Wiring:
         return invocation.read_wiring(self._config, self._manifest)
@@ -77,6 +85,11 @@ class OpenProject:
             selected=frozenset(self.project.assets) if self._selected is None else self._selected,
             selects_everything=self._selected is None,
         )
+
+    def parsed(self, **options: Any) -> ParsedProject:
+        """`options` are those of its `Invocation` that dbt's flags do not give."""
+        own = replace(self.invocation(), **options)
+        return ParsedProject(own, self.project, self.ledger, self.compiler)
 
     @property
     def files(self) -> list[Path]:
@@ -135,7 +148,7 @@ class DbtProject:
             cleanup_event_logger()
         if not result.success:
             cause = f"`dbt {command[0]}` failed: {_one_line(result.exception)}"
-            raise error(cause, "Mend that first.")
+            raise error(cause, "Fix that first.")
         return result.result
 
     def parse(self) -> Project:
@@ -176,7 +189,7 @@ class DbtProject:
             ) from cause
 
     @contextlib.contextmanager
-    def _adapter(self, manifest: Any, *, read_only: bool) -> Iterator[tuple[Any, AdapterWarehouse]]:
+    def _adapter(self, manifest: Any, *, read_only: bool) -> Iterator[tuple[Any, Warehouse]]:
         with contextlib.chdir(self.place.directory), _releasing_database(), adapter_management():
             config = self._config()
             self._wait_for(config, read_only)
@@ -185,7 +198,7 @@ class DbtProject:
                 options = config.credentials.config_options or {}
                 config.credentials.config_options = options | {"access_mode": "READ_ONLY"}
             register_adapter(config, get_mp_context())
-            warehouse = warehouse_of(config, manifest)
+            warehouse = warehouse_of(config)
             if not (manifest or engine_of(config).is_tested):
                 # Only the adapter's macros know its catalog.
                 manifest = ManifestLoader.load_macros(config, lambda _: None, base_macros_only=True)
@@ -193,45 +206,43 @@ class DbtProject:
                 warehouse.adapter.set_macro_context_generator(generate_runtime_macro_context)
                 warehouse.adapter.set_macro_resolver(manifest)
             try:
-                with use(engine_of(config)), warehouse.adapter.connection_named("contract_guard"):
+                with warehouse.adapter.connection_named("contract_guard"):
                     yield config, warehouse
             except WarehouseError as cause:
                 raise error(
                     f"Cannot use the warehouse: {_one_line(cause)}",
                     "If dbt or another program has the database open, wait until it ends."
-                    if "lock" in str(cause).lower()
+                    if isinstance(cause, LockedError)
                     else "Check the profile, and the rights of its user.",
                 ) from cause
 
     def _wait_for(self, config: Any, read_only: bool) -> None:
         if self.place.wait_seconds and (file := _database_file(config)) and file.exists():
-            import duckdb
+            from dbt_contract_guard.connection.duckdb import wait_for
 
-            direct.when_free(
-                lambda: duckdb.connect(file, read_only=read_only).close(), self.place.wait_seconds
-            )
+            wait_for(file, self.place.wait_seconds, read_only=read_only)
 
     @contextlib.contextmanager
-    def direct(self) -> Iterator[tuple[Warehouse, Ledger, Engine]]:
+    def direct(self) -> Iterator[tuple[Warehouse, Ledger]]:
         """A connection that may be kept, and shared by threads, on an engine that takes writes."""
         with _ONE_AT_A_TIME, contextlib.chdir(self.place.directory):
             config = self._config()
-            ledger, own = invocation.read_ledger(config), engine_of(config)
+            ledger = ledger_of(config)
             if _is_missing(config):
                 raise ledger.absent()
-            warehouse = direct.opened(config.credentials, self.place.wait_seconds)
+            warehouse = own_warehouse_of(config, self.place.wait_seconds)
         if warehouse is None:
             with self.connect(read_only=False) as (through_dbt, ledger):
-                yield through_dbt, ledger, engine()
+                yield through_dbt, ledger
         else:
             with contextlib.closing(warehouse):
-                yield warehouse, ledger, own
+                yield warehouse, ledger
 
     @contextlib.contextmanager
     def connect(self, *, read_only: bool = True) -> Iterator[tuple[Warehouse, Ledger]]:
         """To use the ledger, without parsing the project."""
         with self._adapter(None, read_only=read_only) as (config, warehouse):
-            ledger = invocation.read_ledger(config)
+            ledger = ledger_of(config)
             if _is_missing(config):
                 raise ledger.absent()
             try:
@@ -279,17 +290,11 @@ def _is_missing(config: Any) -> bool:
 
 @contextlib.contextmanager
 def _releasing_database() -> Iterator[None]:
-    """dbt-duckdb keeps its file open, and so locked, until the process ends."""
-
-    def release() -> None:
-        if connections := sys.modules.get("dbt.adapters.duckdb.connections"):
-            connections.DuckDBConnectionManager.close_all_connections()
-
-    release()
+    release_duckdb()
     try:
         yield
     finally:
-        release()
+        release_duckdb()
 
 
 def _one_line(cause: object) -> str:

@@ -6,6 +6,7 @@ import yaml
 
 from contract_guard.contracts import odcs
 from contract_guard.core import yaml_tree
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 
 HEADER = "apiVersion: v3.2.0\nkind: DataContract\nid: {id}\nversion: 1.0.0\n"
 
@@ -23,4 +24,4 @@ def document(name, body, top=""):
 
 
 def read(text):
-    return odcs.read_document(yaml_tree.parse(text, "c.odcs.yaml"))
+    return odcs.read_document(yaml_tree.parse(text, "c.odcs.yaml"), DUCKDB)

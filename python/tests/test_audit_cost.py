@@ -1,17 +1,19 @@
 """What keeps a large audit cheap, read from its plan, and that each shortcut counts the same."""
 
 import json
-import random
 from types import SimpleNamespace
 
 import pytest
 import re2
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from contract_guard.checks.audit import Audit
 from contract_guard.checks.merge import Merge
 from contract_guard.core.types import parse_type
-from contract_guard.rules.check import Subject
+from contract_guard.rules.subject import Subject
 from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from contract_text import document, read
 from plain_duckdb import Connection
 
@@ -49,7 +51,7 @@ class Recording(Connection):
     def findings(self, rules, batch, table):
         self.statements = []
         (contract,) = read(document("t", rules))
-        subject = Subject(batch, table, lambda _: table, lambda _: None)
+        subject = Subject(batch, table, lambda _: table, lambda _: None, dialect=DUCKDB)
         return Audit(contract, subject, self).run(contract.rules).findings
 
     def plan(self):
@@ -111,33 +113,38 @@ def test_a_keyed_batch_reads_stored_rows_only_to_count_them(warehouse, rules, mo
         ("varchar", "varchar collate nocase", ["'a'", "'A'", "'b'"]),
     ],
 )
-def test_an_upsert_is_judged_like_the_rows_it_leaves(warehouse, stored_type, batch_type, values):
-    rng = random.Random(0)
-
-    def table(name, kind):
-        rows = [f"({rng.choice([*values, 'null'])}, {rng.randrange(9)})" for _ in range(6)]
+@settings(max_examples=2)
+@given(data=st.data())
+def test_an_upsert_is_judged_like_the_rows_it_leaves(
+    warehouse, stored_type, batch_type, values, data
+):
+    def table(name, kind, keys):
+        # Some keys are given, so that even the simplest example has some to tell apart.
+        keys += data.draw(st.lists(st.sampled_from(["null", *values]), min_size=3, max_size=3))
+        listed = ", ".join(f"({key}, {data.draw(st.integers(0, 8))})" for key in keys)
         warehouse.read(f"create or replace table raw (id {kind}, other int)")
-        warehouse.read(f"insert into raw values {', '.join(rows)}")
+        warehouse.read(f"insert into raw values {listed}")
         return warehouse.table(name, "from raw")
 
-    for _ in range(2):
-        stored, batch = table("live", stored_type), table("batch", batch_type)
-        after = merged(stored, batch)
-        short, long = (
-            warehouse.findings(KEYS, batch, rows) for rows in (after, Rows(after.sql, after.shape))
-        )
-        assert [(f.failing_rows, f.observed) for f in short] == [
-            (f.failing_rows, f.observed) for f in long
-        ]
+    stored, batch = table("live", stored_type, values[:3]), table("batch", batch_type, values[1:4])
+    after = merged(stored, batch)
+    short, long = (
+        warehouse.findings(KEYS, batch, rows) for rows in (after, Rows(after.sql, after.shape))
+    )
+    assert [(f.failing_rows, f.observed) for f in short] == [
+        (f.failing_rows, f.observed) for f in long
+    ]
 
 
 @pytest.mark.parametrize(
     ("kind", "low", "high"),
     [("SMALLINT", -(2**15), 2**15), ("BIGINT", -(2**63), 2**63), ("UBIGINT", 0, 2**64)],
 )
-def test_the_bitmap_counts_repeats_across_the_whole_type(warehouse, kind, low, high):
+@settings(max_examples=2)
+@given(data=st.data())
+def test_the_bitmap_counts_repeats_across_the_whole_type(warehouse, kind, low, high, data):
     near = [*range(low, low + 70), *range(max(low, -70), 70), *range(high - 70, high)]
-    keys = random.Random(0).choices(near, k=400)
+    keys = data.draw(st.lists(st.sampled_from(near), min_size=400, max_size=400))
     rows = warehouse.table("t", f"select unnest({[*map(str, keys)]}::{kind}[] || [null]) as id")
     (found,) = warehouse.findings("properties: [{name: id, unique: true}]", rows, rows)
     assert found.failing_rows == len(keys) - len(set(keys))

@@ -9,8 +9,8 @@ import yaml
 from click.testing import CliRunner
 
 from contract_guard import CheckReport, Decision, Finding, Mode, Outcome, Risk, Status
+from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import Location, error
-from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.interfaces.cli.check import as_format, failure_as_format
 from contract_guard.interfaces.cli.main import main
 

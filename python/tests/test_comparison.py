@@ -1,9 +1,10 @@
 """Two tables' rows, compared in the warehouse."""
 
-import random
 from collections import Counter
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from contract_guard.checks.data_diff.comparison import compare
 from contract_guard.warehouse.scratch import Scratch
@@ -53,29 +54,28 @@ def test_one_value(compared, old, new, is_equal):
     assert compared(*queries).is_equal == is_equal
 
 
-def test_random_rows_agree_with_plain_python(compared):
-    rng = random.Random(7)
+TABLES = st.dictionaries(st.integers(0, 3), st.sampled_from([1, 1, 1, 2, "null::int"]), min_size=2)
 
-    def query(rows, noise):
-        values = ", ".join(
-            f"({k}, {v}, {v} / 3 * {1 + noise * rng.random()!r}::double)" for k, v in rows
-        )
+
+@pytest.mark.parametrize("is_keyed", [False, True])
+@settings(max_examples=20)
+@given(
+    before=TABLES,
+    after=TABLES,
+    is_same=st.sampled_from([False, False, False, False, True]),
+    noise=st.sampled_from([1e-12, 3e-13, 1e-15]),
+)
+def test_generated_rows_agree_with_plain_python(compared, is_keyed, before, after, is_same, noise):
+    def query(rows, factor):
+        values = ", ".join(f"({k}, {v}, {v} / 3 * {factor!r}::double)" for k, v in rows)
         return f"from (values {values}) as t (k, v, f) order by random()"
 
-    for round_ in range(40):
-        is_keyed = round_ % 2
-        old, new = (
-            [
-                (k if is_keyed else k // 2, rng.choice([1, 1, 1, 2, "null::int"]))
-                for k in rng.sample(range(4), rng.randint(2, 4))
-            ]
-            for _ in range(2)
-        )
-        new = old if round_ % 5 == 0 else new
-        found = compared(query(old, 0), query(new, 1e-12), ["k"] * is_keyed)
-        assert found.is_equal == (Counter(old) == Counter(new))
-        assert found.added - found.removed == len(new) - len(old)
-        if is_keyed:
-            was, now = dict(old), dict(new)
-            assert found.removed == len(was.keys() - now)
-            assert found.changed == sum(was[k] != now[k] for k in was.keys() & now)
+    tables = before, before if is_same else after
+    old, new = ([(k if is_keyed else k // 2, v) for k, v in table.items()] for table in tables)
+    found = compared(query(old, 1), query(new, 1 + noise), ["k"] if is_keyed else [])
+    assert found.is_equal == (Counter(old) == Counter(new))
+    assert found.added - found.removed == len(new) - len(old)
+    if is_keyed:
+        was, now = tables
+        assert found.removed == len(was.keys() - now)
+        assert found.changed == sum(was[k] != now[k] for k in was.keys() & now)

@@ -1,27 +1,26 @@
 """The direction of a contract edit."""
 
 import copy
+import itertools
 import json
-import random
 
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 from contract_guard.checks.audit import Audit
 from contract_guard.contracts import changes, codec
+from contract_guard.core.bundled import package_root
 from contract_guard.core.decisions import Direction, violations
-from contract_guard.core.types import parse_type
-from contract_guard.interfaces.cli.bundled import package_root
-from contract_guard.rules.check import Subject
-from contract_guard.rules.findings import promise_of
-from contract_guard.sql.rows import Rows
+from contract_guard.rules.subject import Subject
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from contract_text import HEADER, document, read
 from plain_duckdb import Connection
 
 
 def differences(old, new):
     return [
-        (d.rule.removeprefix("contract."), d.direction)
-        for d in changes.compare(old, new, promise_of)
+        (d.rule.removeprefix("contract."), d.direction) for d in changes.compare(old, new, DUCKDB)
     ]
 
 
@@ -131,27 +130,39 @@ def test_a_stored_contract_reads_back_the_same():
 
 
 VALUES = {"n": [None, -1, 0, 1, 2, 3, 6], "s": [None, "", "a", "ab", "b", "7"]}
-TYPES = {"n": ["INTEGER"] * 4 + ["BIGINT", "DOUBLE"], "s": ["VARCHAR"]}
+N_TYPES = ["INTEGER"] * 4 + ["BIGINT", "DOUBLE"]
 OPERATORS = ["mustBe", "mustNotBe", "mustBeLessThan", "mustBeLessOrEqualTo", "mustBeGreaterThan"]
 
 
-def metric(rng, name):
-    values = rng.sample(VALUES[name][1:], rng.randint(1, 4))
-    rule = rng.choice(
-        [
-            {"metric": "nullValues"},
-            {"metric": "duplicateValues"},
-            {"metric": "missingValues", "arguments": {"missingValues": values}},
-            {"metric": "invalidValues", "arguments": {"validValues": values}},
-        ]
-    )
-    unit = rng.choice(["rows", "rows", "percent"])
-    limit = {rng.choice(OPERATORS): rng.choice([0, 1, 2] if unit == "rows" else [0, 40, 60])}
-    return rule | limit | {"unit": unit, "severity": rng.choice(["error", "error", "warning"])}
+def some_values(name, least, most):
+    return st.lists(st.sampled_from(VALUES[name][1:]), min_size=least, max_size=most, unique=True)
 
 
-def mutate(rng, schema):
-    target = rng.choice(schema["properties"])
+@st.composite
+def metrics(draw, name):
+    kinds = ["nullValues", "duplicateValues", "missingValues", "invalidValues"]
+    rule = {"metric": draw(st.sampled_from(kinds))}
+    if key := {"missingValues": "missingValues", "invalidValues": "validValues"}.get(
+        rule["metric"]
+    ):
+        rule["arguments"] = {key: draw(some_values(name, 1, 4))}
+    unit = draw(st.sampled_from(["rows", "rows", "percent"]))
+    limit = draw(st.sampled_from([0, 1, 2] if unit == "rows" else [0, 40, 60]))
+    severity = draw(st.sampled_from(["error", "error", "warning"]))
+    return rule | {draw(st.sampled_from(OPERATORS)): limit, "unit": unit, "severity": severity}
+
+
+# Which property to edit, and which of the kinds of edit below to make.
+PLACES = st.sampled_from([(column, kind) for kind in range(9) for column in range(2)])
+
+
+def edit(draw, schema, column, kind):
+    """Sets or removes one key."""
+
+    def pick(*choices):
+        return draw(st.sampled_from(choices))
+
+    target = schema["properties"][column]
     name, bounds = target["name"], target.setdefault("logicalTypeOptions", {})
     keys = {
         "n": ["minimum", "maximum", "exclusiveMinimum", "multipleOf"],
@@ -159,23 +170,35 @@ def mutate(rng, schema):
     }[name]
     types = {"n": ["int", "bigint", "double"], "s": ["text", "varchar(1)", "varchar(2)"]}[name]
     quality = target.setdefault("quality", [])
-    holder, key, value = rng.choice(
-        [
-            (target, rng.choice(["required", "unique", "primaryKey"]), True),
-            (target, "enum", rng.sample(VALUES[name][1:], rng.randint(2, 5))),
-            (target, "physicalType", rng.choice(types)),
-            (target, "logicalType", rng.choice(["integer", "number"]) if name == "n" else "string"),
-            (target, "quality", [metric(rng, name)]),
-            (target, "quality", [old | _limit(metric(rng, name), old) for old in quality]),
-            (bounds, rng.choice(keys), rng.choice([1, 2, 3])),
-            (schema, "quality", [{"metric": "rowCount", rng.choice(OPERATORS): rng.randint(0, 3)}]),
-            (schema, "customProperties", [{"property": "onViolation", "value": "warn"}]),
-        ]
-    )
-    if key in holder and rng.random() < 0.4:
+    holder, key, value = (
+        lambda: (target, pick("required", "unique", "primaryKey"), True),
+        lambda: (target, "enum", draw(some_values(name, 2, 5))),
+        lambda: (target, "physicalType", pick(*types)),
+        lambda: (target, "logicalType", pick("integer", "number") if name == "n" else "string"),
+        lambda: (target, "quality", [draw(metrics(name))]),
+        lambda: (target, "quality", [old | _limit(draw(metrics(name)), old) for old in quality]),
+        lambda: (bounds, pick(*keys), pick(1, 2, 3)),
+        lambda: (schema, "quality", [{"metric": "rowCount", pick(*OPERATORS): pick(0, 1, 2, 3)}]),
+        lambda: (schema, "customProperties", [{"property": "onViolation", "value": "warn"}]),
+    )[kind]()
+    if key in holder and pick(False, False, True):
         del holder[key]
     else:
         holder[key] = value
+
+
+@st.composite
+def edited_schemas(draw):
+    before = {"name": "t", "properties": [{"name": "n"}, {"name": "s"}]}
+    earlier = draw(st.lists(PLACES, min_size=1, max_size=3))
+    for place in earlier:
+        edit(draw, before, *place)
+    after = copy.deepcopy(before)
+    # Often where there is a rule already, since two rules of a kind are the hardest to order.
+    for place in draw(st.lists(st.sampled_from(earlier) | PLACES, min_size=1, max_size=2)):
+        edit(draw, after, *place)
+    assume(after != before)
+    return before, after
 
 
 def _limit(other, old):
@@ -191,34 +214,30 @@ def as_contract(schema):
     return read(f"{HEADER.format(id='t')}schema: {json.dumps([schema])}")[0]
 
 
+TABLES = st.tuples(
+    st.sampled_from(N_TYPES).map(lambda kind: {"n": kind, "s": "VARCHAR"}),
+    st.lists(st.tuples(*map(st.sampled_from, VALUES.values())), max_size=3),
+)
+
+
 def test_no_tightening_admits_what_the_old_contract_refused():
-    rng, warehouse, tables = random.Random(4), Connection(), []
-    for number in range(12):
-        types = {name: rng.choice(kinds) for name, kinds in TYPES.items()}
-        warehouse.read(f"create table t{number} (n {types['n']}, s {types['s']})")
-        for _ in range(number % 4):
-            warehouse.connection.execute(
-                f"insert into t{number} values (?, ?)", [*map(rng.choice, VALUES.values())]
-            )
-        tables.append(Rows(f"t{number}", tuple((n, parse_type(kind)) for n, kind in types.items())))
+    warehouse, stricter = Connection(), []
 
     def admits(contract, rows):
-        subject = Subject(rows, rows, lambda _: rows, lambda _: None)
+        subject = Subject(rows, rows, lambda _: rows, lambda _: None, dialect=DUCKDB)
         return not violations(Audit(contract, subject, warehouse).everything().findings)
 
-    stricter = 0
-    for _ in range(150):
-        before = {"name": "t", "properties": [{"name": "n"}, {"name": "s"}]}
-        for _ in range(rng.randint(1, 3)):
-            mutate(rng, before)
-        after = copy.deepcopy(before)
-        while after == before or rng.random() < 0.3:
-            mutate(rng, after)
-        for old, new in ((before, after), (after, before)):
-            contracts = as_contract(old), as_contract(new)
-            if {way for _, way in differences(*contracts)} <= {Direction.TIGHTENED}:
-                for rows in rng.sample(tables, 3):
-                    was, now = (admits(contract, rows) for contract in contracts)
-                    assert was or not now, (old, new, warehouse.read(f"from {rows.sql}"))
-                    stricter += was and not now
-    assert stricter > 30
+    @settings(max_examples=150)
+    @given(edited_schemas(), st.lists(TABLES, min_size=3, max_size=3))
+    def check(schemas, tables):
+        for old, new in itertools.permutations(map(as_contract, schemas)):
+            if {way for _, way in differences(old, new)} <= {Direction.TIGHTENED}:
+                for table in tables:
+                    rows = warehouse.filled(*table)
+                    if admits(new, rows):
+                        assert admits(old, rows)
+                    elif len(stricter) <= 30 and admits(old, rows):
+                        stricter.append(new)
+
+    check()
+    assert len(stricter) > 30, "Too few of the edits refuse anything more."

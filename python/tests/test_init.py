@@ -5,7 +5,7 @@ import yaml
 from click.testing import CliRunner
 
 from contract_guard import __version__
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from contract_guard.interfaces.cli.main import main
 from contract_guard.manifest.hooks import ENFORCE
 from contract_text import document

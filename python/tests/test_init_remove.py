@@ -1,14 +1,16 @@
+import itertools
 import json
-import random
 import shutil
 
 import pytest
 import yaml
 from click.testing import CliRunner
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from contract_guard.interfaces.cli import init
 from contract_guard.interfaces.cli.main import main
 from contract_guard.manifest.hooks import ENFORCE
+from contract_guard.operations.init import wire
 from contract_guard.policy.signatures import new_key
 
 RECEIPT = ".contract_guard_init.json"
@@ -39,13 +41,14 @@ LISTINGS = (
     "# Ours\npackages:\n- local: ../a  # why\n\n# The end\n",
     "packages:\n    - package: dbt-labs/dbt_utils\n      version: [ '>=1.0' ]\n",
 )
+EACH_LAYOUT = list(zip(SECTIONS, itertools.cycle(LISTINGS)))
 
 
 @pytest.fixture(autouse=True)
 def small_package(monkeypatch):
     """Copying the real one would take most of these tests' time."""
     files = {"dbt_project.yml": "name: contract_guard\n", "macros/hooks/run.sql": ""}
-    monkeypatch.setattr(init, "_package_files", lambda to: ((to / n, files[n]) for n in files))
+    monkeypatch.setattr(wire, "_package_files", lambda to: ((to / n, files[n]) for n in files))
 
 
 def run(folder, *options, exit_code=0):
@@ -63,26 +66,28 @@ def append(path, text):
     path.write_bytes(path.read_bytes() + text.encode())
 
 
-def styled(chance, text):
-    text = text.removesuffix("\n") if chance.random() < 0.3 else text
-    text = text.replace("\n", "\r\n", chance.choice([0, 0, -1, 2]))
-    return (chance.choice(["", "", "\ufeff"]) + text).encode()
+@st.composite
+def styled(draw, text):
+    """With or without a BOM and a last line break, and with any mix of line endings."""
+    text = text.removesuffix("\n") if draw(st.booleans()) else text
+    text = text.replace("\n", "\r\n", draw(st.sampled_from([2, 0, -1])))
+    return (draw(st.sampled_from(["", "\ufeff"])) + text).encode()
 
 
-def random_project(folder, seed):
-    chance = random.Random(seed)
-    text = chance.choice(["", "---\n", "# Shop\n"]) + "name:   'shop'  # aligned\n"
-    text += "vars:\n  shared: &shared {+enabled: true}\n"
-    for number, name in enumerate(("models", "seeds", "snapshots")):
-        text += SECTIONS[(seed + number * chance.randrange(99)) % len(SECTIONS)].replace(
-            "NAME", name
-        )
-    (folder / "dbt_project.yml").write_bytes(styled(chance, text))
-    if (listing := LISTINGS[seed % len(LISTINGS)]) is not None:
-        name = chance.choice(["packages.yml", "dependencies.yml"])
-        (folder / name).write_bytes(styled(chance, listing))
-    for name in chance.sample(["macros", "contracts", "vendor"], chance.randrange(3)):
+def generated_project(draw, folder, models, listing):
+    text = draw(st.sampled_from(["", "---\n", "# Shop\n"])) + "name:   'shop'  # aligned\n"
+    text += "vars:\n  shared: &shared {+enabled: true}\n" + models.replace("NAME", "models")
+    # Rotated, since the first example takes the first of each choice.
+    for step, name in ((5, "seeds"), (10, "snapshots")):
+        at = SECTIONS.index(models) + step + draw(st.integers(0, len(SECTIONS) - 1))
+        text += SECTIONS[at % len(SECTIONS)].replace("NAME", name)
+    (folder / "dbt_project.yml").write_bytes(draw(styled(text)))
+    if listing is not None:
+        name = draw(st.sampled_from(["packages.yml", "dependencies.yml"]))
+        (folder / name).write_bytes(draw(styled(listing)))
+    for name in draw(st.sets(st.sampled_from(["macros", "contracts", "vendor"]))):
         (folder / name).mkdir()
+    return folder
 
 
 @pytest.fixture
@@ -93,37 +98,43 @@ def shop(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("seed", range(len(SECTIONS) * 2))
-def test_removing_restores_every_byte_and_folder(tmp_path, seed):
-    random_project(tmp_path, seed)
-    before = snapshot(tmp_path)
-    run(tmp_path)
-    assert run(tmp_path, "--remove")["restored"][0] == "dbt_project.yml"
-    assert snapshot(tmp_path) == before
-    assert run(tmp_path, "--remove") == {"restored": [], "removed": [], "notes": []}
+@pytest.mark.parametrize(("models", "listing"), EACH_LAYOUT)
+@settings(max_examples=2)
+@given(data=st.data())
+def test_removing_restores_every_byte_and_folder(tmp_path_factory, models, listing, data):
+    folder = generated_project(data.draw, tmp_path_factory.mktemp("shop"), models, listing)
+    before = snapshot(folder)
+    run(folder)
+    assert run(folder, "--remove")["restored"][0] == "dbt_project.yml"
+    assert snapshot(folder) == before
+    assert run(folder, "--remove") == {"restored": [], "removed": [], "notes": []}
 
 
 def hooks_and_rest(text):
     """A missing section, an empty one and one with no hooks all mean the same to dbt."""
-    settings = yaml.safe_load(text)
+    config = yaml.safe_load(text)
     for name in ("models", "seeds", "snapshots"):
-        section = dict(settings.get(name) or {})
+        section = dict(config.get(name) or {})
         own = [section.pop(k) for k in ("+pre-hook", "+pre_hook", "pre-hook") if k in section]
-        settings[name] = section, [h for v in own for h in (v if isinstance(v, list) else [v])]
-    return settings
+        config[name] = section, [h for v in own for h in (v if isinstance(v, list) else [v])]
+    return config
 
 
-@pytest.mark.parametrize("seed", range(len(SECTIONS)))
-def test_without_its_receipt_it_keeps_the_meaning_and_the_comments(tmp_path, seed):
-    random_project(tmp_path, seed)
-    file = tmp_path / "dbt_project.yml"
+@pytest.mark.parametrize(("models", "listing"), EACH_LAYOUT[: len(LISTINGS)])
+@settings(max_examples=2)
+@given(data=st.data())
+def test_without_its_receipt_it_keeps_the_meaning_and_the_comments(
+    tmp_path_factory, models, listing, data
+):
+    folder = generated_project(data.draw, tmp_path_factory.mktemp("shop"), models, listing)
+    file = folder / "dbt_project.yml"
     before = file.read_text()
-    run(tmp_path)
-    (tmp_path / RECEIPT).unlink()
-    run(tmp_path, "--remove")
+    run(folder)
+    (folder / RECEIPT).unlink()
+    run(folder, "--remove")
     assert hooks_and_rest(file.read_text()) == hooks_and_rest(before)
     assert all(line.partition("#")[2] in file.read_text() for line in before.splitlines())
-    assert not any(b"contract_guard" in (text or b"") for text in snapshot(tmp_path).values())
+    assert not any(b"contract_guard" in (text or b"") for text in snapshot(folder).values())
 
 
 @pytest.mark.parametrize("runs_init_again", [False, True])
@@ -143,6 +154,18 @@ def test_later_edits_stay(shop, runs_init_again):
     assert (shop / "packages.yml").read_text() == "packages:\n  - local: ../other\n"
     kept = {path.name for path in (shop / "contracts").iterdir()}
     assert kept == {"orders.odcs.yaml", "policy.yml", "policy.schema.json"}
+
+
+@pytest.mark.parametrize("seed", range(len(SECTIONS)))
+def test_removing_after_an_edit_leaves_each_section_once(tmp_path, seed):
+    random_project(tmp_path, seed)
+    file = tmp_path / "dbt_project.yml"
+    before = file.read_text() + "\nversion: '2'\n"
+    run(tmp_path)
+    append(file, "\nversion: '2'\n")
+    run(tmp_path, "--remove")
+    assert hooks_and_rest(file.read_text()) == hooks_and_rest(before)
+    assert all(file.read_text().count(f"\n{name}:") <= 1 for name in ("models", "seeds"))
 
 
 def test_a_checkout_with_other_line_endings_is_restored_in_those(shop):
@@ -165,6 +188,19 @@ def test_an_approver_that_init_added_goes_too(shop, policy):
     run(shop, "--approver", f"olga={key}.pub")
     run(shop, "--remove")
     assert snapshot(shop) == before
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_keeps_its_encoding_and_line_endings(shop, encoding):
+    key, policy = new_key(shop / "key"), shop / "contracts/policy.yml"
+    policy.parent.mkdir()
+    original = "\ufeffmode: observe  # Zoé\r\n".encode(encoding)
+    policy.write_bytes(original)
+    run(shop, "--approver", f"René={key}.pub")
+    assert policy.read_bytes().startswith(original + "approvers:\r\n".encode(encoding))
+    assert "name: René\r\n".encode(encoding) in policy.read_bytes()
+    run(shop, "--remove")
+    assert policy.read_bytes() == original
 
 
 @pytest.mark.parametrize("is_link", [True, False])

@@ -1,19 +1,22 @@
-"""Lineage by example, and against DuckDB on seeded random queries."""
-
-import random
+"""Lineage by example, and against DuckDB on generated queries."""
 
 import duckdb
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from contract_guard.lineage.column_lineage import analyse
 from contract_guard.manifest.normal_form import of_template
 from contract_guard.sql.parsing import UnreadableSqlError
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 
 TABLES = {"t": ["a", "b", "c", "s"], "u": ["a", "k"], "w": None}
 
 
 def lineage(query):
-    return analyse(query, lambda name: (name[-1], TABLES[name[-1]]) if name[-1] in TABLES else None)
+    return analyse(
+        query, lambda name: (name[-1], TABLES[name[-1]]) if name[-1] in TABLES else None, DUCKDB
+    )
 
 
 def names(inputs):
@@ -78,9 +81,10 @@ def test_what_cannot_be_told_is_said(query):
         lineage(query)
 
 
-def random_query(rng, source, columns, depth):
+@st.composite
+def queries(draw, source, columns, depth):
     """A query and its columns."""
-    one, two = rng.choice(columns), rng.choice(columns)
+    one, two = draw(st.sampled_from(columns)), draw(st.sampled_from(columns))
     others = [name for name in columns if name != one]
     shapes = [
         (f"select * from {source}", columns),
@@ -92,40 +96,48 @@ def random_query(rng, source, columns, depth):
         (f"select * from {source} where {one} in (select k from u)", columns),
         (f"select {one} from {source} union all select {two} from {source}", [one]),
         (f"select distinct {one} from {source}", [one]),
-        *[(f"select * exclude ({one}) from {source}", others)] * bool(others),
     ]
-    query, outputs = rng.choice(shapes)
+    if others:
+        shapes.append((f"select * exclude ({one}) from {source}", others))
+    query, outputs = draw(st.sampled_from(shapes))
     if depth == 0:
         return query, outputs
-    rest, outputs = random_query(rng, f"step{depth}", outputs, depth - 1)
+    rest, outputs = draw(queries(f"step{depth}", outputs, depth - 1))
     return f"with step{depth} as ({query}) select * from ({rest})", outputs
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_lineage_agrees_with_the_warehouse(seed):
-    rng = random.Random(seed)
-    query, outputs = random_query(rng, "t", TABLES["t"], 2)
+@pytest.fixture(scope="module")
+def warehouse():
+    with duckdb.connect(config={"threads": 1}) as connection:
+        connection.execute("create table u as select n as a, n + 1 as k from range(3) as r (n)")
+        yield connection
+
+
+@settings(max_examples=80)
+@given(queries("t", TABLES["t"], 2))
+def test_lineage_agrees_with_the_warehouse(warehouse, generated):
+    query, outputs = generated
     result = lineage(query)
     assert list(result.outputs) == outputs
     base = "(select n % 3 as a, n % 4 as b, n % 5 as c, n as s from range(12) as r (n))"
-    with duckdb.connect() as warehouse:
-        warehouse.execute("create table u as select n as a, n + 1 as k from range(3) as r (n)")
 
-        def values(t, output):
-            warehouse.execute(f"create or replace view t as {t}")
-            return warehouse.sql(f"select {output} from ({query}) order by 1").fetchall()
+    def values(t):
+        rows = warehouse.execute(f"with t as ({t}) from ({query})").fetchall()
+        return {output: sorted(row[at] for row in rows) for at, output in enumerate(outputs)}
 
-        for column in TABLES["t"]:
-            for output, value in result.outputs.items():
-                if ("t", column) not in value.inputs | result.rows.inputs:
-                    shuffled = f"select * replace (({column} * 7 + 1) % 5 as {column}) from {base}"
-                    assert values(shuffled, output) == values(f"from {base}", output)
-            try:
-                values(f"select * exclude ({column}) from {base}", "count(*)")
-                binds = True
-            except duckdb.BinderException:
-                binds = False
-            assert binds == (("t", column) not in result.named), (query, column)
+    before = values(f"from {base}")
+    for column in TABLES["t"]:
+        after = values(f"select * replace (({column} * 7 + 1) % 5 as {column}) from {base}")
+        for output, value in result.outputs.items():
+            if ("t", column) not in value.inputs | result.rows.inputs:
+                assert after[output] == before[output]
+        try:
+            # Renamed rather than dropped, so that `* exclude` never runs out of columns.
+            values(f"select * rename ({column} as gone) from {base}")
+            binds = True
+        except duckdb.BinderException:
+            binds = False
+        assert binds == (("t", column) not in result.named), (query, column)
 
 
 @pytest.mark.parametrize(
@@ -144,4 +156,4 @@ def test_lineage_agrees_with_the_warehouse(seed):
     ],
 )
 def test_only_comments_and_formatting_are_ignored(before, after, is_same):
-    assert (of_template(before).text == of_template(after).text) is is_same
+    assert (of_template(before, DUCKDB).text == of_template(after, DUCKDB).text) is is_same

@@ -7,15 +7,16 @@ import jsonschema
 import pytest
 import yaml
 
+from contract_guard.core.bundled import package_root
 from contract_guard.core.decisions import Difference, Direction, Impact, ImpactStatus, violations
 from contract_guard.core.errors import GuardError
 from contract_guard.core.times import Deadline
-from contract_guard.interfaces.cli.bundled import package_root
 from contract_guard.policy import schedule
-from contract_guard.policy.decide import Facts, rule_on
+from contract_guard.policy.facts import Facts
 from contract_guard.policy.files import json_schema, parse_policy
 from contract_guard.policy.model import Policy
 from contract_guard.policy.schedule import Timing
+from plain_project import decided
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI" + "A" * 43
 NOW = datetime(2027, 2, 10, tzinfo=UTC)
@@ -89,8 +90,8 @@ def test_a_freeze(window, moment, holds):
 
 
 def ruled(text, **facts):
-    ruling = rule_on(Facts(asset="a", actor="night-agent", now=NOW, **facts), policy(text))
-    return ruling.risk, [finding.rule for finding in violations(ruling.findings)]
+    decision = decided(Facts(**facts), policy(text), actor="night-agent", decided_at=NOW).decision
+    return decision.risk, [finding.rule for finding in violations(decision.findings)]
 
 
 def test_the_default_risks():

@@ -9,7 +9,11 @@ import pytest
 from contract_guard.contracts.files import find_contract_files, load_contracts
 from contract_guard.core import yaml_tree
 from contract_guard.core.errors import GuardError, Location
-from contract_guard.rules.model import Allowed, Bound, Distinct, Unenforced
+from contract_guard.rules.bounds import Bound
+from contract_guard.rules.keys import Distinct
+from contract_guard.rules.membership import Allowed
+from contract_guard.rules.unenforced import Unenforced
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from contract_text import HEADER, document, read
 
 CLEAN = """\
@@ -54,7 +58,7 @@ SAVED_AS = {
 
 def meaning(tmp_path, data):
     (tmp_path / "c.odcs.yaml").write_bytes(data)
-    (contract,), problems = load_contracts([tmp_path / "c.odcs.yaml"], tmp_path)
+    (contract,), problems = load_contracts([tmp_path / "c.odcs.yaml"], tmp_path, DUCKDB)
     assert problems == []
     parts = [replace(part, location=None) for part in (*contract.fields, *contract.rules)]
     return contract.version, parts
@@ -161,7 +165,7 @@ OVER_A_LIMIT = {
 @pytest.mark.parametrize("message", OVER_A_LIMIT)
 def test_a_file_past_a_limit_is_refused(tmp_path, message):
     (tmp_path / "c.yaml").write_text(OVER_A_LIMIT[message])
-    _, (problem,) = load_contracts([tmp_path / "c.yaml"], tmp_path)
+    _, (problem,) = load_contracts([tmp_path / "c.yaml"], tmp_path, DUCKDB)
     assert message in str(problem)
 
 

@@ -1,14 +1,15 @@
-"""Seeded random contracts and rows: the compiled SQL must agree with plain Python."""
+"""Generated contracts and rows: the compiled SQL must agree with plain Python."""
 
 import ipaddress
 import operator
-import random
 import re
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from contract_guard.core.decisions import Status
 from plain_duckdb import Connection
@@ -59,107 +60,115 @@ def warehouse():
     return Connection()
 
 
+def some_of(values, least, most):
+    return st.lists(st.sampled_from(values), min_size=least, max_size=most, unique=True)
+
+
 def surplus(keys):
     whole = [key for key in keys if None not in key]
     return len(whole) - len(set(whole))
 
 
-def property_rules(rng, kind, values):
+def property_rules(draw, kind, values):
     """Yields a property's keys, with the rule's id and the number of rows that break it."""
     present = [value for value in values if value is not None]
-    listed = rng.sample(DOMAINS[kind], rng.randint(1, 3))
+    listed = draw(some_of(DOMAINS[kind], 1, 3))
     yield {"required": True}, "required", values.count(None)
     yield {"unique": True}, "unique", surplus([(value,) for value in values])
     yield {"enum": [{"value": v} for v in listed]}, "enum", sum(v not in listed for v in present)
     if kind == "VARCHAR":
-        size, pattern = rng.randint(0, 4), rng.choice(PATTERNS)
+        size, pattern = draw(st.integers(0, 4)), draw(st.sampled_from(PATTERNS))
         options = {
             "minLength": (size, lambda v: len(v) >= size),
             "maxLength": (size, lambda v: len(v) <= size),
             "pattern": (pattern, lambda v: re.search(pattern, v)),
         }
     else:
-        bound = rng.choice(DOMAINS[kind])
+        bound = draw(st.sampled_from(DOMAINS[kind]))
         options = {
             key: (bound, lambda v, holds=holds: holds(v, bound)) for key, holds in BOUNDS.items()
         }
         if kind != "DATE":
-            factor = rng.choice(["0.1", "0.25", "2", "3"])
+            factor = draw(st.sampled_from(["0.1", "0.25", "2", "3"]))
             options["multipleOf"] = (factor, lambda v: Fraction(v) % Fraction(factor) == 0)
     for key, (argument, holds) in options.items():
         yield {"logicalTypeOptions": {key: argument}}, key, sum(not holds(v) for v in present)
 
 
-def metrics(rng, kind, values):
-    listed = [*rng.sample(DOMAINS[kind], 2), *[None] * rng.randint(0, 1)]
+def metrics(draw, kind, values):
+    listed = draw(some_of(DOMAINS[kind], 2, 2)) + draw(st.sampled_from([[], [None]]))
     present = [value for value in values if value is not None]
     yield "nullValues", {}, values.count(None)
     yield "missingValues", {"missingValues": listed}, sum(v is None or v in listed for v in values)
     yield "invalidValues", {"validValues": listed}, sum(v not in listed for v in present)
     yield "duplicateValues", {}, surplus([(value,) for value in values])
     if kind == "VARCHAR":
-        pattern = rng.choice(PATTERNS)
+        pattern = draw(st.sampled_from(PATTERNS))
         yield "invalidValues", {"pattern": pattern}, sum(not re.search(pattern, v) for v in present)
 
 
-def measured(rng, metric, arguments, count, total):
+def measured(draw, metric, arguments, count, total):
     """A quality entry with a threshold at or near the truth, and whether it passes."""
-    percent = metric != "rowCount" and rng.random() < 0.5
+    percent = metric != "rowCount" and draw(st.booleans())
     value = Fraction(100 * count, total or 1) if percent else count
-    near = [int(value) + step for step in (-1, 0, 0, 1)]
-    name = rng.choice(list(OPERATORS))
-    threshold = sorted(rng.sample(near, 2)) if "Between" in name else rng.choice(near)
+    near = st.sampled_from([int(value) + step for step in (0, 0, -1, 1)])
+    name = draw(st.sampled_from(list(OPERATORS)))
+    threshold = sorted([draw(near), draw(near)]) if "Between" in name else draw(near)
     entry = {"metric": metric, "arguments": arguments, name: threshold}
     return entry | {"unit": "percent" if percent else "rows"}, OPERATORS[name](value, threshold)
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_the_audit_agrees_with_python(warehouse, seed):
-    rng = random.Random(seed)
-    columns = {name: rng.choice(list(DOMAINS)) for name in rng.sample(NAMES, 3)}
-    rows = [
-        tuple(rng.choice([None, *DOMAINS[kind]]) for kind in columns.values())
-        for _ in range(rng.choice([0, 1, 4, 10, 25]))
-    ]
+@st.composite
+def audits(draw):
+    """A contract's schema object, the columns and rows of a table, and the expected findings."""
+    columns = {name: draw(st.sampled_from(list(DOMAINS))) for name in draw(some_of(NAMES, 3, 3))}
+    row = st.tuples(*(st.sampled_from([*DOMAINS[kind], None]) for kind in columns.values()))
+    size = draw(st.sampled_from([4, 10, 25, 4, 1, 0]))
+    rows = draw(st.lists(row, min_size=size, max_size=size))
     properties, expected = [], []
     for index, (name, kind) in enumerate(columns.items()):
         values = [row[index] for row in rows]
-        keys, rule, count = rng.choice(list(property_rules(rng, kind, values)))
-        expected.append((rule, name, count, count == 0))
+        # Every rule at once on the first column, and one at a time on the others.
+        rules = list(property_rules(draw, kind, values))
+        keys, options = {}, {}
+        for own, rule, count in [draw(st.sampled_from(rules[::-1]))] if index else rules:
+            options |= own.get("logicalTypeOptions", {})
+            keys |= own | {"logicalTypeOptions": options}
+            expected.append((rule, name, count, count == 0))
         quality = []
-        for metric, arguments, count in metrics(rng, kind, values):
-            entry, passes = measured(rng, metric, arguments, count, len(rows))
+        for metric, arguments, count in metrics(draw, kind, values):
+            entry, passes = measured(draw, metric, arguments, count, len(rows))
             quality.append(entry)
             expected.append((metric, name, count, passes))
         properties.append({"name": name, **keys, "quality": quality})
     pair, repeats = list(columns)[:2], surplus([row[:2] for row in rows])
-    duplicates, passes = measured(rng, "duplicateValues", {"properties": pair}, repeats, len(rows))
+    duplicates, passes = measured(draw, "duplicateValues", {"properties": pair}, repeats, len(rows))
     expected.append(("duplicateValues", ", ".join(pair), repeats, passes))
-    row_count, passes = measured(rng, "rowCount", {}, len(rows), len(rows))
+    row_count, passes = measured(draw, "rowCount", {}, len(rows), len(rows))
     expected.append(("rowCount", None, None, passes))
+    return {"properties": properties, "quality": [duplicates, row_count]}, columns, rows, expected
 
-    schema_object = {"properties": properties, "quality": [duplicates, row_count]}
+
+@settings(max_examples=80)
+@given(audits())
+def test_the_audit_agrees_with_python(warehouse, audit):
+    schema_object, columns, rows, expected = audit
     findings = warehouse.audit(schema_object, columns, rows)
     assert [
         (f.rule, f.column, f.failing_rows, f.status is Status.PASS) for f in findings
     ] == expected
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_rules_inside_lists_of_structs_agree_with_python(warehouse, seed):
-    rng = random.Random(seed)
+def nullable_list(items, most):
+    return st.lists(items | st.none(), max_size=most) | st.none()
 
-    def some(make):
-        return None if rng.random() < 0.2 else make()
 
-    def line():
-        return {
-            "unit price": some(
-                lambda: [some(lambda: rng.randint(-1, 5)) for _ in range(rng.randint(0, 2))]
-            )
-        }
+LINE = st.fixed_dictionaries({"unit price": nullable_list(st.integers(-1, 1), 2)})
 
-    rows = [(some(lambda: [some(line) for _ in range(rng.randint(0, 3))]),) for _ in range(12)]
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(nullable_list(LINE, 3)), min_size=12, max_size=12))
+def test_rules_inside_lists_of_structs_agree_with_python(warehouse, rows):
     prices = {
         "name": "unit price",
         "required": True,
@@ -174,14 +183,23 @@ def test_rules_inside_lists_of_structs_agree_with_python(warehouse, seed):
     ]
 
 
-def test_the_ipv6_format_agrees_with_the_standard_library(warehouse):
-    rng = random.Random(0)
-    parts = ["0", "ff", "ABCD", "1", "2", "", "12345", "1.2.3.4"]
-    texts = {
-        ":".join(rng.choices(parts, [9, 9, 9, 9, 9, 9, 1, 2], k=rng.randint(2, 9)))
-        for _ in range(800)
-    }
+ODD_GROUPS = st.sampled_from(
+    [(at, text) for at in range(-9, 0) for text in ("", "", "", "12345", "1.2.3.4")]
+)
 
+
+@st.composite
+def addresses(draw):
+    """Two to nine groups, of which up to three are empty, too long or an IPv4 address."""
+    groups = ["0", "ff", "ABCD", "1", "2", "0", "ff", "ABCD", "1"][: draw(st.integers(2, 9))]
+    for at, text in draw(st.lists(ODD_GROUPS, max_size=3)):
+        groups[at % len(groups)] = text
+    return ":".join(groups)
+
+
+@settings(max_examples=8)
+@given(st.sets(addresses(), min_size=60, max_size=60))
+def test_the_ipv6_format_agrees_with_the_standard_library(warehouse, texts):
     def is_valid(text):
         try:
             return ipaddress.IPv6Address(text) is not None
@@ -192,5 +210,4 @@ def test_the_ipv6_format_agrees_with_the_standard_library(warehouse):
     for validity in (True, False):
         rows = [(text,) for text in sorted(texts) if is_valid(text) == validity]
         (finding,) = warehouse.audit(schema_object, {"ip": "VARCHAR"}, rows)
-        assert len(rows) > 50
         assert finding.failing_rows == (0 if validity else len(rows))

@@ -5,10 +5,10 @@ import pytest
 
 import contract_guard
 from contract_guard.core.types import parse_type
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.hooks import may_change_rows
 from contract_guard.sql.nodes import verbatim
 from contract_guard.sql.parsing import redirect
+from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from contract_guard.warehouse.registry import ENGINES, dialect_of
 
 
@@ -28,10 +28,7 @@ from contract_guard.warehouse.registry import ENGINES, dialect_of
     ],
 )
 def test_only_the_table_is_redirected(query, expected):
-    assert (
-        redirect(query, lambda name: "S" if name[-1] == "t" else None, ambient_dialect())
-        == expected
-    )
+    assert redirect(query, lambda name: "S" if name[-1] == "t" else None, DUCKDB) == expected
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from contract_guard.interfaces.cli.main import main
 from contract_guard.interfaces.cli.traces import as_table
 
@@ -43,7 +43,7 @@ def test_help_imports_no_library_but_click():
 
 @pytest.mark.parametrize("interruption", [KeyboardInterrupt, click.Abort])
 def test_an_interruption_is_no_verdict_and_no_traceback(monkeypatch, interruption):
-    def interrupted(_):
+    def interrupted(*_):
         raise interruption
 
     monkeypatch.setattr("contract_guard.interfaces.cli.lint.lint_files", interrupted)

@@ -8,40 +8,32 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
+from contract_guard.checks import relations
+from contract_guard.checks.candidate import Result
 from contract_guard.core.decisions import Finding, Sample, Status
 from contract_guard.core.errors import UnsupportedError, WarehouseError, error
 from contract_guard.core.text import MASK, spell
 from contract_guard.core.types import Shape
-from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest.project import Asset
 from contract_guard.rules import findings
-from contract_guard.rules.check import CompiledRule, Subject
-from contract_guard.rules.compile import compile_rule, rules_from_types
-from contract_guard.rules.model import (
-    Contract,
-    DbtTest,
-    ForeignKey,
-    Latency,
-    Query,
-    Rule,
-    label,
-)
+from contract_guard.rules.compile import compile_rule
+from contract_guard.rules.freshness import Latency
+from contract_guard.rules.keys import ForeignKey
+from contract_guard.rules.model import Contract, Rule, label
+from contract_guard.rules.queries import DbtTest, Query
 from contract_guard.rules.shape import check_shape
+from contract_guard.rules.subject import CompiledRule, Subject
+from contract_guard.rules.types import rules_from_types
 from contract_guard.rules.values import InapplicableError
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import ROWS
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.failures import gist
-from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.protocol import Unreadable, Warehouse
 
 
-@dataclass(frozen=True)
-class Audited:
-    findings: list[Finding]
-    rows: int | None = None
-
-
-def all_rules(contract: Contract, shape: Shape) -> list[Rule]:
-    return [*contract.rules, *rules_from_types(contract, shape)]
+def all_rules(contract: Contract, shape: Shape, dialect: Dialect) -> list[Rule]:
+    return [*contract.rules, *rules_from_types(contract, shape, dialect)]
 
 
 def skipped(contract: Contract, rules: Iterable[Rule], why: str) -> list[Finding]:
@@ -53,20 +45,18 @@ class Audit:
     contract: Contract
     subject: Subject
     warehouse: Warehouse
-    live: str | None = None
-    """The relation that these rows would replace or join, if there is one."""
+    replaces: Asset | None = None
+    """The asset whose live rows these would replace or join, if it has any."""
+    is_strict_on_latency: bool = False
+    """If not, late rows only warn, unless they are staler than the live ones."""
 
-    def everything(self) -> Audited:
+    def everything(self) -> Result:
         shape = self.subject.batch.shape
-        shape_findings = check_shape(self.contract, shape)
-        audited = self.run(all_rules(self.contract, shape), shape_findings)
-        return Audited([*shape_findings, *audited.findings], audited.rows)
+        shape_findings = check_shape(self.contract, shape, self.warehouse.dialect)
+        audited = self.run(all_rules(self.contract, shape, self.warehouse.dialect), shape_findings)
+        return Result([*shape_findings, *audited.findings], audited.rows)
 
-    def shape_only(self, why: str) -> Audited:
-        shape_findings = check_shape(self.contract, self.subject.batch.shape)
-        return Audited([*shape_findings, *skipped(self.contract, self.contract.rules, why)])
-
-    def run(self, rules: Sequence[Rule], shape_findings: Sequence[Finding] = ()) -> Audited:
+    def run(self, rules: Sequence[Rule], shape_findings: Sequence[Finding] = ()) -> Result:
         """One finding for each rule, in order."""
         compiled = [self._compile(rule, shape_findings) for rule in rules]
         checks = [
@@ -85,11 +75,11 @@ class Audit:
                 results.append(self._judge(rule, check, value, total))
             else:
                 results.append(check)
-        return Audited(results, rows)
+        return Result(results, rows)
 
     def _measure(self, checks: Sequence[CompiledRule]) -> list[Any]:
         """The batch's row count, then each check's measure and total."""
-        most = engine().most_columns
+        most = self.warehouse.engine.most_columns
         size = (most - 1) // 2 if most else len(checks)
         values = list(self.warehouse.read(_query(checks[:size], self.subject))[0])
         return values + self._measure(checks[size:])[1:] if checks[size:] else values
@@ -118,7 +108,8 @@ class Audit:
         if found.status is Status.PASS or check.samples is None or not value:
             return found
         samples = [
-            Sample(*row) for row in self.warehouse.read(ambient_dialect().render(check.samples()))
+            Sample(*row)
+            for row in self.warehouse.read(self.warehouse.dialect.render(check.samples()))
         ]
         masked = any(map(self.contract.is_classified, rule.paths)) or (
             isinstance(rule, ForeignKey) and rule.target_classified
@@ -137,30 +128,38 @@ class Audit:
 
         if newest is not None and now - newest <= rule.within.total_seconds():
             return findings.finding(self.contract, rule, Status.PASS, age(newest))
+        late = findings.finding(self.contract, rule, Status.FAIL, age(newest))
+        if self.is_strict_on_latency:
+            return late
         live = self._live_newest(rule)
         if live is not None and (newest is None or newest < live):
-            observed = f"{age(newest)}, where the live table has {age(live)}"
-            return findings.finding(self.contract, rule, Status.FAIL, observed)
+            return replace(late, observed=f"{age(newest)}, where the live table has {age(live)}")
         # Holding late data back would only leave readers with the same or older data.
         observed = f"{age(newest)}: late, but no staler than what was live"
-        return replace(findings.finding(self.contract, rule, Status.FAIL, observed), blocking=False)
+        return replace(late, observed=observed, blocking=False)
 
     def _live_newest(self, rule: Latency) -> float | None:
-        if self.live is None:
+        """None where readers can see no dated row now."""
+        if self.replaces is None:
             return None
+        live = relations.describe(self.warehouse, self.replaces)
+        # A view whose query no longer runs shows its readers nothing. A table may well have rows.
+        if isinstance(live, Unreadable) and self.replaces.materialized != "view":
+            raise live.cause
+        if not isinstance(live, Rows):
+            return None
+        subject = replace(self.subject, batch=live, table=live)
         try:
-            live = Rows(self.live, engine().describe(self.warehouse.read_aside, self.live))
-            subject = replace(self.subject, batch=live, table=live)
             check = compile_rule(rule, self.contract, subject)
-        except (WarehouseError, InapplicableError):
-            return None  # A view that no longer binds, or lacks the column, shows nothing fresher.
+        except InapplicableError:
+            return None
         newest: float | None = self.warehouse.read_aside(_query([check], subject))[0][1]
         return newest
 
     def _blame(self, rules: Sequence[Rule], cause: WarehouseError) -> Exception:
         """Finds the `sql` rule behind a failed audit by running each on no rows."""
         batch, table = (
-            Rows(engine().stand_in(rows.shape), rows.shape)
+            Rows(self.warehouse.engine.stand_in(rows.shape), rows.shape)
             for rows in (self.subject.batch, self.subject.table)
         )
         subject = replace(self.subject, batch=batch, table=table)
@@ -185,9 +184,11 @@ def _query(checks: Sequence[CompiledRule], subject: Subject) -> str:
     parts = (part for check in checks for part in (check.measure, check.total) if part)
     measures = (
         f"{text} as guard_{n}"
-        for n, text in enumerate(["count(*)", *map(ambient_dialect().render, parts)])
+        for n, text in enumerate(["count(*)", *map(subject.dialect.render, parts)])
     )
-    return f"select {', '.join(measures)} from {subject.batch.sql} as {ambient_dialect().name_of(ROWS)}"
+    return (
+        f"select {', '.join(measures)} from {subject.batch.sql} as {subject.dialect.name_of(ROWS)}"
+    )
 
 
 def _concerns(found: Finding, rule: Rule, shape_rule: str) -> bool:

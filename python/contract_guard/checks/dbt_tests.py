@@ -1,43 +1,47 @@
-"""Runs the dbt tests that are no built-in ones against rows that have not landed."""
+"""Runs the dbt tests other than the four built-in ones against rows that are not published yet."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
+from contract_guard.checks.context import Context
 from contract_guard.checks.preview import Preview
 from contract_guard.core.decisions import Direction
 from contract_guard.core.errors import UnsupportedError
 from contract_guard.core.types import Shape
-from contract_guard.dialects import ambient_dialect
+from contract_guard.ledger.differences import differences_of
 from contract_guard.manifest import data_tests
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.runner import Run
-from contract_guard.rules.model import DbtTest
+from contract_guard.rules.queries import DbtTest
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.parsing import TableName, UnreadableSqlError, redirect
 from contract_guard.warehouse.engine import SCRATCH_PREFIX
 from contract_guard.warehouse.protocol import Warehouse
 
 
-def superseded_test(run: Run, asset: Asset) -> str | None:
+def superseded_test(context: Context, asset: Asset) -> str | None:
     """The name of a test that binds the asset, and that the working tree no longer has as it was.
 
     The ledger keeps no test's SQL, so only the working tree's can be run.
     """
-    rules = [r for r in run.contracts[asset.id].rules if isinstance(r, DbtTest) and r.blocking]
+    rules = [
+        r
+        for r in context.guarded.contracts[asset.id].rules
+        if isinstance(r, DbtTest) and r.blocking
+    ]
     if not rules:
         return None
-    edits = [] if run.is_authorised(asset.id) else run.differences.of(asset.id)
+    edits = [] if context.is_authorised(asset.id) else differences_of(context.diff, asset.id)
     weakened = [edit for edit in edits if edit.direction is not Direction.TIGHTENED]
     for rule in rules:
         is_weakened = any(data_tests.concerns(edit, rule) for edit in weakened)
-        if is_weakened or rule.test_id not in run.project.assets:
+        if is_weakened or rule.test_id not in context.guarded.project.assets:
             return rule.name
     return None
 
 
 def verdict_query(
-    run: Run,
+    context: Context,
     warehouse: Warehouse,
     asset: Asset,
     shape: Shape,
@@ -45,22 +49,22 @@ def verdict_query(
     rows_for: Callable[[TableName], str | None],
 ) -> str:
     """For its failures, and whether dbt would warn of them and fail for them."""
-    if (test := run.project.assets.get(test_id)) is None:
+    if (test := context.guarded.project.assets.get(test_id)) is None:
         raise UnsupportedError("only a build or a check of its model can compile it")
 
     def compiled() -> str:
         # A macro may look at the model's columns, which are not the live table's yet.
-        sandbox = Preview(run.project, warehouse)
-        sandbox.put(asset, shape)
-        return sandbox.as_written(sandbox.compile(test)).rstrip().removesuffix(";")
+        preview = Preview(context.guarded.project, warehouse, context.compiler)
+        preview.put(asset, shape)
+        return preview.as_written(preview.compile(test)).rstrip().removesuffix(";")
 
     query = warehouse.aside(compiled)
     if SCRATCH_PREFIX in query and asset.relation not in query:
         raise UnsupportedError("it looks the table up by its name, which the new rows lack")
     try:
-        query = redirect(query, rows_for, ambient_dialect())
+        query = redirect(query, rows_for, warehouse.dialect)
     except UnreadableSqlError:
-        for parent in run.project.inputs(test):
+        for parent in context.guarded.project.inputs(test):
             query = query.replace(parent.relation, rows_for(parent.table_name) or parent.relation)
     config = test.config
     if config.get("limit") is not None:

@@ -2,52 +2,46 @@
 
 from __future__ import annotations
 
-import getpass
-import os
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 
+from contract_guard.core import environment
 from contract_guard.manifest.code import Settings
+from contract_guard.manifest.project import Asset
 
-REQUIRED = "CONTRACT_GUARD_REQUIRED"
+
+class Partial(StrEnum):
+    """The ways to run dbt that give a table something other than its model's real rows."""
+
+    CLONE = "dbt clone"
+    EMPTY = "--empty"
+    SAMPLE = "--sample"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Invocation:
-    id: str
     project_dir: Path
-    target_name: str
-    selected: frozenset[str]
-    settings: Settings
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    actor: str = field(default_factory=environment.actor)
+    target_name: str = ""
+    selected: frozenset[str] = frozenset()
+    settings: Settings = field(default_factory=Settings)
     is_check: bool = False
-    """Decide as a build would, and land nothing."""
+    """Decide as a build would, and publish nothing."""
     is_read_only: bool = False
     selects_everything: bool = False
     full_refresh: bool = False
-    partial: str | None = None
-    """`--empty`, `--sample` or `dbt clone`: what makes this run's rows stand-ins."""
+    partial: Partial | None = None
     deferred: Mapping[str, str] = field(default_factory=dict)
     """Where `--defer` finds the assets that this target lacks."""
 
+    @property
+    def is_clone(self) -> bool:
+        return self.partial is Partial.CLONE
 
-def actor() -> str:
-    if name := os.environ.get("CONTRACT_GUARD_ACTOR"):
-        return name.encode(errors="replace").decode()
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
-
-
-def is_required() -> bool:
-    return _requirement() not in ("", "0", "false", "no")
-
-
-def pinned_ledger() -> str | None:
-    """The id of the only ledger that the pipeline accepts."""
-    return _requirement() if is_required() and _requirement() not in ("1", "true", "yes") else None
-
-
-def _requirement() -> str:
-    return os.environ.get(REQUIRED, "").strip().lower()
+    def rebuilds(self, asset: Asset) -> bool:
+        configured = asset.config.get("full_refresh")
+        return self.full_refresh if configured is None else bool(configured)

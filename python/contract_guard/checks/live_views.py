@@ -9,24 +9,37 @@ from functools import cached_property
 
 from sqlglot.errors import SqlglotError
 
-from contract_guard.dialects import ambient_dialect
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.sql.parsing import TableName, UnreadableSqlError, tables_read
-from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.protocol import Warehouse
 
 _WORD = re.compile(r"\w+")
 
 
 class LiveViews:
-    def __init__(self, statements: Mapping[TableName, str], tables: Collection[TableName]) -> None:
+    def __init__(self, warehouse: Warehouse, diff: StateDiff, *, singly: bool = False) -> None:
+        """`singly` is for a build that holds locks, and looks at only a few."""
+        engine = self._engine = warehouse.engine
+        statements = (engine.single_views if singly else engine.view_statements)(warehouse.read)
+        if statements is None:
+            # This engine's catalog does not tell, so the ledger has to.
+            views = (
+                diff.deployed.as_asset(n) for n, s in diff.deployed.assets.items() if s.is_view
+            )
+            statements = {
+                view.table_name: query
+                for view in views
+                for query in diff.deployed_queries(view).values()
+            }
         self._statements = statements
-        self._tables = tables
+        self._tables = diff.proposed.project.by_table_name
 
     def __contains__(self, name: TableName) -> bool:
         return name in self._statements
 
     def query(self, view: TableName) -> str:
         try:
-            return engine().view_query(self._statements[view])
+            return self._engine.view_query(self._statements[view])
         except SqlglotError as cause:
             raise UnreadableSqlError(str(cause)) from cause
 
@@ -61,7 +74,7 @@ class LiveViews:
         try:
             return any(
                 self.full_name(n, view) == table
-                for n in tables_read(self.query(view), ambient_dialect())
+                for n in tables_read(self.query(view), self._engine.dialect)
             )
         except UnreadableSqlError:
             return True

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlglot import exp
 
 from contract_guard.core.text import listed
 from contract_guard.core.types import NUMERIC, Family, Shape, parse_type, row_type, spelling_in
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.project import Asset
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import ROWS, Expression, aliased, column, select, verbatim
 from contract_guard.sql.rows import Rows, Upsert
-from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Engine
 
 _KEYED_STRATEGIES = ("default", "delete+insert", "merge")
 _OVERWRITE = "insert_overwrite"
@@ -38,14 +39,15 @@ _CONFIG_THAT_WRITES_VALUES = ("merge_update_set_expressions", "merge_clauses")
 @dataclass(frozen=True)
 class Merge:
     asset: Asset
+    engine: Engine
     window: tuple[str, str] | None = None
     """The start and end of a microbatch, where the engine writes only the rows between them."""
     has_own_strategy_macros: bool = False
 
     @property
     def _strategy(self) -> str:
-        own = self.asset.config.get("incremental_strategy") or engine().default_strategy
-        return engine().microbatch_strategy or own if own == "microbatch" else own
+        own = self.asset.config.get("incremental_strategy") or self.engine.default_strategy
+        return self.engine.microbatch_strategy or own if own == "microbatch" else own
 
     @property
     def key(self) -> list[str]:
@@ -66,7 +68,7 @@ class Merge:
             self._strategy in (*_KEYED_STRATEGIES, "append", _OVERWRITE) or self.window is not None
         )
         # An untested adapter may give a strategy's name another meaning.
-        return not is_known or self.has_own_strategy_macros or not engine().is_tested
+        return not is_known or self.has_own_strategy_macros or not self.engine.is_tested
 
     @property
     def is_plain(self) -> bool:
@@ -101,7 +103,7 @@ class Merge:
         if self.window is None:
             return stage
         return Rows(
-            ambient_dialect().subquery(select([exp.Star()], stage.sql, self.in_window())),
+            self.engine.dialect.subquery(select([exp.Star()], stage.sql, self.in_window())),
             stage.shape,
         )
 
@@ -126,46 +128,38 @@ class Merge:
                 return f"would put text into its stored {old.text} column {name}"
         return None
 
-    def adds(self, name: str | None) -> bool:
-        """Whether dbt itself adds this column to the query's."""
-        renamed = self.asset.config.get("snapshot_meta_column_names") or {}
-        added = _SNAPSHOT_COLUMNS if self.asset.kind == "snapshot" else ()
-        return any((renamed.get(each) or each).lower() == str(name).lower() for each in added)
-
-    def first(self, rows: Rows) -> Rows:
-        """What a first build stores: a snapshot gains dbt's own columns."""
-        if self.asset.kind != "snapshot":
-            return rows
-        renamed = self.asset.config.get("snapshot_meta_column_names") or {}
-        added = [
-            (renamed.get(name) or name, parse_type(kind))
-            for name, kind in _SNAPSHOT_COLUMNS.items()
-        ]
-        shape = (*rows.shape, *added)
-        return Rows(
-            ambient_dialect().subquery(select(_as_stored(rows.shape, shape), rows.sql)), shape
-        )
+    def keeps_values_of(self, columns: Collection[str], after: Rows) -> bool:
+        """Whether a predictable merge leaves every stored value of these columns in the table."""
+        if self.window or self._strategy == _OVERWRITE:
+            return False
+        if not all(row_type(after.shape).member(name) for name in columns):
+            return False
+        return not self.key or bool(after.upsert and {*columns} <= {*map(str.lower, self.key)})
 
     def after(self, live: Rows, batch: Rows) -> Rows:
         """Exact if `is_predictable`. Otherwise an estimate."""
         shape = self.shape_after(live.shape, batch.shape)
-        kept = select(_as_stored(live.shape, shape), live.sql, self._survives(live, batch))
-        added = select(_as_stored(batch.shape, shape), batch.sql)
+        kept = select(
+            _as_stored(live.shape, shape, self.engine.dialect),
+            live.sql,
+            self._survives(live, batch),
+        )
+        added = select(_as_stored(batch.shape, shape, self.engine.dialect), batch.sql)
         is_keyed = self.key and not self.window and self.has_plain_key(live.shape, batch.shape)
         is_upsert = is_keyed and not self._retyped_key(live.shape, batch.shape)
         upsert = Upsert(live, batch, tuple(self.key)) if is_upsert else None
         return Rows(
-            ambient_dialect().subquery(exp.union(kept, added, distinct=False)), shape, upsert
+            self.engine.dialect.subquery(exp.union(kept, added, distinct=False)), shape, upsert
         )
 
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
         if self.window:
-            return ambient_dialect().sql(":in_window is not true", in_window=self.in_window())
+            return self.engine.dialect.sql(":in_window is not true", in_window=self.in_window())
         if self._strategy == _OVERWRITE and not self.key:
             return exp.false()
         if not self.key or not self.has_plain_key(live.shape, batch.shape):
             return None
-        return ambient_dialect().sql(
+        return self.engine.dialect.sql(
             "not exists (select 1 from :rows as guard_batch where :same)",
             rows=verbatim(batch.sql),
             same=self.same_key(live.shape, ROWS, batch.shape, "guard_batch"),
@@ -178,11 +172,15 @@ class Merge:
         def part(name: str, shape: Shape, alias: str) -> Expression:
             own, kind = column(spelling_in(shape, name), alias), after.member(name)
             is_cast = name in retyped and kind != row_type(shape).member(name)
-            return ambient_dialect().cast(own, kind.text, lenient=True) if kind and is_cast else own
+            return (
+                self.engine.dialect.cast(own, kind.text, lenient=True) if kind and is_cast else own
+            )
 
-        return ambient_dialect().all_of(
+        return self.engine.dialect.all_of(
             [
-                ambient_dialect().sql(":a = :b", a=part(k, batch, written), b=part(k, live, stored))
+                self.engine.dialect.sql(
+                    ":a = :b", a=part(k, batch, written), b=part(k, live, stored)
+                )
                 for k in self.key
             ]
         )
@@ -199,21 +197,43 @@ class Merge:
 
     def in_window(self) -> Expression:
         assert self.window is not None
-        return ambient_dialect().sql(
+        return self.engine.dialect.sql(
             ":moment >= :first and :moment < :last",
             moment=verbatim(self.asset.config["event_time"]),
-            first=ambient_dialect().string(self.window[0]),
-            last=ambient_dialect().string(self.window[1]),
+            first=self.engine.dialect.string(self.window[0]),
+            last=self.engine.dialect.string(self.window[1]),
         )
 
 
-def _as_stored(present: Shape, stored: Shape) -> list[Expression]:
+def first_rows(asset: Asset, rows: Rows, dialect: Dialect) -> Rows:
+    """What a first build stores: a snapshot gains dbt's own columns."""
+    if asset.kind != "snapshot":
+        return rows
+    renamed = asset.config.get("snapshot_meta_column_names") or {}
+    added = [
+        (renamed.get(name) or name, parse_type(kind)) for name, kind in _SNAPSHOT_COLUMNS.items()
+    ]
+    shape = (*rows.shape, *added)
+    return Rows(
+        dialect.subquery(select(_as_stored(rows.shape, shape, dialect), rows.sql)),
+        shape,
+    )
+
+
+def added_by_dbt(asset: Asset, name: str | None) -> bool:
+    """Whether dbt itself adds this column to those of a snapshot's query."""
+    renamed = asset.config.get("snapshot_meta_column_names") or {}
+    added = _SNAPSHOT_COLUMNS if asset.kind == "snapshot" else ()
+    return any((renamed.get(each) or each).lower() == str(name).lower() for each in added)
+
+
+def _as_stored(present: Shape, stored: Shape, dialect: Dialect) -> list[Expression]:
     available = row_type(present)
     return [
         aliased(
             column(spelling_in(present, name))
             if (own := available.member(name)) == kind
-            else ambient_dialect().cast(
+            else dialect.cast(
                 column(spelling_in(present, name)) if own else exp.null(), kind.text, lenient=True
             ),
             name,

@@ -1,55 +1,47 @@
-"""Proposed models as temporary views, which only one connection sees and nothing computes."""
+"""Proposed models as views in the scratch schema, so that their readers can be compiled on them."""
 
 from __future__ import annotations
 
 import hashlib
 import re
-import uuid
 from contextlib import suppress
 
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import Shape
-from contract_guard.dialects import ambient_dialect
+from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.parsing import UnreadableSqlError, redirect
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.scratch import Scratch
 
 
 class Preview:
     """Use it on one connection, outside any transaction."""
 
-    def __init__(self, project: Project, warehouse: Warehouse, role: str = "proposed") -> None:
+    def __init__(
+        self, project: Project, warehouse: Warehouse, compiler: Compiler, purpose: str = "proposed"
+    ) -> None:
         self._project = project
         self._warehouse = warehouse
-        # Where they are not temporary, other threads see them.
-        self._role = role + uuid.uuid4().hex[:8] * (not engine().has_temporary_tables)
+        self._compiler = compiler
+        self._scratch = Scratch(warehouse, purpose)
         self._relations: dict[str, str] = {}
-
-    def __contains__(self, asset: Asset) -> bool:
-        return asset.id in self._relations
 
     def put(self, asset: Asset, shape: Shape, query: str | None = None) -> Rows:
         """With the query behind it where possible, since some macros look at their input's rows."""
-        # Under the model's own name it would shadow that table inside the live views.
-        name, read = _name(self._role, asset), self._warehouse.read
-        rows = Rows(engine().temporary(name), shape)
+        rows = None
+        with suppress(WarehouseError):  # Its columns alone are enough to compile its readers.
+            rows = self._scratch.view(as_rows(query), _key(asset)) if query else None
+        if rows is None or rows.shape != shape:
+            rows = self._scratch.view(self._warehouse.engine.stand_in(shape), _key(asset))
         self._relations[asset.id] = rows.sql
-        with suppress(WarehouseError):
-            if query and engine().temporary_view(read, name, as_rows(query)) == shape:
-                return rows
-        engine().temporary_view(read, name, engine().stand_in(shape))
-        return rows
+        return Rows(rows.sql, shape)
 
     def stage(self, asset: Asset, query: str) -> Rows:
         """Computes the rows, once."""
-        name = _name(f"{self._role}_rows", asset)
-        return Rows(
-            engine().temporary(name),
-            engine().temporary_table(self._warehouse.read, name, as_rows(query)),
-        )
+        return self._scratch.table(as_rows(query), f"rows_{_key(asset)}")
 
     def as_written(self, query: str) -> str:
         """The query as a build would compile it."""
@@ -58,12 +50,15 @@ class Preview:
         return query
 
     def shape_of(self, query: str) -> Shape:
-        return engine().describe(self._warehouse.read, as_rows(query))
+        return self._warehouse.shape_of(as_rows(query))
 
     def compile(self, asset: Asset, *, is_incremental: bool | None = None) -> str:
         """The working tree's SQL, whose refs and introspection see the proposed parents."""
-        inputs = {p.id: _name(self._role, p) for p in self._project.inputs(asset) if p in self}
-        query = self._warehouse.compile(asset.id, inputs, is_incremental=is_incremental)
+        parents = (parent.id for parent in self._project.inputs(asset))
+        names = {
+            p: self._scratch.names[self._relations[p]] for p in parents if p in self._relations
+        }
+        query = self._compiler.compile(asset.id, names, is_incremental=is_incremental)
         return self.redirected(self.as_written(query))
 
     def redirected(self, query: str) -> str:
@@ -75,10 +70,12 @@ class Preview:
             # Columns may be qualified by the table's name, which only a parser can keep in scope.
             if re.search(rf'\b{re.escape(asset.table_name[-1])}"?\s*\.', query, re.IGNORECASE):
                 with suppress(UnreadableSqlError):
-                    query = redirect(query, {asset.table_name: proposed}.get, ambient_dialect())
+                    swap = {asset.table_name: proposed}
+                    query = redirect(query, swap.get, self._warehouse.dialect)
             query = query.replace(asset.relation, proposed)
         return query
 
 
-def _name(role: str, asset: Asset) -> str:
-    return f"contract_guard_scratch_{role}_{hashlib.sha256(asset.id.encode()).hexdigest()[:12]}"
+def _key(asset: Asset) -> str:
+    # Under the model's own name, it would hide that table from the live views.
+    return hashlib.sha256(asset.id.encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""Other assets' rows, as they will be once a staged asset lands.
+"""Other assets' rows, as they will be once a staged asset is published.
 
 Looking `ahead`, assets that this run has yet to build count with their proposed SQL. Without
 that, whether a new order's customer exists would depend on which thread came first.
@@ -8,27 +8,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 
+from contract_guard.checks import relations
+from contract_guard.checks.context import Context
 from contract_guard.checks.dbt_tests import verdict_query
 from contract_guard.checks.live_views import LiveViews
 from contract_guard.checks.merge import Merge
 from contract_guard.core.decisions import Mode
 from contract_guard.core.errors import UnsupportedError, WarehouseError, error
 from contract_guard.core.types import Shape
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.hooks import needs_its_build
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.runner import Run
-from contract_guard.rules.check import Subject
-from contract_guard.rules.model import DbtTest
+from contract_guard.rules.queries import DbtTest
+from contract_guard.rules.subject import Subject
 from contract_guard.rules.values import InapplicableError
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.parsing import TableName, UnreadableSqlError, redirect
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.failures import gist
-from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.protocol import Unreadable, Warehouse
 
 _PRIVATE = re.compile(r"contract_guard_private_(\d+)")
 _LONGEST_QUERY = 2_000_000
@@ -36,9 +36,14 @@ _LONGEST_QUERY = 2_000_000
 
 class RowResolver:
     def __init__(
-        self, run: Run, warehouse: Warehouse, asset: Asset, rows: Rows, ahead: Collection[str]
+        self,
+        context: Context,
+        warehouse: Warehouse,
+        asset: Asset,
+        rows: Rows,
+        ahead: Collection[str],
     ) -> None:
-        self._run = run
+        self._context = context
         self._warehouse = warehouse
         self._asset = asset
         self._rows = rows
@@ -51,32 +56,41 @@ class RowResolver:
 
     def subject(self, batch: Rows, table: Rows) -> Subject:
         run_test = partial(self._run_test, table.shape)
-        return Subject(batch, table, self.referenced, self._rows_named, run_test)
+        return Subject(
+            batch,
+            table,
+            self.referenced,
+            self._rows_named,
+            run_test,
+            dialect=self._warehouse.dialect,
+        )
 
     def _run_test(self, shape: Shape, rule: DbtTest) -> tuple[object, bool, bool]:
         """One that fails to run stops the build only if its failures could have."""
-        run, warehouse = self._run, self._warehouse
-        is_fatal = rule.blocking and run.mode(self._asset.id) is not Mode.OBSERVE
+        context, warehouse = self._context, self._warehouse
+        is_fatal = rule.blocking and context.diff.mode(self._asset.id) is not Mode.OBSERVE
         try:
             query = verdict_query(
-                run, warehouse, self._asset, shape, rule.test_id or "", self._rows_named
+                context, warehouse, self._asset, shape, rule.test_id or "", self._rows_named
             )
-            if not (is_fatal or engine().survives_failures):
-                engine().describe(warehouse.read_aside, as_rows(self._with_stand_ins(query)))
+            if not (is_fatal or self._warehouse.engine.survives_failures):
+                self._warehouse.engine.describe(
+                    warehouse.read_aside, as_rows(self._with_stand_ins(query))
+                )
                 is_fatal = True  # A failure from here on takes the transaction with it.
             rows = warehouse.read(query)
         except WarehouseError as cause:
-            why = gist(cause, masked=bool(run.classified_columns))
+            why = gist(cause, masked=bool(context.guarded.classified_columns))
             if not is_fatal:
                 raise UnsupportedError(f"it failed to run: {why.rstrip('.')}") from cause
             failure = f"The dbt test {rule.name} failed to run: {why}"
-            raise error(failure, "Mend the test or the model.", rule.location) from cause
+            raise error(failure, "Fix the test or the model.", rule.location) from cause
         failures, warns, fails = rows[0] if rows else (0, False, False)
         return failures, warns, fails
 
     def _with_stand_ins(self, query: str) -> str:
         for rows in (self._rows, *self._private):
-            query = query.replace(rows.sql, engine().stand_in(rows.shape))
+            query = query.replace(rows.sql, self._warehouse.engine.stand_in(rows.shape))
         return query
 
     def rows_of(self, asset: Asset) -> Rows:
@@ -89,64 +103,72 @@ class RowResolver:
 
     def referenced(self, asset_id: str) -> Rows:
         """The target of a relationship."""
-        if not self._run.baseline.is_present(asset_id):
+        if not self._context.proposed.is_present(asset_id):
             raise UnsupportedError("its target is no longer a table of this project")
-        asset = self._run.project.assets[asset_id]
+        asset = self._context.guarded.project.assets[asset_id]
         if asset.id == self._asset.id:
             return self._rows
-        for rows in self._candidates(asset):
-            try:
-                return self._bound(rows)
-            except WarehouseError:
-                continue
-        if asset.id in self._ahead or asset.id in self._run.project.descendants(self._asset.id):
+        if changed := self._foreseen(asset):
+            with suppress(WarehouseError):
+                return self._bound(changed)
+            # Its live rows have to do for now, and the end of the run looks again.
+            self.awaited[asset.id] = False
+        # Another thread may have committed it since this transaction began.
+        is_hidden = asset.id in self._ahead and not self._warehouse.has_table(asset.table_name)
+        live = None if is_hidden else relations.describe(self._warehouse, asset)
+        if isinstance(live, Rows):
+            return live
+        deferred = self._context.invocation.deferred.get(asset.id)
+        if deferred and not isinstance(live, Unreadable):
+            live = self._warehouse.describe(deferred, None)
+        if isinstance(live, Rows):
+            return live
+        below = self._context.guarded.project.descendants(self._asset.id)
+        if asset.id in self._ahead or (asset.id in below and not isinstance(live, Unreadable)):
             raise UnsupportedError(f"{asset.name} is not built yet")
         raise InapplicableError(f"{asset.name} cannot be read; build it first")
 
-    def _candidates(self, asset: Asset) -> list[str]:
-        """The best knowledge of the asset's rows first."""
-        changed = None
-        if (
-            asset.id in self._ahead
-            or asset.id in self._run.rehearsed
-            or asset.materialized == "view"
-        ):
-            try:
-                changed = self._changed_rows(asset.table_name)
-            except UnreadableSqlError:
-                changed = None
-        database, schema, name = asset.table_name
-        # Another thread may have committed it since this transaction began.
-        is_visible = asset.id not in self._ahead or name in engine().tables_in(
-            self._warehouse.read, database, schema
-        )
-        candidates = (changed, is_visible and asset.relation, self._run.deferred(asset))
-        return [rows for rows in candidates if rows]
+    def _foreseen(self, asset: Asset) -> str | None:
+        """A query for its rows, where they will differ from the live ones."""
+        is_changing = asset.id in self._ahead or asset.id in self._context.previews
+        if not (is_changing or asset.materialized == "view"):
+            return None
+        try:
+            return self._changed_rows(asset.table_name)
+        except UnreadableSqlError:
+            self.awaited[asset.id] = False
+            return None
 
     def _rows_named(self, name: TableName) -> str | None:
         """The rows for a table that a `sql` rule names, if it is an asset of the project."""
-        matches = self._run.bound.names.best(".".join(filter(None, name)), physical=True)
+        matches = self._context.proposed.bound.names.best(
+            ".".join(filter(None, name)), physical=True
+        )
         if len(matches) != 1 or not matches[0].is_stored:
             return None
         return self.referenced(matches[0].id).sql
 
     def _bound(self, rows: str) -> Rows:
         """Binds on another connection, where rows that only this one sees need a stand-in."""
-        probe = _PRIVATE.sub(lambda n: engine().stand_in(self._private[int(n[1])].shape), rows)
-        shape = engine().describe(self._warehouse.read_aside, probe)
+        probe = _PRIVATE.sub(
+            lambda n: self._warehouse.engine.stand_in(self._private[int(n[1])].shape), rows
+        )
+        shape = self._warehouse.engine.describe(self._warehouse.read_aside, probe)
         return Rows(_PRIVATE.sub(lambda n: self._private[int(n[1])].sql, rows), shape)
 
     @property
     def _views(self) -> LiveViews:
         # Not a cached_property: on Python 3.11 all threads would wait behind one query.
-        self._read_views = self._read_views or self._run.read_views(self._warehouse, singly=True)
+        self._read_views = self._read_views or LiveViews(
+            self._warehouse, self._context.diff, singly=True
+        )
         return self._read_views
 
     def _changed_rows(self, name: TableName) -> str | None:
         """None where the live relation already has the right rows."""
         if name not in self._changed:
             self._changed[name] = None  # An incremental model reads itself.
-            asset = self._run.project.by_table_name.get(name)
+            asset = self._context.guarded.project.by_table_name.get(name)
             proposed = self._proposed(asset) if asset else None
             try:
                 self._changed[name] = proposed or self._through_view(name)
@@ -166,7 +188,9 @@ class RowResolver:
 
     def _redirected(self, query: str, reader: TableName) -> str:
         changed = redirect(
-            query, lambda n: self._changed_rows(self._views.full_name(n, reader)), ambient_dialect()
+            query,
+            lambda n: self._changed_rows(self._views.full_name(n, reader)),
+            self._warehouse.dialect,
         )
         if len(changed) > _LONGEST_QUERY:
             raise UnreadableSqlError("the query is too long with its parents written out")
@@ -174,8 +198,8 @@ class RowResolver:
 
     def _proposed(self, asset: Asset) -> str | None:
         """None where the rows cannot be known without building the asset."""
-        rehearsed = self._run.rehearsed.get(asset.id)
-        if private := self._rows if asset.id == self._asset.id else rehearsed:
+        preview = self._context.previews.get(asset.id)
+        if private := self._rows if asset.id == self._asset.id else preview:
             self._private.append(private)
             return f"contract_guard_private_{len(self._private) - 1}"
         if asset.id not in self._ahead:
@@ -191,15 +215,14 @@ class RowResolver:
         return rows
 
     def _compiled(self, asset: Asset) -> str:
-        query = self._warehouse.aside(lambda: self._warehouse.compile(asset.id))
+        query = self._warehouse.aside(lambda: self._context.compiler.compile(asset.id))
         rows = as_rows(self._redirected(query, asset.table_name))
-        database, schema, name = asset.table_name
         keeps_rows = (
             asset.materialized == "incremental"
-            and not self._run.rebuilds(asset)
-            and name in engine().tables_in(self._warehouse.read, database, schema)
+            and not self._context.invocation.rebuilds(asset)
+            and self._warehouse.has_table(asset.table_name)
         )
         if not keeps_rows:
             return rows
         batch = Rows(rows, self._bound(rows).shape)
-        return Merge(asset).after(self._bound(asset.relation), batch).sql
+        return Merge(asset, self._warehouse.engine).after(self._bound(asset.relation), batch).sql

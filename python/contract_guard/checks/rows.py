@@ -1,174 +1,190 @@
-"""Audits one asset's staged rows against its own contract."""
+"""Checks a candidate's columns and rows against its own contract."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from contract_guard.checks import storage
-from contract_guard.checks.audit import Audit, Audited, all_rules, skipped
-from contract_guard.checks.merge import Merge
+from contract_guard.checks.audit import Audit, all_rules, skipped
+from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
+from contract_guard.checks.context import Context
+from contract_guard.checks.invocation import Partial
+from contract_guard.checks.merge import added_by_dbt
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Status
-from contract_guard.core.types import Shape
-from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.remedies import Remedy
-from contract_guard.pipeline.runner import Run
-from contract_guard.rules.check import Subject
+from contract_guard.policy.facts import Kind
 from contract_guard.rules.compile import is_about_table
-from contract_guard.rules.model import Contract, Distinct, FieldPath, ForeignKey, Rule
+from contract_guard.rules.keys import Distinct, ForeignKey
+from contract_guard.rules.model import Contract, FieldPath, Rule
 from contract_guard.rules.shape import check_shape
+from contract_guard.rules.subject import Subject
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
 
 
-@dataclass(frozen=True)
-class Staged:
-    batch: Rows
-    table: Rows
-    """What the asset will hold."""
-    stored: Rows | None = None
-    """The rows that the batch joins."""
-    is_exact: bool = True
-    """False if `table` is an estimate, and only the merge itself can tell."""
-
-    @classmethod
-    def merged(cls, merge: Merge, stage: Rows, live: Rows) -> Staged:
-        batch = merge.written(stage)
-        is_exact = merge.is_predictable(live.shape, batch.shape)
-        return cls(batch, merge.after(live, batch), live, is_exact)
+def check_schema(context: Context, _: Warehouse, candidate: Candidate) -> Result:
+    return Result(schema_findings(context, candidate))
 
 
-@dataclass
-class Inspection:
-    run: Run
-    warehouse: Warehouse
-    asset: Asset
-    contract: Contract
-    pending: Collection[str]
-    live: str | None
-    deferred: list[Rule] = field(default_factory=list)
-    """The rules that have to wait for the merge."""
-
-    def shape(self, shape: Shape) -> list[Finding]:
-        """Of the asset's query, which lacks the columns that dbt adds to a snapshot."""
-        findings = check_shape(self._without_added_columns(), shape)
-        if self.run.invocation.partial == "dbt clone":
-            # A pull request clones production first, and then builds its change on top.
-            return [
-                replace(f, blocking=False) for f in findings if not Merge(self.asset).adds(f.column)
-            ]
-        return findings
-
-    def staged(self, staged: Staged, *, is_partial: bool) -> Audited:
-        contract, shape = self.contract, staged.batch.shape
-        findings = self.shape(shape)
-        rules = all_rules(contract, shape)
-        if staged.stored:
-            if not any(finding.status is Status.FAIL for finding in findings):
-                findings += storage.stored_shape_violations(
-                    self._without_added_columns(), staged.table.shape
-                )
-            rules += storage.cast_rules(contract, shape, staged.table.shape)
-        if is_partial:
-            is_history = (
-                self.asset.kind == "snapshot" and self.run.invocation.partial == "dbt clone"
+def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:
+    contract, shape = _contract(candidate), candidate.batch.shape
+    findings = schema_findings(context, candidate)
+    if candidate.kind is Kind.SOURCE_AUDIT and context.invocation.partial is Partial.EMPTY:
+        return Result([*findings, *skipped(contract, contract.rules, "--empty reads no rows")])
+    rules = all_rules(contract, shape, warehouse.dialect)
+    if candidate.stored:
+        if not any(finding.status is Status.FAIL for finding in findings):
+            findings += storage.stored_shape_violations(
+                _of_query(candidate), candidate.table.shape, warehouse.dialect
             )
-            unknown = [
-                r for r in rules if needs_all_rows(r) or (is_history and isinstance(r, Distinct))
-            ]
-            why = f"{self.run.invocation.partial} builds only some of the rows"
-            findings += skipped(contract, unknown, why)
-            rules = [rule for rule in rules if rule not in unknown]
-        if not staged.is_exact:
-            self.deferred = [rule for rule in rules if self._waits_for_merge(rule)]
-            # Repeats inside the batch can be told now, with every other violation.
-            later = [
-                r for r in self.deferred if self._reads_added(r) or not isinstance(r, Distinct)
-            ]
-            findings += skipped(contract, later, "only the merge itself can show it")
-            rules = [rule for rule in rules if rule not in later]
-        table = staged.table if staged.is_exact else staged.batch
-        resolver = RowResolver(self.run, self.warehouse, self.asset, staged.table, self.pending)
-        audit = Audit(contract, resolver.subject(staged.batch, table), self.warehouse, self.live)
-        audited = audit.run(rules, findings)
-        self.run.rely_on(self.asset, resolver.awaited)
-        unseen = [
-            self.run.project.assets[a].name for a, seen in resolver.awaited.items() if not seen
+        rules += storage.cast_rules(contract, shape, candidate.table.shape)
+    if candidate.partial:
+        # A cloned snapshot has its history, which repeats each key.
+        is_history = candidate.asset.kind == "snapshot" and context.invocation.is_clone
+        unknown = [
+            r for r in rules if _needs_all_rows(r) or (is_history and isinstance(r, Distinct))
         ]
-        findings += [_with_build_order(found, unseen) for found in audited.findings]
-        return Audited([*findings, *self._conversions(staged)], audited.rows)
+        findings += skipped(contract, unknown, candidate.partial)
+        rules = [rule for rule in rules if rule not in unknown]
+    follow_ups = []
+    if not candidate.is_exact:
+        waiting = [rule for rule in rules if _waits_for_merge(candidate, rule)]
+        after_merge = partial(_check_merged, context, warehouse, candidate, waiting)
+        follow_ups.append(FollowUp(Phase.PUBLISHED, after_merge))
+        # Repeats inside the batch can be reported now, with every other violation.
+        later = [r for r in waiting if _reads_added(candidate, r) or not isinstance(r, Distinct)]
+        findings += skipped(contract, later, "it can be checked only after the batch is merged")
+        rules = [rule for rule in rules if rule not in later]
 
-    def subject(self, staged: Staged) -> Subject:
-        resolver = RowResolver(self.run, self.warehouse, self.asset, staged.table, self.pending)
-        return resolver.subject(staged.batch, staged.table if staged.is_exact else staged.batch)
-
-    def remedied(
-        self, staged: Staged, remedy: Remedy | None, *, is_partial: bool = False
-    ) -> Audited:
-        audit = partial(self.staged, staged, is_partial=is_partial)
-        return remedy.audit(partial(self.subject, staged), audit) if remedy else audit()
-
-    def merged(self, batch: Rows, published: Rows) -> list[Finding]:
-        """The deferred rules, on the table as the merge left it."""
-        own = tuple(field for field in self.contract.fields if self._is_added(field.path))
-        shape = check_shape(replace(self.contract, fields=own), published.shape)
-        findings = [finding for finding in shape if finding.rule != "extraColumn"]
-        if self.deferred:
-            audit = self._audit(published if self.asset.kind == "snapshot" else batch, published)
-            findings += audit.run(self.deferred, findings).findings
-        return findings
-
-    def whole(self, rows: Rows) -> list[Finding]:
-        return self._audit(rows, rows).everything().findings
-
-    def read_back(self, rows: Rows) -> list[Finding]:
-        """The row rules alone, as a file format need not keep the types."""
-        return self._audit(rows, rows).run(self.contract.rules).findings
-
-    def row_by_row(self, rows: Rows) -> list[Finding]:
-        rules = [rule for rule in all_rules(self.contract, rows.shape) if not is_about_table(rule)]
-        return self._audit(rows, rows).run(rules).findings
-
-    def _audit(self, batch: Rows, table: Rows) -> Audit:
-        resolver = RowResolver(self.run, self.warehouse, self.asset, table, self.pending)
-        return Audit(self.contract, resolver.subject(batch, table), self.warehouse, self.live)
-
-    def _conversions(self, staged: Staged) -> Sequence[Finding]:
-        """Casts of rows outside the batch: a seed's file, or stored rows under a new type."""
-        is_seed = self.asset.kind == "seed"
-        rows = storage.seed_numbers(self.asset, staged.batch.shape) if is_seed else staged.stored
-        rules = (
-            list(storage.cast_rules(self.contract, rows.shape, staged.table.shape)) if rows else []
-        )
-        return self._audit(rows, rows).run(rules).findings if rows and rules else ()
-
-    def _without_added_columns(self) -> Contract:
-        fields = (field for field in self.contract.fields if not self._is_added(field.path))
-        return replace(self.contract, fields=tuple(fields))
-
-    def _reads_added(self, rule: Rule) -> bool:
-        return any(map(self._is_added, rule.paths))
-
-    def _is_added(self, path: FieldPath) -> bool:
-        return Merge(self.asset).adds(str(path[0]))
-
-    def _waits_for_merge(self, rule: Rule) -> bool:
-        if self._reads_added(rule):
-            return True
-        if self.asset.kind == "snapshot" and isinstance(rule, Distinct):
-            return False  # History repeats a key by design: it is unique among current rows.
-        refers_to_itself = isinstance(rule, ForeignKey) and rule.target_id == self.asset.id
-        return is_about_table(rule) or refers_to_itself
+    resolver = RowResolver(context, warehouse, candidate.asset, candidate.table, context.pending)
+    audited = _audit(warehouse, candidate, _subject(resolver, candidate)).run(rules, findings)
+    assets = context.guarded.project.assets
+    unforeseen = [assets[name].name for name, is_seen in resolver.awaited.items() if not is_seen]
+    findings += [_with_build_order(found, unforeseen) for found in audited.findings]
+    assumption = Assumption(candidate.asset.id, resolver.awaited, Assumption.Scope.RELATIONSHIPS)
+    return Result(
+        [*findings, *_check_conversions(context, warehouse, candidate)],
+        audited.rows,
+        follow_ups=follow_ups,
+        assumptions=[assumption] if resolver.awaited else (),
+    )
 
 
-def _with_build_order(finding: Finding, unseen: Sequence[str]) -> Finding:
-    if finding.rule != "relationship" or finding.status is not Status.FAIL or not unseen:
-        return finding
-    order = f"-- depends_on: {{{{ ref('{unseen[0]}') }}}}"
-    return replace(finding, fix=f"{finding.fix} To build {unseen[0]} first, add `{order}`.")
+def schema_findings(context: Context, candidate: Candidate) -> list[Finding]:
+    shape, dialect = candidate.batch.shape, context.ledger.dialect
+    if candidate.is_live:
+        return check_shape(_contract(candidate), shape, dialect)
+    findings = check_shape(_of_query(candidate), shape, dialect)
+    if context.invocation.is_clone:
+        # A pull request clones production first, and then builds its change on top.
+        own = (f for f in findings if not added_by_dbt(candidate.asset, f.column))
+        return [replace(finding, blocking=False) for finding in own]
+    return findings
 
 
-def needs_all_rows(rule: Rule) -> bool:
+def subject_of(context: Context, warehouse: Warehouse, candidate: Candidate) -> Subject:
+    resolver = RowResolver(context, warehouse, candidate.asset, candidate.table, context.pending)
+    return _subject(resolver, candidate)
+
+
+def audit_of(
+    context: Context,
+    warehouse: Warehouse,
+    candidate: Candidate,
+    table: Rows,
+    batch: Rows | None = None,
+) -> Audit:
+    """The candidate's contract, on other rows than the staged ones."""
+    resolver = RowResolver(context, warehouse, candidate.asset, table, context.pending)
+    return _audit(warehouse, candidate, resolver.subject(batch or table, table))
+
+
+def _subject(resolver: RowResolver, candidate: Candidate) -> Subject:
+    table = candidate.table if candidate.is_exact else candidate.batch
+    return resolver.subject(candidate.batch, table)
+
+
+def _audit(warehouse: Warehouse, candidate: Candidate, subject: Subject) -> Audit:
+    return Audit(
+        _contract(candidate),
+        subject,
+        warehouse,
+        replaces=candidate.asset if candidate.is_built and not candidate.is_live else None,
+        is_strict_on_latency=candidate.kind is Kind.LIVE_AUDIT,
+    )
+
+
+def _check_merged(
+    context: Context,
+    warehouse: Warehouse,
+    candidate: Candidate,
+    rules: Sequence[Rule],
+    merged: Rows,
+    _: Sequence[Finding],
+) -> Result:
+    contract = _contract(candidate)
+    added = tuple(field for field in contract.fields if _is_added(candidate, field.path))
+    shape = check_shape(replace(contract, fields=added), merged.shape, warehouse.dialect)
+    findings = [finding for finding in shape if finding.rule != "extraColumn"]
+    if rules:
+        batch = merged if candidate.asset.kind == "snapshot" else candidate.batch
+        audit = audit_of(context, warehouse, candidate, merged, batch)
+        findings += audit.run(rules, findings).findings
+    return Result(findings)
+
+
+def _check_conversions(
+    context: Context, warehouse: Warehouse, candidate: Candidate
+) -> Sequence[Finding]:
+    """Casts of rows outside the batch: a seed's file, or stored rows under a new type."""
+    asset, rows = candidate.asset, candidate.stored
+    if asset.kind == "seed":
+        rows = storage.seed_numbers(asset, candidate.batch.shape, warehouse.engine)
+    if rows is None:
+        return ()
+    rules = list(storage.cast_rules(_contract(candidate), rows.shape, candidate.table.shape))
+    return audit_of(context, warehouse, candidate, rows).run(rules).findings if rules else ()
+
+
+def _contract(candidate: Candidate) -> Contract:
+    assert candidate.contract is not None
+    return candidate.contract
+
+
+def _of_query(candidate: Candidate) -> Contract:
+    """Without the columns that dbt adds to a snapshot's query."""
+    contract = _contract(candidate)
+    if candidate.asset.kind != "snapshot":
+        return contract
+    fields = (field for field in contract.fields if not _is_added(candidate, field.path))
+    return replace(contract, fields=tuple(fields))
+
+
+def _is_added(candidate: Candidate, path: FieldPath) -> bool:
+    return added_by_dbt(candidate.asset, str(path[0]))
+
+
+def _reads_added(candidate: Candidate, rule: Rule) -> bool:
+    return any(_is_added(candidate, path) for path in rule.paths)
+
+
+def _waits_for_merge(candidate: Candidate, rule: Rule) -> bool:
+    if _reads_added(candidate, rule):
+        return True
+    if candidate.asset.kind == "snapshot" and isinstance(rule, Distinct):
+        return False  # History repeats a key by design: it is unique among current rows.
+    refers_to_itself = isinstance(rule, ForeignKey) and rule.target_id == candidate.asset.id
+    return is_about_table(rule) or refers_to_itself
+
+
+def _needs_all_rows(rule: Rule) -> bool:
     return isinstance(rule, ForeignKey) or (is_about_table(rule) and not isinstance(rule, Distinct))
+
+
+def _with_build_order(finding: Finding, unforeseen: Sequence[str]) -> Finding:
+    if finding.rule != "relationship" or finding.status is not Status.FAIL or not unforeseen:
+        return finding
+    order = f"-- depends_on: {{{{ ref('{unforeseen[0]}') }}}}"
+    return replace(finding, fix=f"{finding.fix} To build {unforeseen[0]} first, add `{order}`.")

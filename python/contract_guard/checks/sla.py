@@ -5,32 +5,37 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 
+from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Finding
 from contract_guard.core.times import Deadline
 from contract_guard.ledger import history
 from contract_guard.manifest import declarations
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.runner import Run
 from contract_guard.policy import schedule
 from contract_guard.policy.schedule import Timing
-from contract_guard.rules.model import Latency, Unenforced
+from contract_guard.rules.freshness import Latency
+from contract_guard.rules.unenforced import Unenforced
 from contract_guard.warehouse.engine import Reader
 
 
 def findings(
-    run: Run, read: Reader, subject: Asset, changes: Collection[str], timings: Mapping[str, Timing]
+    context: Context,
+    read: Reader,
+    subject: Asset,
+    changes: Collection[str],
+    timings: Mapping[str, Timing],
 ) -> Iterator[Finding]:
-    noise, baseline, graph = run.policy.validation.noise_seconds, run.baseline, run.history
+    noise, graph = context.policy.validation.noise_seconds, context.guarded.history
     if timings:
         total = Timing(
             *(sum(getattr(t, side) for t in timings.values()) for side in ("before", "after"))
         )
         yield schedule.speed_finding(subject.name, total, noise)
-    is_rewired = any("inputs" in baseline.change(graph.assets[name]).code for name in changes)
+    is_rewired = any("inputs" in context.diff.change(graph.assets[name]).code for name in changes)
     if not (is_rewired or any(timing.is_slower(noise) for timing in timings.values())):
         return
     measured = {name: timing.before for name, timing in timings.items()}
-    before = measured | run.rehearsal_seconds | history.build_seconds(run.ledger, read)
+    before = {**measured, **context.preview_seconds} | history.build_seconds(context.ledger, read)
     after = before | {
         name: max(0, before[name] + timing.after - timing.before)
         for name, timing in timings.items()
@@ -39,15 +44,19 @@ def findings(
 
     def old_parents(name: str) -> Collection[str]:
         return (
-            baseline.inputs(graph.assets[name], with_proposed=False) if name in graph.assets else ()
+            context.diff.inputs(graph.assets[name], with_proposed=False)
+            if name in graph.assets
+            else ()
         )
 
     def new_parents(name: str) -> Collection[str]:
-        return run.project.assets[name].parents if name in changes else old_parents(name)
+        return (
+            context.guarded.project.assets[name].parents if name in changes else old_parents(name)
+        )
 
-    starts = history.run_starts(run.ledger, read, subject.id) or [datetime.now(UTC)]
+    starts = history.run_starts(context.ledger, read, subject.id) or [datetime.now(UTC)]
     for name in sorted({*changes}.union(*map(graph.descendants, changes))):
-        for deadline in _deadlines(run, graph.assets[name]):
+        for deadline in _deadlines(context, graph.assets[name]):
             ready = Timing(
                 schedule.ready_after(name, old_parents, before),
                 schedule.ready_after(name, new_parents, after),
@@ -55,10 +64,10 @@ def findings(
             yield schedule.judge(graph.assets[name].name, deadline, starts, ready, noise)
 
 
-def _deadlines(run: Run, consumer: Asset) -> list[Deadline]:
+def _deadlines(context: Context, consumer: Asset) -> list[Deadline]:
     if consumer.kind == "exposure":
         return list(filter(None, [declarations.deadline_of(consumer)]))
-    contract = run.baseline.deployed_contract(consumer.id)
+    contract = context.diff.deployed_contract(consumer.id)
     rules = contract.rules if contract else ()
     # Rows cannot be fresher than the time that it takes to build them.
     found = [Deadline(rule.within) for rule in rules if isinstance(rule, Latency)]

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from contract_guard.core.decisions import Finding, Status
 from contract_guard.core.types import Family, Shape, parse_type, row_type
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.project import Asset
-from contract_guard.rules.model import Contract, Lossless, Rule
+from contract_guard.rules.model import Contract, Rule
 from contract_guard.rules.shape import check_shape
+from contract_guard.rules.types import Lossless
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import aliased, column, select
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse.engine import Engine
 
 _EXACT_NUMBER = parse_type("DECIMAL(38, 18)")
 
@@ -38,9 +39,11 @@ def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule
             )
 
 
-def stored_shape_violations(contract: Contract, stored: Shape) -> Iterator[Finding]:
+def stored_shape_violations(
+    contract: Contract, stored: Shape, dialect: Dialect
+) -> Iterator[Finding]:
     """An incremental model keeps its table's columns, whatever the batch has."""
-    for finding in check_shape(contract, stored):
+    for finding in check_shape(contract, stored, dialect):
         if finding.status is Status.FAIL and finding.rule != "extraColumn":
             yield replace(
                 finding,
@@ -50,7 +53,7 @@ def stored_shape_violations(contract: Contract, stored: Shape) -> Iterator[Findi
             )
 
 
-def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
+def seed_numbers(seed: Asset, stored: Shape, engine: Engine) -> Rows | None:
     """The file's own digits for the columns that `column_types` could round."""
     declared = {name.lower() for name in seed.config.get("column_types") or ()}
     names = [
@@ -58,11 +61,11 @@ def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
         for name, kind in stored
         if name.lower() in declared and kind.family in (Family.INTEGER, Family.DECIMAL)
     ]
-    # Without trim(), DuckDB moves the cast into its CSV reader, where it is no longer lenient.
+    # Without trim(), an engine may move the cast into its CSV reader, where it is no longer lenient.
     columns = [
         aliased(
-            ambient_dialect().cast(
-                ambient_dialect().call("trim", column(n)), _EXACT_NUMBER.text, lenient=True
+            engine.dialect.cast(
+                engine.dialect.call("trim", column(n)), _EXACT_NUMBER.text, lenient=True
             ),
             n,
         )
@@ -70,7 +73,7 @@ def seed_numbers(seed: Asset, stored: Shape) -> Rows | None:
     ]
     if not names:
         return None
-    rows = ambient_dialect().subquery(
-        select(columns, engine().csv_rows(str(seed.seed_path), seed.config.get("delimiter")))
+    rows = engine.dialect.subquery(
+        select(columns, engine.csv_rows(str(seed.seed_path), seed.config.get("delimiter")))
     )
     return Rows(rows, tuple((name, _EXACT_NUMBER) for name in names))

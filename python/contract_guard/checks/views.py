@@ -2,42 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.checks.audit import Audit
+from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
+from contract_guard.checks.context import Context
 from contract_guard.checks.dbt_tests import superseded_test
 from contract_guard.checks.regressions import worsened
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Mode, Status, violations
 from contract_guard.core.errors import GuardError, WarehouseError
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.runner import Run
 from contract_guard.rules.model import Contract
 from contract_guard.sql.parsing import UnreadableSqlError
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 
 
+def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:
+    checks = (ViewCheck(context, warehouse, candidate.asset, view) for view in candidate.views)
+    return sum((each.now_or_later(candidate) for each in checks), Result())
+
+
 @dataclass(frozen=True)
 class ViewCheck:
-    run: Run
+    context: Context
     warehouse: Warehouse
     parent: Asset
     view: Asset
-    pending: Collection[str]
     proposed: Contract | None = None
-    """To be tried in place of the contract in force."""
+    """To be tried in place of the deployed contract."""
+
+    def now_or_later(self, candidate: Candidate) -> Result:
+        if candidate.partial:
+            return Result([self._verdict(Status.NOT_EVALUATED, candidate.partial)])
+        later = FollowUp(
+            Phase.PUBLISHED,
+            lambda live, _: self._judge_in_mode(live, is_published=True),
+            about=f"the view {self.view.name}",
+        )
+        try:
+            if candidate.is_exact:
+                return self._judge_in_mode(candidate.table, is_published=False)
+        except UnreadableSqlError:
+            pass  # Its query cannot be pointed at the staged rows, so it is read once they are live.
+        return Result(follow_ups=[later])
+
+    def audit(self, rows: Rows, *, is_published: bool) -> Sequence[Finding]:
+        """The view as it is defined now, over these rows of the parent."""
+        now, ahead = self._resolver(rows, looks_ahead=False), self._resolver(rows, looks_ahead=True)
+        try:
+            return self._audit(now, ahead)
+        except UnreadableSqlError:
+            if not is_published:
+                raise
+        warehouse = self.warehouse
+        if warehouse.engine.has_concurrent_sessions and not warehouse.has_table(
+            self.view.table_name
+        ):
+            return []  # It was dropped with a table that this run has replaced, and shows nothing.
+        live = warehouse.rows(self.view.relation)
+        return Audit(self._contract, ahead.subject(live, live), warehouse).everything().findings
 
     @property
     def _contract(self) -> Contract:
         """The view's contract, with the columns that the parent classifies masked as well."""
-        contract, parent = (
-            self.proposed or self.run.contracts[self.view.id],
-            self.run.contracts.get(self.parent.id),
-        )
+        contracts = self.context.guarded.contracts
+        contract, parent = self.proposed or contracts[self.view.id], contracts.get(self.parent.id)
         if parent is None:
             return contract
         fields = (
@@ -46,109 +79,92 @@ class ViewCheck:
         )
         return replace(contract, fields=tuple(fields))
 
-    def judge(self, rows: Rows, *, is_published: bool) -> list[Finding]:
-        """Raises `UnreadableSqlError` if the view can only be checked once they are published."""
-        run, view_id = self.run, self.view.id
-        findings = self._judge(rows, is_published)
-        if violations(findings) and run.mode(view_id) is Mode.OBSERVE is not run.mode(
-            self.parent.id
-        ):
-            return [replace(finding, blocking=False) for finding in findings]
-        is_enforced = run.mode(view_id) is Mode.ENFORCE and not violations(findings)
-        if is_enforced and (test := superseded_test(run, self.view)):
-            observed = f"that is unknown until the change to its dbt test {test} has landed"
-            fix = f"Restore the test, or select {self.view.name} in the same run."
-            return [replace(self._verdict(Status.FAIL, observed), escalates=True, fix=fix)]
-        proposed = run.baseline.contracts.get(view_id)
-        awaits_signature = view_id in self.pending and proposed is not run.contracts[view_id]
-        if not (awaits_signature and violations(findings)):
-            return findings
-        if proposed and violations(
-            findings := replace(self, proposed=proposed)._judge(rows, is_published)
-        ):
-            return findings
+    def _judge_in_mode(self, rows: Rows, *, is_published: bool) -> Result:
+        """The view has its own mode, and its own contract may be waiting for a signature."""
+        context, view_id = self.context, self.view.id
+        result, mode = self._judge(rows, is_published), context.diff.mode(view_id)
+        if not violations(result.findings):
+            if mode is Mode.ENFORCE and (test := superseded_test(context, self.view)):
+                observed = f"that is unknown until the change to its dbt test {test} is published"
+                fix = f"Restore the test, or select {self.view.name} in the same run."
+                return Result(
+                    [replace(self._verdict(Status.FAIL, observed), escalates=True, fix=fix)]
+                )
+            return result
+        if mode is Mode.OBSERVE and context.diff.mode(self.parent.id) is not Mode.OBSERVE:
+            return Result([replace(finding, blocking=False) for finding in result.findings])
+        if view_id not in context.pending or view_id not in context.guarded.kept_contracts:
+            return result
+        if proposed := context.proposed.contracts.get(view_id):
+            result = replace(self, proposed=proposed)._judge(rows, is_published)
+            if violations(result.findings):
+                return result
         observed = "it does only under its proposed contract, which needs a signature"
-        return [replace(self._verdict(Status.FAIL, observed), escalates=True)]
+        verdict = replace(self._verdict(Status.FAIL, observed), escalates=True)
+        return replace(result, findings=[verdict])
 
-    def _judge(self, rows: Rows, is_published: bool) -> list[Finding]:
+    def _judge(self, rows: Rows, is_published: bool) -> Result:
         shown = self.audit(rows, is_published=is_published)
         if not violations(shown):
-            return self._without_breach(shown, "")
+            return Result(self._without_breach(shown, ""))
         unknown = [finding for finding in shown if finding.status is Status.NOT_EVALUATED]
         caused = worsened(shown, self._before(is_published))
         if not caused:
             already = self._verdict(Status.FAIL, "it breaks its contract already, and no further")
-            return [replace(already, blocking=False), *unknown]
-        ahead = RowResolver(self.run, self.warehouse, self.parent, rows, self.pending)
+            return Result([replace(already, blocking=False), *unknown])
+        # The same run may be about to build the view anew, or its other parents.
+        ahead = self._resolver(rows, looks_ahead=True)
         try:
             later = self._audit(ahead, ahead)
         except UnreadableSqlError:
-            return [*caused, *unknown]
+            return Result([*caused, *unknown])
         if violations(later) or not any(ahead.awaited.values()):
-            return [*caused, *unknown]
-        self.run.rely_on(self.view, ahead.awaited, is_view=True)
-        awaited = ", ".join(self.run.project.assets[other].name for other in ahead.awaited)
-        return self._without_breach(later, f" once this run has built {awaited}")
+            return Result([*caused, *unknown])
+        awaited = ", ".join(self.context.guarded.project.assets[n].name for n in ahead.awaited)
+        return Result(
+            self._without_breach(later, f" once this run has built {awaited}"),
+            assumptions=[Assumption(self.view.id, ahead.awaited, Assumption.Scope.VIEW)],
+        )
 
     def _without_breach(self, findings: Sequence[Finding], when: str) -> list[Finding]:
         """The view passes only if each of its rules did."""
         rest = [finding for finding in findings if finding.status is not Status.PASS]
         return rest or [self._verdict(Status.PASS, f"it does{when}")]
 
-    def audit(self, rows: Rows, *, is_published: bool) -> list[Finding]:
-        """The view as it is defined now, over these rows of the parent."""
-        now = RowResolver(self.run, self.warehouse, self.parent, rows, ())
-        ahead = RowResolver(self.run, self.warehouse, self.parent, rows, self.pending)
-        try:
-            return self._audit(now, ahead)
-        except UnreadableSqlError:
-            if not is_published:
-                raise
-        *place, name = self.view.table_name
-        if engine().has_concurrent_sessions and name not in engine().tables_in(
-            self.warehouse.read, *place
-        ):
-            return []  # It went with a table that this run has replaced, and shows nothing.
-        live = self._live()
-        return (
-            Audit(self._contract, ahead.subject(live, live), self.warehouse).everything().findings
-        )
+    def _resolver(self, rows: Rows, *, looks_ahead: bool) -> RowResolver:
+        ahead = self.context.pending if looks_ahead else ()
+        return RowResolver(self.context, self.warehouse, self.parent, rows, ahead)
 
-    def _audit(self, of_view: RowResolver, of_others: RowResolver) -> list[Finding]:
+    def _audit(self, of_view: RowResolver, of_others: RowResolver) -> Sequence[Finding]:
         try:
             rows = of_view.rows_of(self.view)
         except WarehouseError as cause:
-            return [self._unbound(cause)]
+            return [self._unreadable(cause)]
         subject = of_others.subject(rows, rows)
-        return (
-            Audit(self._contract, subject, self.warehouse, self.view.relation).everything().findings
-        )
+        return Audit(self._contract, subject, self.warehouse, self.view).everything().findings
 
-    def _before(self, is_published: bool) -> list[Finding]:
-        """Nothing where this build's own lock keeps another session from the earlier rows."""
-        if is_published and engine().has_concurrent_sessions:
-            return []
+    def _before(self, is_published: bool) -> Sequence[Finding]:
+        """Nothing where that cannot be told, so that every breach counts against the new rows."""
+        if is_published and self.warehouse.engine.has_concurrent_sessions:
+            return []  # This build's own lock keeps another session from the earlier rows.
         try:
             return self.warehouse.aside(self._as_committed)
         except (GuardError, WarehouseError):
             return []
 
-    def _as_committed(self) -> list[Finding]:
+    def _as_committed(self) -> Sequence[Finding]:
         try:
-            live = self._live()
+            live = self.warehouse.rows(self.view.relation)
         except WarehouseError as cause:
-            return [self._unbound(cause)]
-        subject = RowResolver(self.run, self.warehouse, self.view, live, ()).subject(live, live)
+            return [self._unreadable(cause)]
+        subject = RowResolver(self.context, self.warehouse, self.view, live, ()).subject(live, live)
         return Audit(self._contract, subject, self.warehouse).everything().findings
 
-    def _live(self) -> Rows:
-        return Rows(self.view.relation, engine().describe(self.warehouse.read, self.view.relation))
-
-    def _unbound(self, cause: WarehouseError) -> Finding:
+    def _unreadable(self, cause: WarehouseError) -> Finding:
         return replace(
             self._verdict(Status.FAIL, f"the view cannot be read: {gist(cause)}"),
             blocking=self._contract.blocking,
-            fix=f"Keep what {self.view.name} reads, or mend it and select it in the same run.",
+            fix=f"Keep what {self.view.name} reads, or fix it and select it in the same run.",
         )
 
     def _verdict(self, status: Status, observed: str) -> Finding:

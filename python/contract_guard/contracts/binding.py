@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
@@ -15,16 +14,15 @@ from contract_guard.contracts.files import FOLDER, find_contract_files, load_con
 from contract_guard.contracts.odcs_links import own_names
 from contract_guard.contracts.origin import Origin
 from contract_guard.contracts.references import Reference, find_field
-from contract_guard.contracts.unchanged import Contracts, content_of, unchanged
+from contract_guard.contracts.unchanged import Contracts, Fetch, content_of, unchanged
 from contract_guard.core.digests import digest
 from contract_guard.core.errors import GuardError, Problem, error, suggest
 from contract_guard.core.text import quoted
-from contract_guard.ledger.state import DeployedAsset
-from contract_guard.ledger.state_diff import Baseline
 from contract_guard.manifest.naming import Names, qualified_name
 from contract_guard.manifest.project import Asset, Project
-from contract_guard.policy.files import load_policy
-from contract_guard.rules.model import Contract, FieldPath, ForeignKey, Rule, Unenforced
+from contract_guard.rules.keys import ForeignKey
+from contract_guard.rules.model import Contract, FieldPath, Rule
+from contract_guard.rules.unenforced import Unenforced
 
 _NO_TARGET = "its target is not a table of this project"
 
@@ -41,32 +39,35 @@ class Bound:
 def bind_contracts(
     project: Project,
     project_dir: Path,
+    is_covered: Callable[[Asset], bool],
     once_built: Collection[str] = (),
-    in_force: Baseline | None = None,
+    deployed: Mapping[str, tuple[str, Origin]] | None = None,
+    fetch: Fetch = lambda _: {},
 ) -> Bound:
-    """Raises a `GuardError` with every problem of every contract file."""
-    policies = [in_force.deployed_policy()] if in_force else []
-    with suppress(GuardError):  # Whoever loads the policy reports it.
-        policies.append(load_policy(project_dir))
-    natives = dict(native_contracts(project, project_dir, [p.dbt_contracts for p in policies]))
+    """Raises a `GuardError` with every problem of every contract file.
+
+    `is_covered` says whose dbt YAML is a contract although dbt does not enforce it. `deployed` has
+    the name and origin of each deployed contract, and `fetch` gets those whose files are unchanged.
+    """
+    natives = dict(native_contracts(project, project_dir, is_covered))
     paths = {shown(path, project_dir): path for path in find_contract_files(project_dir / FOLDER)}
     contents = {file: content_of(path) for file, path in paths.items()}
     names = Names(project.assets.values(), project.name)
-    known = unchanged(in_force.accepted, contents, names, natives) if in_force else {}
+    known = unchanged(deployed or {}, contents, names, natives)
     while True:
-        binder = _Binder(project, once_built, names, known, in_force)
+        binder = _Binder(project, once_built, names, known, fetch)
         binder.read(
             [path for file, path in paths.items() if file not in known], project_dir, contents
         )
         if not (outdated := binder.with_other_targets()):
             break
-        known = {file: states for file, states in known.items() if file not in outdated}
+        known = {file: own for file, own in known.items() if file not in outdated}
     bound, problems = binder.bound, list[Problem]()
     for asset_id, native in natives.items():
         bound.origins.pop(asset_id, None)
         try:
             own = bound.contracts.get(asset_id)
-            bound.contracts[asset_id] = merged(own, native) if own else native
+            bound.contracts[asset_id] = merged(own, native, project.dialect) if own else native
         except GuardError as failure:
             problems += failure.problems
     if problems:
@@ -80,14 +81,15 @@ class _Binder:
         project: Project,
         once_built: Collection[str],
         names: Names,
-        known: Mapping[str, Sequence[DeployedAsset]],
-        in_force: Baseline | None,
+        known: Mapping[str, Mapping[str, Origin]],
+        fetch: Fetch,
     ) -> None:
         self.project = project
         self.once_built = once_built
-        origins = {s.asset_id: s.origin for states in known.values() for s in states if s.origin}
-        contracts = Contracts(origins, in_force.stored_contracts) if in_force else Contracts()
+        origins = {name: origin for own in known.values() for name, origin in own.items()}
+        contracts = Contracts(origins, fetch)
         self.bound = Bound(names, contracts, origins=origins)
+        self.files_with_lost_targets: set[str] = set()
         self.disabled = Names(project.disabled, project.name)
         self.by_object_name: dict[str, list[str]] = defaultdict(list)
         self.lookups: dict[str, dict[str, list[str]]] = defaultdict(dict)
@@ -99,7 +101,7 @@ class _Binder:
                 self.by_object_name[spelling].append(asset_id)
 
     def read(self, paths: Sequence[Path], project_dir: Path, contents: Mapping[str, str]) -> None:
-        contracts, problems = load_contracts(paths, project_dir)
+        contracts, problems = load_contracts(paths, project_dir, self.project.dialect)
         for contract in contracts:
             try:
                 self.bind(contract)
@@ -115,7 +117,7 @@ class _Binder:
         for asset_id, own in ((name, bound.contracts[name]) for name in fresh):
             targets = [rule.target_id for rule in own.rules if isinstance(rule, ForeignKey)]
             # A target that is missing now may be there next time.
-            if not any(isinstance(r, Unenforced) and r.why == _NO_TARGET for r in own.rules):
+            if own.location.file not in self.files_with_lost_targets:
                 bound.origins[asset_id] = Origin(
                     file=own.location.file,
                     content=self.contents[asset_id],
@@ -176,10 +178,12 @@ class _Binder:
         name = contract.written_name
         if name.lower() in self.once_built:
             self.bound.notices.append(
-                f"{contract.location}: not evaluated, as {name} is no longer built."
+                f"{contract.location}: not evaluated, because {name} is no longer built."
             )
         elif self.disabled.every(name):
-            self.bound.notices.append(f"{contract.location}: not evaluated, as {name} is disabled.")
+            self.bound.notices.append(
+                f"{contract.location}: not evaluated, because {name} is disabled."
+            )
         else:
             raise error(
                 f"The project has no model, seed, snapshot or source table {quoted(name)}.",
@@ -196,7 +200,7 @@ class _Binder:
                     for rule in contract.rules
                 )
                 # Other files decide what a relationship or an SLA binds to.
-                bound = [(type(r).__name__, r.column, getattr(r, "target_id", None)) for r in rules]
+                bound = [(r.stored.name, r.column, getattr(r, "target_id", None)) for r in rules]
                 self.bound.contracts[asset_id] = replace(
                     contract, rules=rules, digest=digest([contract.digest, bound])
                 )
@@ -209,6 +213,7 @@ class _Binder:
         ends = [self.resolve(reference, rule) for reference in references]
         found = [end for end in ends if end is not None]
         if len(found) < len(ends):
+            self.files_with_lost_targets.add(rule.location.file)
             return Unenforced(
                 id=rule.id,
                 location=rule.location,

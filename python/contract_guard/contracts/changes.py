@@ -1,26 +1,26 @@
-"""How a proposed contract differs from the one in force, and in which direction."""
+"""How a proposed contract differs from the deployed one, and in which direction."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from contract_guard.core.decisions import Difference, Direction
 from contract_guard.core.errors import Location
 from contract_guard.core.text import listed, quoted
 from contract_guard.core.type_order import is_refinement, is_widening
 from contract_guard.core.types import Family, is_logically
-from contract_guard.rules import model
-from contract_guard.rules.model import Contract, Field, FieldPath, Rule, label
-from contract_guard.rules.order import folded, implies
+from contract_guard.rules.bounds import Bound
+from contract_guard.rules.membership import Allowed
+from contract_guard.rules.model import Contract, Field, FieldPath, OnViolation, Rule, folded, label
+from contract_guard.rules.unenforced import Unenforced
+from contract_guard.sql.dialect import Dialect
 
 VALUES_REMOVED = "contract.valuesRemoved"
 _NARROWER_LOGICAL = {"number": ("integer",), "date or time": ("date", "timestamp", "time")}
 _TEMPORAL = (None, "date", "date or time", "timestamp", "time")
 
 
-def compare(
-    old: Contract | None, new: Contract | None, spell: Callable[[Rule], str]
-) -> Iterator[Difference]:
+def compare(old: Contract | None, new: Contract | None, dialect: Dialect) -> Iterator[Difference]:
     """Descriptions, ids, versions and the order of things are no differences."""
     if old and new:
         yield from _settings("contract", old, new, new.location)
@@ -40,7 +40,7 @@ def compare(
                 new.location,
             )
         yield from _fields(old.fields, new.fields, old.allows_extra_columns, new.location)
-        yield from _rules(old, new, spell)
+        yield from _rules(old, new, dialect)
     elif old:
         name = f"{old.id} {old.version}"
         yield Difference("contract.removed", Direction.REMOVED, name, "none", None, old.location)
@@ -160,31 +160,33 @@ def _logical(old: Field, new: Field) -> Direction | None:
     return Direction.WIDENED if before in _NARROWER_LOGICAL.get(after, ()) else Direction.BREAKING
 
 
-def _rules(old: Contract, new: Contract, spell: Callable[[Rule], str]) -> Iterator[Difference]:
+def _rules(old: Contract, new: Contract, dialect: Dialect) -> Iterator[Difference]:
     """Every old rule must follow from a new one. Rules of an added or removed column go with it."""
     lost, gained = (_paths(a) - _paths(b) for a, b in ((old, new), (new, old)))
     earlier, later = _checked(old), _checked(new)
-    fresh = [rule for rule in later if not any(_covers(other, rule) for other in earlier)]
+    fresh = [rule for rule in later if not any(_covers(other, rule, dialect) for other in earlier)]
     for rule in earlier:
         if lost & {*map(folded, rule.paths)}:
             continue
-        if (heir := next((other for other in later if _covers(other, rule)), None)) is None:
-            heir = _successor(rule, [o for o in later if not any(_same(o, e) for e in earlier)])
-            rule_id, way = _weakening(rule, heir)
+        heir = next((other for other in later if _covers(other, rule, dialect)), None)
+        if heir is None:
+            edited = [o for o in later if not any(_same(o, e, dialect) for e in earlier)]
+            heir = _successor(rule, edited, dialect)
+            rule_id, way = _weakening(rule, heir, dialect)
             where = heir.location if heir else new.location
-            after = _spelled(heir, spell) if heir else "none"
-            yield Difference(rule_id, way, _spelled(rule, spell), after, rule.column, where)
+            after = _spelled(heir) if heir else "none"
+            yield Difference(rule_id, way, _spelled(rule), after, rule.column, where)
             fresh = [other for other in fresh if other is not heir]
-        elif heir in fresh and not any(_same(other, rule) for other in later):
-            has_fewer = isinstance(rule, model.Allowed) and _values(heir) < _values(rule)
+        elif heir in fresh and not any(_same(other, rule, dialect) for other in later):
+            has_fewer = isinstance(rule, Allowed) and _values(heir) < _values(rule)
             rule_id = VALUES_REMOVED if has_fewer else "contract.ruleTightened"
-            before, after = _spelled(rule, spell), _spelled(heir, spell)
+            before, after = _spelled(rule), _spelled(heir)
             way = Direction.TIGHTENED
             yield Difference(rule_id, way, before, after, rule.column, heir.location)
             fresh.remove(heir)
     for rule in fresh:
         if not gained & {*map(folded, rule.paths)}:
-            after, way = _spelled(rule, spell), Direction.TIGHTENED
+            after, way = _spelled(rule), Direction.TIGHTENED
             yield Difference("contract.ruleAdded", way, "none", after, rule.column, rule.location)
 
 
@@ -197,67 +199,69 @@ def _checked(contract: Contract) -> list[Rule]:
     return [rule for rule in contract.rules if rule.id != "key" and not rule.test_id]
 
 
-def lapsed_tests(old: Contract, new: Contract) -> Iterator[Rule]:
-    """The dbt tests that stopped rows from landing, and for which nothing does that now."""
+def lapsed_tests(old: Contract, new: Contract, dialect: Dialect) -> Iterator[Rule]:
+    """The dbt tests that kept bad rows from being published, and that no rule stands in for now."""
 
     def subject(rule: Rule) -> object:
         return rule.id, tuple(map(folded, rule.paths))
 
     tested = {subject(rule) for rule in new.rules if rule.test_id}
-    idle = {rule.test_id for rule in new.rules if isinstance(rule, model.Unenforced)}
+    idle = {rule.test_id for rule in new.rules if isinstance(rule, Unenforced)}
     for rule in old.rules:
-        if rule.test_id and rule.blocking and not isinstance(rule, model.Unenforced):
-            heirs = (other for other in new.rules if not other.where and _covers(other, rule))
+        if rule.test_id and rule.blocking and not isinstance(rule, Unenforced):
+            heirs = (
+                other for other in new.rules if not other.where and _covers(other, rule, dialect)
+            )
             if rule.test_id in idle or not (subject(rule) in tested or any(heirs)):
                 yield rule
 
 
-def _covers(new: Rule, old: Rule) -> bool:
-    return type(new) is type(old) and new.on_violation >= old.on_violation and implies(new, old)
+def _covers(new: Rule, old: Rule, dialect: Dialect) -> bool:
+    return new.on_violation >= old.on_violation and new.implies(old, dialect)
 
 
-def _same(new: Rule, old: Rule) -> bool:
-    return _covers(new, old) and _covers(old, new)
+def _same(new: Rule, old: Rule, dialect: Dialect) -> bool:
+    return _covers(new, old, dialect) and _covers(old, new, dialect)
 
 
-def is_in(contract: Contract, rule: Rule) -> bool:
-    return any(_same(own, rule) for own in contract.rules)
+def is_in(contract: Contract, rule: Rule, dialect: Dialect) -> bool:
+    return any(_same(own, rule, dialect) for own in contract.rules)
 
 
 def _values(rule: Rule) -> set[str]:
-    return {*(rule.values or ())} if isinstance(rule, model.Allowed) else set()
+    return {*(rule.values or ())} if isinstance(rule, Allowed) else set()
 
 
-def _successor(rule: Rule, edited: Sequence[Rule]) -> Rule | None:
+def _successor(rule: Rule, edited: Sequence[Rule], dialect: Dialect) -> Rule | None:
     """The new rule that most likely is the old one after an edit."""
 
     def likeness(other: Rule) -> tuple[bool, ...]:
-        return (implies(other, rule), other.id == rule.id, other.name == rule.name)
+        return (other.implies(rule, dialect), other.id == rule.id, other.name == rule.name)
 
     def is_akin(other: Rule) -> bool:
         is_same_kind = other.id == rule.id or (
-            type(other) is type(rule) and not isinstance(rule, model.Bound | model.Unenforced)
+            type(other) is type(rule) and not isinstance(rule, Bound | Unenforced)
         )
         return is_same_kind and other.paths == rule.paths
 
     return max(filter(is_akin, edited), key=likeness, default=None)
 
 
-def _weakening(old: Rule, new: Rule | None) -> tuple[str, Direction]:
+def _weakening(old: Rule, new: Rule | None, dialect: Dialect) -> tuple[str, Direction]:
     is_sla = old.id in ("latency", "sla")
     if new is None:
         return "contract.slaRemoved" if is_sla else "contract.ruleRemoved", Direction.REMOVED
-    if implies(new, old):
+    if new.implies(old, dialect):
         name = "onViolation"
     elif is_sla:
         name = "slaLoosened"
     elif _values(old) and _values(new) - _values(old):
         name = "valuesAdded"
     else:
-        name = "ruleLoosened" if implies(old, new) else "ruleEdited"
+        name = "ruleLoosened" if old.implies(new, dialect) else "ruleEdited"
     return f"contract.{name}", Direction.LOOSENED
 
 
-def _spelled(rule: Rule, spell: Callable[[Rule], str]) -> str:
-    is_mild = rule.on_violation is not model.OnViolation.BLOCK
-    return f"{rule.id}: {spell(rule)}" + f" ({rule.on_violation})" * is_mild
+def _spelled(rule: Rule) -> str:
+    text = f"{rule.id}: {rule.expected}"
+    return text if rule.on_violation is OnViolation.BLOCK else f"{text} ({rule.on_violation})"

@@ -11,6 +11,7 @@ from contract_guard.contracts import odcs
 from contract_guard.core import yaml_tree
 from contract_guard.core.errors import GuardError, Problem, error
 from contract_guard.rules.model import Contract
+from contract_guard.sql.dialect import Dialect
 
 FOLDER = "contracts"
 _DECLARES_CONTRACT = re.compile(r"""^["']?kind["']?\s*:\s*["']?DataContract""", re.M | re.I)
@@ -48,14 +49,20 @@ def shown(path: Path, base: Path) -> str:
     return path.as_posix().removeprefix(f"{base.as_posix().rstrip('/')}/")
 
 
-def load_contracts(paths: Iterable[Path], base: Path) -> tuple[list[Contract], list[Problem]]:
+def parse_file(path: Path, base: Path) -> yaml_tree.Node:
+    file = shown(path, base)
+    return yaml_tree.parse(yaml_tree.read_text(path, file), file)
+
+
+def load_contracts(
+    paths: Iterable[Path], base: Path, dialect: Dialect
+) -> tuple[list[Contract], list[Problem]]:
     """The contracts of the sound files, and the problems of all the others."""
     contracts: list[Contract] = []
     problems: list[Problem] = []
     for path in paths:
-        file = shown(path, base)
         try:
-            contracts += odcs.read_document(yaml_tree.parse(yaml_tree.read_text(path, file), file))
+            contracts += odcs.read_document(parse_file(path, base), dialect)
         except GuardError as failure:
             problems += failure.problems
     return contracts, problems

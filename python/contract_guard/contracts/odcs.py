@@ -19,17 +19,11 @@ from contract_guard.core.errors import GuardError, Problem, closest
 from contract_guard.core.text import quoted
 from contract_guard.core.types import LOGICAL_TYPES, ColumnType, Family, parse_type
 from contract_guard.core.yaml_tree import Node
-from contract_guard.rules.model import (
-    Allowed,
-    Contract,
-    Distinct,
-    Field,
-    FieldPath,
-    Present,
-    Rule,
-    Step,
-    Unenforced,
-)
+from contract_guard.rules.keys import Distinct
+from contract_guard.rules.membership import Allowed, Present
+from contract_guard.rules.model import Contract, Field, FieldPath, Rule, Step
+from contract_guard.rules.unenforced import Unenforced
+from contract_guard.sql.dialect import Dialect
 
 _VERSION = re.compile(r"v?3\.([012])(\.\d+)?", re.IGNORECASE)
 _UNCLASSIFIED = ("", "public", "none", "unclassified")
@@ -43,8 +37,13 @@ _STORED_AS = {
 """Spellings in datacontract-cli's output that no catalog reports."""
 
 
-def read_document(root: Node) -> list[Contract]:
-    """Raises a `GuardError` with every problem that it can find in one pass."""
+def read_document(
+    root: Node, dialect: Dialect, unparsed: list[Problem] | None = None
+) -> list[Contract]:
+    """Raises a `GuardError` with every problem that it can find in one pass.
+
+    Pass `unparsed` if the dialect is only a guess: SQL that it cannot parse is then listed there.
+    """
     version = next((v for k, v in root.mapping().items() if k.lower() == "apiversion"), None)
     match = _VERSION.fullmatch(version.text()) if version and version.value else None
     if version and not match:
@@ -56,7 +55,7 @@ def read_document(root: Node) -> list[Contract]:
     root = keys.check(root)
     if keys.problems:
         raise GuardError(*keys.problems)
-    reader = _Reader(root, is_3_0)
+    reader = _Reader(root, is_3_0, dialect, unparsed)
     contracts = reader.contracts(keys.own_keys)
     if reader.problems:
         raise GuardError(*dict.fromkeys(reader.problems))
@@ -68,9 +67,13 @@ def is_classified(classification: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, root: Node, is_3_0: bool) -> None:
+    def __init__(
+        self, root: Node, is_3_0: bool, dialect: Dialect, unparsed: list[Problem] | None
+    ) -> None:
         self.root = root
         self.is_3_0 = is_3_0
+        self.dialect = dialect
+        self.unparsed = unparsed
         self.problems: list[Problem] = []
         self.declarations: dict[FieldPath, tuple[Node, Settings]] = {}
 
@@ -110,7 +113,7 @@ class _Reader:
         name, physical_name = node.need("name").text(), node.text_of("physicalName")
         known_problems = len(self.problems)
         fields = self.fields(node, (), settings)
-        scope = Scope(physical_name or name, fields, None, settings)
+        scope = Scope(physical_name or name, fields, None, settings, self.dialect, self.unparsed)
         names = own_names(name, physical_name, node.text_of("id"))
         rules = self.primary_key(fields)
         for field in (nested for top in fields for nested in top.walk()):

@@ -12,16 +12,10 @@ from contract_guard.core.errors import closest, suggest
 from contract_guard.core.text import quoted
 from contract_guard.core.times import UNITS, to_duration
 from contract_guard.core.yaml_tree import Node, to_number
-from contract_guard.rules.model import (
-    AVAILABLE_BY,
-    Contract,
-    FieldPath,
-    ForeignKey,
-    Latency,
-    OnViolation,
-    Rule,
-    Unenforced,
-)
+from contract_guard.rules.freshness import Latency
+from contract_guard.rules.keys import ForeignKey
+from contract_guard.rules.model import Contract, FieldPath, OnViolation, Rule
+from contract_guard.rules.unenforced import AVAILABLE_BY, Unenforced
 
 _LATENCY = ("latency", "ly", "freshness")
 _AVAILABILITY = ("timeofavailability", "td")

@@ -11,18 +11,12 @@ from contract_guard.core.text import quoted
 from contract_guard.core.times import to_moment
 from contract_guard.core.yaml_tree import Node, to_flag, to_number
 from contract_guard.rules import patterns
-from contract_guard.rules.model import (
-    Allowed,
-    Bound,
-    Field,
-    Format,
-    MultipleOf,
-    Present,
-    Rule,
-    Unenforced,
-    UniqueItems,
-    UnitLength,
-)
+from contract_guard.rules.bounds import Bound, MultipleOf
+from contract_guard.rules.collections import UniqueItems, UnitLength
+from contract_guard.rules.formats import Format
+from contract_guard.rules.membership import Allowed, Present
+from contract_guard.rules.model import Field, Rule
+from contract_guard.rules.unenforced import Unenforced
 
 _Operator = Literal[">=", ">", "<=", "<", "="]
 _SIZES: dict[str, tuple[Literal["length", "items", "properties"], _Operator]] = {

@@ -10,27 +10,19 @@ from typing import Any
 
 from contract_guard.contracts.odcs_settings import Settings
 from contract_guard.contracts.references import find_field
-from contract_guard.core.errors import closest, suggest
+from contract_guard.core.errors import Problem, closest, suggest
 from contract_guard.core.text import quoted
 from contract_guard.core.yaml_tree import Node, to_number
-from contract_guard.dialects import ambient_dialect
 from contract_guard.rules import patterns
-from contract_guard.rules.model import (
-    NONE_ALLOWED,
-    OPERATORS,
-    Allowed,
-    Distinct,
-    Field,
-    FieldPath,
-    Limit,
-    Operand,
-    Present,
-    Query,
-    RowCount,
-    Rule,
-    Unenforced,
-)
-from contract_guard.sql.parsing import UnreadableSqlError, tables_read
+from contract_guard.rules.keys import Distinct
+from contract_guard.rules.limits import NONE_ALLOWED, OPERATORS, Limit, Operand
+from contract_guard.rules.membership import Allowed, Present
+from contract_guard.rules.model import Field, FieldPath, Rule
+from contract_guard.rules.queries import Query
+from contract_guard.rules.unenforced import Unenforced
+from contract_guard.rules.volume import RowCount
+from contract_guard.sql.dialect import Dialect
+from contract_guard.sql.parsing import SqlSyntaxError, UnreadableSqlError, tables_read
 
 _ARGUMENTS = {
     "nullValues": (),
@@ -60,12 +52,15 @@ _PLACEHOLDER = re.compile(
 
 @dataclass(frozen=True)
 class Scope:
-    """The schema object in which a rule stands, and its property if it stands on one."""
+    """The schema object that a rule belongs to, and its property if it is on one."""
 
     object_name: str
     fields: tuple[Field, ...]
     field: Field | None
     settings: Settings
+    dialect: Dialect
+    unparsed: list[Problem] | None
+    """As for `read_document`."""
 
     def path_of(self, node: Node, names: tuple[str, ...]) -> FieldPath:
         if field := find_field(self.fields, names):
@@ -213,20 +208,26 @@ def _operands(name: str, node: Node, takes_text: bool) -> tuple[Operand, ...]:
 def _query(node: Node, scope: Scope) -> str:
     def fill(match: re.Match[str]) -> str:
         if match["object"]:
-            return ambient_dialect().name_of(scope.object_name)
+            return scope.dialect.name_of(scope.object_name)
         if not match["field"]:
             return match[0]
         names = [step for step in scope.field.path if isinstance(step, str)] if scope.field else []
         if scope.field is None or len(names) < len(scope.field.path):
             raise node.error(f"{match[0]} has no column to stand for here.", "Name the column.")
-        return ambient_dialect().name_of(*names)
+        return scope.dialect.name_of(*names)
 
     query = re.sub(r";(\s|;|--[^\n']*)*\Z", "", _PLACEHOLDER.sub(fill, node.text()))
     try:
-        tables_read(query, ambient_dialect())
+        tables_read(query, scope.dialect)
     except UnreadableSqlError as cause:
-        raise node.error(
-            f"The query cannot be run as a rule: {cause}.",
-            "Write one SELECT that returns one value, with {object} for the table and no Jinja.",
-        ) from cause
+        why = str(cause).rstrip(".")
+        if scope.unparsed is None or not isinstance(cause, SqlSyntaxError):
+            raise node.error(
+                f"The query cannot be run as a rule: {why}.",
+                "Write one SELECT that returns one value, with {object} for the table "
+                "and no Jinja.",
+            ) from cause
+        warning = f"The query is not standard SQL, and its dialect is unknown: {why}."
+        hint = "To have it checked, give the contract a `servers` entry with its `type`."
+        scope.unparsed.append(Problem(warning, hint, node.location))
     return query

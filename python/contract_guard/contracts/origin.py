@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """The file from which a contract in force was read, and what its binding rested on."""
+    """The file from which a deployed contract was read, and what its binding rested on."""
 
     file: str
     content: str

@@ -1,4 +1,4 @@
-"""Spares reading the contract files that are, byte for byte, those in force.
+"""Spares reading the contract files that are, byte for byte, the deployed ones.
 
 The ledger has them already, and unlike a cache it is not the writer's to edit.
 """
@@ -10,13 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, MutableMapping
 from pathlib import Path
 
-from contract_guard import __version__
+from contract_guard.contracts.origin import Origin
+from contract_guard.core.version import VERSION
 from contract_guard.core.yaml_tree import MAX_BYTES
-from contract_guard.ledger.state import DeployedAsset
 from contract_guard.manifest.naming import Names
 from contract_guard.rules.model import Contract
 
 _MOST_SINGLE_READS = 8
+Fetch = Callable[[Collection[str]], Mapping[str, Contract]]
 
 
 class Contracts(MutableMapping[str, Contract]):
@@ -25,7 +26,7 @@ class Contracts(MutableMapping[str, Contract]):
     def __init__(
         self,
         known: Collection[str] = (),
-        fetch: Callable[[Collection[str]], Mapping[str, Contract]] = lambda _: {},
+        fetch: Fetch = lambda _: {},
     ) -> None:
         self.known = frozenset(known)
         self._fetch = fetch
@@ -65,26 +66,26 @@ class Contracts(MutableMapping[str, Contract]):
 def content_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            return hashlib.sha256(__version__.encode() + file.read(MAX_BYTES + 1)).hexdigest()[:32]
+            return hashlib.sha256(VERSION.encode() + file.read(MAX_BYTES + 1)).hexdigest()[:32]
     except OSError:
         return ""  # Its reader says what is wrong.
 
 
 def unchanged(
-    accepted: Mapping[str, DeployedAsset],
+    deployed: Mapping[str, tuple[str, Origin]],
     contents: Mapping[str, str],
     names: Names,
     also_native: Collection[str],
-) -> dict[str, list[DeployedAsset]]:
-    """By file, the assets whose contracts would be read and bound just as they are in force."""
-    by_file: dict[str, list[DeployedAsset]] = defaultdict(list)
-    for state in accepted.values():
-        if (origin := state.origin) and contents.get(origin.file) == origin.content:
-            matches = names.best(state.known_as, physical=origin.is_physical)
-            is_bound_alike = [a.id for a in matches if a.is_stored] == [state.asset_id]
-            by_file[origin.file] += [state] * (is_bound_alike and state.asset_id not in also_native)
+) -> dict[str, dict[str, Origin]]:
+    """By file, the assets whose contracts would be read and bound just as they are deployed."""
+    by_file: dict[str, dict[str, Origin]] = defaultdict(dict)
+    for asset_id, (known_as, origin) in deployed.items():
+        if contents.get(origin.file) == origin.content and asset_id not in also_native:
+            matches = names.best(known_as, physical=origin.is_physical)
+            if [asset.id for asset in matches if asset.is_stored] == [asset_id]:
+                by_file[origin.file][asset_id] = origin
     return {
-        file: states
-        for file, states in by_file.items()
-        if states and states[0].origin and len(states) == states[0].origin.objects
+        file: own
+        for file, own in by_file.items()
+        if all(origin.objects == len(own) for origin in own.values())
     }

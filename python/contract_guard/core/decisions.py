@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -70,7 +70,7 @@ class Direction(StrEnum):
 
 @dataclass(frozen=True)
 class Difference:
-    """Between what is in force and what is proposed. The policy gives it a consequence."""
+    """Between what is deployed and what is proposed. The policy gives it a consequence."""
 
     rule: str
     direction: Direction
@@ -147,6 +147,11 @@ def violations(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.refuses]
 
 
+def outcome_of(findings: Sequence[Finding]) -> Outcome:
+    refusals = [Outcome.ESCALATED if f.escalates else Outcome.BLOCKED for f in violations(findings)]
+    return Outcome.worst([*refusals, *(Outcome.MODIFIED for f in findings if f.remedy)])
+
+
 CRITICALITIES = ("low", "medium", "high", "critical")
 
 
@@ -189,7 +194,7 @@ class ProposedChange:
     asset: str
     asset_id: str
     starts_from: str
-    """Identifies the state in force. It is never the same again once that has moved."""
+    """Identifies the deployed state. It is never the same again once that has moved."""
     proposed: str
     """A digest of the proposed code and promises."""
     rests_on: str = ""
@@ -226,7 +231,7 @@ class Decision:
     rows_inserted: int | None = None
     rows_updated: int | None = None
     rows_deleted: int | None = None
-    """These three are of a direct write: what landed, or else what was proposed."""
+    """These three are of a direct write: what was written, or else what was proposed."""
     rows_held: int | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
@@ -234,11 +239,17 @@ class Decision:
     impacts: tuple[Impact, ...] = ()
     changes: tuple[ProposedChange, ...] = ()
     """The asset's own first, then those that an approval would cover with it."""
+    # The last sentences of `reason` again, for messages. A stored trace has only the whole.
+    _notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    _aftermath: str | None = field(default=None, repr=False, compare=False)
 
     @property
-    def lands(self) -> bool:
+    def is_publishable(self) -> bool:
         """Whether it passed, or its mode lets it through."""
         return self.mode.publishes(self.outcome)
+
+    lands = is_publishable
+    """The name under which it was first released."""
 
     @property
     def exposures(self) -> list[Impact]:

@@ -44,6 +44,10 @@ class WarehouseError(Exception):
     """The warehouse, or dbt on its way there, rejected a statement."""
 
 
+class PermissionDeniedError(WarehouseError):
+    """The warehouse's user lacks a privilege."""
+
+
 class UnsupportedError(Exception):
     """The guard has no way to check the rule."""
 

@@ -6,7 +6,6 @@ until the reader asks for a flag or a number.
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import yaml
 
+from contract_guard.core.decoding import decode
 from contract_guard.core.errors import GuardError, Location, error, suggest
 from contract_guard.core.text import quoted
 
@@ -112,6 +112,11 @@ def to_flag(text: str) -> bool | None:
 
 
 def read_text(path: Path, file: str) -> str:
+    return read_file(path, file)[0]
+
+
+def read_file(path: Path, file: str) -> tuple[str, str | None]:
+    """The text, and the encoding that its byte order mark gives, if it has one."""
     start = Location(file, 1)
     try:
         with path.open("rb") as stream:
@@ -120,11 +125,12 @@ def read_text(path: Path, file: str) -> str:
         raise error(f"Cannot read the file: {cause.strerror}.", "Check its path.", start) from cause
     if len(data) > MAX_BYTES:
         raise error(f"The file is over the size limit of {MAX_BYTES:,} bytes.", "Split it.", start)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        decoded = decode([data])
+        return "".join(decoded.chunks), decoded.encoding if decoded.has_bom else None
     except UnicodeDecodeError as cause:
-        where = Location(file, data.count(b"\n", 0, cause.start) + 1)
+        after = cause.object[cause.start :]
+        where = Location(file, data.count(b"\n") - after.count(b"\n") + 1)
         raise error("The file is not UTF-8.", "Save it as UTF-8.", where) from cause
 
 

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from contract_guard import dialects
 from contract_guard.core.errors import GuardError, error
 from contract_guard.interfaces.project import PathLike, ProjectPlace, find_directory
 from contract_guard.interfaces.working_tree import working_tree
 from contract_guard.lineage.cache import ContentCache, cache_file
-from contract_guard.lineage.graph import ContextGraph
 from contract_guard.lineage.offline_graph import context_graph
 from contract_guard.manifest import manifest_file
+from contract_guard.manifest.project import Project
 from contract_guard.operations.impact import (
-    EarlierDecision,
     ImpactReport,
     impact_of,
     impact_of_changes,
@@ -45,29 +42,35 @@ def impact(
         raise error("No model is named.", "Name one, or pass --state to see every change.")
     directory = find_directory(project_dir)
     cache = ContentCache(cache_file("lineage", directory))
-    history: Mapping[str, Sequence[EarlierDecision]] = {}
-
-    def from_file(given: PathLike, contracts_in: Path | None) -> ContextGraph:
-        path = manifest_file.locate(Path(given))
-        project = manifest_file.read_manifest(path)
-        return context_graph(project, cache, contracts_in, manifest_file.read_catalog(path))
-
-    with ExitStack() as resources:
-        before = from_file(state, None) if state else None
-        if manifest or state:
-            graph = from_file(manifest or (directory or Path()) / "target/manifest.json", directory)
-        else:
-            place = ProjectPlace.find(project_dir, profiles_dir, target)
-            tree = resources.enter_context(working_tree(place))
+    if manifest or state:
+        report = _impact_from_manifests(name, manifest, state, directory, cache)
+    else:
+        with working_tree(ProjectPlace.find(project_dir, profiles_dir, target)) as tree:
             graph = context_graph(tree.project, cache, directory, tree.columns, tree.compile)
-            history = tree.history
-        resources.enter_context(dialects.speaking(graph.project.dialect))
-        if name is None and before:
-            report = impact_of_changes(graph, before)
-        else:
-            report = impact_of(name or "", graph, before, history)
+            report = impact_of(name or "", graph, None, tree.history)
+        report = replace(report, warnings=tuple(tree.warnings))
     cache.save()
     return report
+
+
+def _impact_from_manifests(
+    name: str | None,
+    manifest: PathLike | None,
+    state: PathLike | None,
+    directory: Path | None,
+    cache: ContentCache,
+) -> ImpactReport:
+    path = manifest_file.locate(Path(manifest or (directory or Path()) / "target/manifest.json"))
+    project = manifest_file.read_manifest(path)
+    graph = context_graph(project, cache, directory, manifest_file.read_catalog(path))
+    if not state:
+        return impact_of(name or "", graph, None, {})
+    path = manifest_file.locate(Path(state))
+    earlier = manifest_file.read_manifest(path)
+    # Both are read in one dialect, or the same SQL could look changed.
+    earlier = Project(earlier.name, earlier.manifest, project.dialect)
+    before = context_graph(earlier, cache, None, manifest_file.read_catalog(path))
+    return impact_of_changes(graph, before) if name is None else impact_of(name, graph, before, {})
 
 
 def check(
@@ -82,7 +85,7 @@ def check(
     profiles_dir: PathLike | None = None,
     target: str | None = None,
 ) -> CheckReport:
-    """The decisions that `dbt build` would reach. Nothing lands and no baseline moves.
+    """The decisions that `dbt build` would reach. Nothing is published or deployed.
 
     Each decision is traced, unless `read_only`. Raises `GuardError` if a build could not start.
     It runs dbt in this process, which changes the working directory: use one thread.
@@ -107,18 +110,14 @@ def check_at(
     full_refresh: bool,
     read_only: bool,
 ) -> CheckReport:
-    from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
-    from contract_guard.operations import check as workflow
-    from contract_guard.pipeline.runner import Run
+    from contract_guard.operations import check as operation
+    from contract_guard.operations.wiring import installation_problems, wiring_problems
 
     with place.dbt().open(select=select, exclude=exclude, read_only=read_only) as opened:
         assert opened.warehouse is not None
         wiring = opened.wiring()
         if problems := list(installation_problems(wiring)):
             raise GuardError(*problems)
-        invocation = replace(
-            opened.invocation(), is_check=True, is_read_only=read_only, full_refresh=full_refresh
-        )
-        run = Run(invocation, opened.project, opened.ledger)
+        parsed = opened.parsed(is_check=True, is_read_only=read_only, full_refresh=full_refresh)
         problems = list(wiring_problems(wiring, opened.project))
-        return workflow.check(run, opened.warehouse, problems, changed_only=changed_only)
+        return operation.check(parsed, opened.warehouse, problems, changed_only=changed_only)

@@ -55,7 +55,7 @@ def run_document(
         "invocation_id": invocation_id,
         "complete": is_complete,
         "outcome": outcome if is_complete or not outcome.passed else None,
-        "passed": is_complete and not problems and all(d.lands for d in decisions),
+        "passed": is_complete and not problems and all(d.is_publishable for d in decisions),
         "problems": [problem_document(problem) for problem in problems],
         "decisions": [decision_document(decision) for decision in in_order(decisions)],
     }

@@ -14,8 +14,8 @@ from contract_guard.core.decisions import (
     violations,
 )
 from contract_guard.core.text import counted, listed, printable
-from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
-from contract_guard.policy.reasons import ESCAPED, RESTORED, let_through, reason_for, tally
+from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.policy.reasons import signature_notes, state_after, tally
 
 _MOST_CONSUMERS = 5
 
@@ -24,17 +24,11 @@ def refusal(decision: Decision) -> str:
     broken = violations(decision.findings)
     verb = "stopped" if decision.outcome is Outcome.ERROR else decision.outcome
     cause = tally(broken) if broken else decision.reason
-    endings = (RESTORED, ESCAPED, let_through(decision.mode))
-    aftermath = next((text for text in endings if decision.reason.endswith(text)), None)
-    state = f" {aftermath or 'Nothing was written.'}" if broken else ""
+    state = f" {state_after(decision)}" if broken else ""
     if decision.action == "audit":
         verb, state = "found a breach in" if broken else "could not audit", ""
     lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}", *_violations(decision), ""]
-    # What the reason says of signatures on record comes after its findings.
-    notes = decision.reason.removeprefix(reason_for(decision.findings)).removesuffix(
-        aftermath or ""
-    )
-    lines += [notes.strip()] * bool(broken and notes.strip())
+    lines += filter(None, [signature_notes(decision)])
     return _joined([*lines, *remarks(decision), *_context(decision)])
 
 
@@ -82,7 +76,7 @@ def remarks(decision: Decision) -> Iterator[str]:
                 f"expected {finding.expected}, observed {finding.observed}"
             )
     for why, titles in unevaluated.items():
-        yield printable(f"Not evaluated, as {why}: {listed(titles, 5, '; ')}")
+        yield printable(f"Not evaluated: {listed(titles, 5, '; ')}. Reason: {why.rstrip('.')}.")
 
 
 def summary(decisions: Sequence[Decision]) -> str:
@@ -104,7 +98,7 @@ def _title(finding: Finding, asset: str) -> str:
 
 
 def _violations(decision: Decision) -> Iterator[str]:
-    """Consumers get a line each: there can be hundreds, with one cure."""
+    """Consumers get a line each: there can be hundreds, with one fix."""
     broken = violations(decision.findings)
     consumers = [finding for finding in broken if finding.rule in (CONSUMER, CONSUMER_UNKNOWN)]
     for number, finding in enumerate((f for f in broken if f not in consumers), start=1):
@@ -120,7 +114,7 @@ def _violations(decision: Decision) -> Iterator[str]:
 def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
     yield ""
     yield f"{number}. {_title(finding, asset)}" + f" at {finding.location}" * bool(finding.location)
-    labels = ("in force", "proposed") if finding.direction else ("expected", "observed")
+    labels = ("deployed", "proposed") if finding.direction else ("expected", "observed")
     yield f"   {labels[0]}: {finding.expected}"
     yield f"   {labels[1]}: {finding.observed}"
     if finding.fix:
@@ -133,7 +127,7 @@ def _context(decision: Decision) -> Iterator[str]:
     if decision.owner:
         yield f"Owner: {decision.owner}"
     for status in ImpactStatus:
-        # Each broken model has to be mended, so each is named.
+        # Each broken model has to be fixed, so each is named.
         most = 500 if status is ImpactStatus.BROKEN else 5
         if names := [model.name for model in decision.models if model.status is status]:
             amount = counted(len(names), "model")

@@ -1,4 +1,4 @@
-"""What `impact` needs from dbt and the warehouse, kept until a file changes.
+"""What `impact` needs from dbt and the warehouse, cached until a file changes.
 
 Starting dbt and parsing a large project takes many times longer than the answer itself.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,14 +20,16 @@ from contract_guard.lineage import cache
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.operations.impact import EarlierDecision
 from contract_guard.sql.parsing import TableName
-from contract_guard.warehouse.ambient import engine
-from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.failures import gist
+from contract_guard.warehouse.protocol import Unreadable, Warehouse
 from contract_guard.warehouse.registry import dialect_of
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import OpenProject
 
 _EARLIER_DECISIONS = 5
+_UNREACHABLE = "The warehouse cannot be reached, so this answer uses only the project's files."
 
 
 class WorkingTree:
@@ -35,6 +37,8 @@ class WorkingTree:
         self._place = place
         self._resources = resources
         self._opened: OpenProject | None = None
+        self.warnings: list[str] = []
+        """What could not be read from the warehouse."""
         self.known = known or self._read()
         self.project = Project(
             self.known["name"],
@@ -48,20 +52,21 @@ class WorkingTree:
         }
 
     @property
-    def has_learnt(self) -> bool:
-        """Whether there is something new that is worth keeping."""
-        return self._opened is not None and not self._opened.is_unreachable
+    def is_worth_caching(self) -> bool:
+        """Whether dbt was asked something new, and all that it needed could be read."""
+        return self._opened is not None and not self.warnings
 
     def _open(self) -> OpenProject:
-        self._opened = self._opened or self._resources.enter_context(
-            self._place.dbt().open(must_connect=False)
-        )
+        if self._opened is None:
+            self._opened = self._resources.enter_context(self._place.dbt().open(must_connect=False))
+            if self._opened.is_unreachable:
+                self.warnings.append(_UNREACHABLE)
         return self._opened
 
     def _read(self) -> dict[str, Any]:
         opened = self._open()
         project, warehouse = opened.project, opened.warehouse
-        tables = _stored_columns(opened, warehouse) if warehouse else {}
+        tables = self._stored_columns(project, warehouse) if warehouse else {}
         history = defaultdict(list)
         if warehouse and opened.ledger.is_current(warehouse.read):
             for trace in map(
@@ -93,22 +98,29 @@ class WorkingTree:
         return queries.get(asset.id, ())
 
     def _compiled(self, asset: Asset) -> Iterator[str]:
-        warehouse = self._open().warehouse
+        opened = self._open()
+        if opened.warehouse is None:
+            return
         for branch in (False, True) if asset.materialized == "incremental" else (None,):
             try:
-                yield from [warehouse.compile(asset.id, is_incremental=branch)] if warehouse else ()
+                yield opened.compiler.compile(asset.id, is_incremental=branch)
             except WarehouseError:
                 continue  # The graph reports a model without SQL as possibly affected.
 
-
-def _stored_columns(opened: OpenProject, warehouse: Warehouse) -> Mapping[TableName, list[str]]:
-    if (tables := engine().every_column(warehouse.read)) is not None:
+    def _stored_columns(
+        self, project: Project, warehouse: Warehouse
+    ) -> Mapping[TableName, list[str]]:
+        if (tables := warehouse.engine.every_column(warehouse.read)) is not None:
+            return tables
+        tables = {}
+        for name, asset in project.by_table_name.items():
+            match warehouse.describe(asset.relation, name):
+                case Rows(shape=shape):
+                    tables[name] = [column for column, _ in shape]
+                case Unreadable(cause):
+                    why = gist(cause, masked=True)
+                    self.warnings.append(f"The columns of {asset.name} cannot be read: {why}")
         return tables
-    tables = {}
-    for name, asset in opened.project.by_table_name.items():
-        with suppress(WarehouseError):  # It is not built yet.
-            tables[name] = [own for own, _ in engine().describe(warehouse.read, asset.relation)]
-    return tables
 
 
 @contextmanager
@@ -120,8 +132,8 @@ def working_tree(place: ProjectPlace) -> Iterator[WorkingTree]:
     with ExitStack() as resources:
         tree = WorkingTree(place, known, resources)
         yield tree
-    # Only now is the database closed, and its file as the next run will find it.
-    if tree.has_learnt:
+    # Closing the database may change its file, so the stamp is taken afterwards.
+    if tree.is_worth_caching:
         cache.save(path, tree.known | {"stamp": _stamp(tree.known)})
 
 

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
-import os
+import logging
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import TracebackType
-from typing import Any, Self, cast
+from typing import Any, Self
 
+from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.watches import key_of
-from contract_guard.checks.invocation import actor as usual_actor
-from contract_guard.core.digests import digest
+from contract_guard.checks.invocation import Invocation
+from contract_guard.core import environment
 from contract_guard.core.errors import WarehouseError, error
+from contract_guard.core.text import printable
 from contract_guard.interfaces.project import PathLike, ProjectPlace
 from contract_guard.ledger import chain
 from contract_guard.ledger.tables import STATE
 from contract_guard.manifest.project import Asset
-from contract_guard.operations.write import standing, statements
-from contract_guard.operations.write.clauses import Clause, Target
-from contract_guard.operations.write.row_objects import RowObjects
-from contract_guard.operations.write.row_sources import LOADED, RowFile
-from contract_guard.operations.write.row_transfer import transferred
-from contract_guard.operations.write.screening import Screen
-from contract_guard.operations.write.screening_postgres import PostgresScreen
-from contract_guard.operations.write.write import Request, Write, WriteResult
-from contract_guard.pipeline import notices
-from contract_guard.pipeline.runner import Run
-from contract_guard.sql.nodes import as_rows
-from contract_guard.warehouse.ambient import engine, use
+from contract_guard.operations.write.inputs import WriteInput, read_input
+from contract_guard.operations.write.targets import NotDeployedError, find_asset, target_of
+from contract_guard.operations.write.write import Request, WriteResult, write_to
+from contract_guard.pipeline import locks, notices
+from contract_guard.pipeline.load import deployed_context, signatures_of
+from contract_guard.pipeline.runner import Runner
 from contract_guard.warehouse.failures import gist
-from contract_guard.warehouse.protocol import Loading, Warehouse
+from contract_guard.warehouse.protocol import Warehouse
 
+_LOG = logging.getLogger("contract_guard")
 _LONGEST_KEY = 200
 _MOST_UNLINKED = 100
 _WRITING = threading.RLock()
@@ -63,14 +58,15 @@ class Writer:
         self._resources = ExitStack()
         with _WRITING:
             self._connect()
-        self._lock = threading.RLock() if self._engine.has_concurrent_sessions else _WRITING
+        self._lock = (
+            threading.RLock() if self._warehouse.engine.has_concurrent_sessions else _WRITING
+        )
 
     def _connect(self) -> None:
         opened = self._resources.enter_context(self._place.dbt().direct())
-        self._warehouse, self._ledger, self._engine = opened
-        screen = PostgresScreen if self._engine.name == "postgres" else Screen
-        self._screen = screen(self._warehouse.read)
-        self._run: Run | None = None
+        self._warehouse, self._ledger = opened
+        self._screen = self._warehouse.engine.query_screen(self._warehouse.read)
+        self._context: Context | None = None
         self._revisions = 0
 
     def __enter__(self) -> Self:
@@ -85,13 +81,18 @@ class Writer:
         self.close()
 
     def close(self) -> None:
-        with self._lock, self._resources, use(self._engine):
+        with self._lock, self._resources:
             if self._ledger.sealed:
                 self._link()
 
     def _link(self) -> None:
-        with suppress(WarehouseError):  # The traces are safe, and the next run links them.
+        try:
             chain.link(self._ledger, self._warehouse)
+        except WarehouseError as cause:
+            # The writes are committed with their traces, so this must not look like their failure.
+            _LOG.warning(
+                "contract_guard: the next run will link the newest traces: %s", gist(cause)
+            )
 
     def write(
         self,
@@ -111,77 +112,45 @@ class Writer:
 
         A refusal is a result, with its trace. `GuardError` is raised only if no write was tried.
         """
-        if sum(given is not None for given in (sql, file, rows)) != 1 or (upsert and sql):
-            raise error(
-                "A write is one statement, one file or some rows.",
-                "Give just one, and upsert only rows.",
-            )
+        given = WriteInput(
+            sql=sql,
+            file=file,
+            rows=rows,
+            upsert=upsert,
+            encoding=encoding,
+            decimal=decimal,
+            date_format=date_format,
+        )
         if not all(isinstance(text, str | None) for text in (asset, sql, idempotency_key)):
             raise error("The asset, the statement and the key are text.", "Pass each as a str.")
         if idempotency_key is not None and not 0 < len(idempotency_key) <= _LONGEST_KEY:
             raise error(f"An idempotency key has 1 to {_LONGEST_KEY} characters.", "Use a UUID.")
-        with self._in_force(asset) as (run, warehouse, found), ExitStack() as resources:
-            assert found is not None
-            key = key_of(run, found) if upsert else None
-            clauses: Callable[[Target], Sequence[Clause]]
-            if sql is not None:
-                content, clauses = sql.strip(), lambda target: self._screened(sql, target)
-            elif file is not None:
-                source = RowFile(Path(file), encoding, decimal, date_format)
-                content, folder = (
-                    source.digest(),
-                    Path(resources.enter_context(TemporaryDirectory())),
+        with self._deployed(asset) as runner:
+            warehouse, found = self._warehouse, find_asset(runner.context, asset)
+            key = key_of(runner.context, found) if upsert else None
+            with read_input(given, warehouse, self._screen, key) as (clauses, digest):
+                request = Request(
+                    clauses=clauses,
+                    digest=digest,
+                    is_dry_run=dry_run,
+                    idempotency_key=idempotency_key,
+                    statement=sql,
                 )
-                resources.callback(
-                    warehouse.read, f"drop table if exists {engine().temporary(LOADED)}"
-                )
-
-                def clauses(target: Target) -> Sequence[Clause]:
-                    if engine().name == "duckdb":
-                        return source.load(warehouse.read, target, folder).clauses(target, key)
-                    load = cast(Loading, warehouse).load
-                    return transferred(source, warehouse.read, load, target, folder).clauses(
-                        target, key
-                    )
-
-            else:
-                objects = RowObjects.of(rows if rows is not None else ())
-                content, clauses = (
-                    digest(objects.rows),
-                    lambda target: objects.load(target).clauses(target, key),
-                )
-            request = Request(
-                clauses=clauses,
-                digest=digest([content, upsert, encoding, decimal, date_format]),
-                is_dry_run=dry_run,
-                idempotency_key=idempotency_key,
-                statement=sql,
-            )
-            return perform(run, warehouse, found, request)
-
-    def _screened(self, text: str, target: Target) -> Sequence[Clause]:
-        def columns_of(query: str) -> list[str]:
-            self._screen.check(query)
-            return [name for name, _ in engine().describe(self._warehouse.read, as_rows(query))]
-
-        clauses = statements.clauses_of(text, target, columns_of)
-        for clause in clauses:
-            self._screen.check(clause.query)
-        return clauses
+                return perform(runner, warehouse, found, request)
 
     @contextmanager
-    def _in_force(self, name: str | None = None) -> Iterator[tuple[Run, Warehouse, Asset | None]]:
-        with self._lock, use(self._engine), ExitStack() as locks:
+    def _deployed(self, name: str | None = None) -> Iterator[Runner]:
+        """With `name`, that table is locked meanwhile."""
+        with self._lock, ExitStack() as held:
             try:
                 if name is not None and not self._knows(name):
                     self._adopt()
-                run = self._standing()
-                if name is not None and engine().has_concurrent_sessions:
-                    locks.enter_context(
-                        standing.turn(run, self._warehouse, standing.find_asset(run, name))
-                    )
-                    run = self._standing()  # A build may have landed meanwhile.
-                yield run, self._warehouse, None if name is None else standing.find_asset(run, name)
+                context = self._current()
+                if name is not None and self._warehouse.engine.has_concurrent_sessions:
+                    asset = find_asset(context, name)
+                    held.enter_context(locks.for_write(context, self._warehouse, asset))
+                    context = self._current()  # A build may have been published meanwhile.
+                yield Runner(context)
                 if len(self._ledger.sealed) >= _MOST_UNLINKED:
                     self._link()
             except WarehouseError as cause:
@@ -190,52 +159,55 @@ class Writer:
                 ) from cause
 
     def _knows(self, name: str) -> bool:
-        if self._run is None and not self._ledger.is_current(self._warehouse.read):
+        if self._context is None and not self._ledger.is_current(self._warehouse.read):
             return False
         try:
-            return bool(standing.find_asset(self._run or self._standing(), name))
-        except standing.NotDeployedError:
+            return bool(find_asset(self._context or self._current(), name))
+        except NotDeployedError:
             return False
 
-    def _standing(self) -> Run:
-        if self._run is None:
-            self._ledger.check_exists(self._warehouse.read)
-        ((revisions,),) = self._warehouse.read(
-            f"select count(*) from {self._ledger.relation(STATE)}"
-        )
-        if self._run is None or revisions != self._revisions:
-            self._run = standing.standing_run(self._warehouse, self._ledger, self._place.directory)
-            self._revisions = revisions
-        self._run.actor = self._actor or usual_actor()
+    def _current(self) -> Context:
+        """The deployed state is loaded again only if something has been deployed since."""
+        warehouse, ledger = self._warehouse, self._ledger
+        if self._context is None:
+            ledger.check_exists(warehouse.read)
+        ((revisions,),) = warehouse.read(f"select count(*) from {ledger.relation(STATE)}")
+        if self._context is None or revisions != self._revisions:
+            invocation = Invocation(project_dir=self._place.directory)
+            self._context, self._revisions = (
+                deployed_context(warehouse, ledger, invocation),
+                revisions,
+            )
+        invocation = replace(self._context.invocation, actor=self._actor or environment.actor())
         # An approval may have been signed since the last write.
-        self._run.enact(self._run.policy)
-        return self._run
+        signatures = signatures_of(warehouse, ledger, invocation)
+        return replace(self._context, invocation=invocation, signatures=signatures)
 
     def _adopt(self) -> None:
-        """A source's first contract takes force as a run starts, and this may be the first."""
-        from contract_guard.pipeline import load
+        """A source's first contract is deployed as a run starts, and this may be the first."""
+        from contract_guard.operations import lifecycle
 
         self._resources.close()
         try:
             with _WRITING, self._place.dbt().open(read_only=False) as opened:
-                assert opened.warehouse is not None
-                run = Run(
-                    replace(opened.invocation(), selected=frozenset()),
-                    opened.project,
-                    opened.ledger,
-                )
-                with run.starting(opened.warehouse):
-                    run.open_ledger(opened.warehouse)
-                    load.review(run, opened.warehouse, ())
-                load.finish(run, opened.warehouse)
+                warehouse = opened.warehouse
+                assert warehouse is not None
+                with lifecycle.opening(opened.parsed(selected=frozenset()), warehouse) as (
+                    runner,
+                    _,
+                ):
+                    lifecycle.start(runner, warehouse)
+                lifecycle.finish(runner.context, warehouse)
         finally:
             self._connect()
 
 
-def perform(run: Run, warehouse: Warehouse, asset: Asset, request: Request) -> WriteResult:
-    result = Write(run, warehouse, standing.target_of(run, warehouse, asset), request).perform()
-    if not result.is_replay and any(notices.for_decision(result.decision, run.policy)):
-        notices.deliver(run.ledger, warehouse, run.policy, os.environ)
+def perform(runner: Runner, warehouse: Warehouse, asset: Asset, request: Request) -> WriteResult:
+    context = runner.context
+    result = write_to(runner, warehouse, target_of(context, warehouse, asset), request)
+    if not result.is_replay and any(notices.for_decision(result.decision, context.policy)):
+        if (delivery := notices.deliver(context, warehouse)).problems:
+            _LOG.warning("contract_guard: %s", printable(str(delivery)))
     return result
 
 
@@ -280,7 +252,7 @@ def write(
 
 
 @contextmanager
-def in_force(writer: Writer) -> Iterator[tuple[Run, Warehouse]]:
+def deployed(writer: Writer) -> Iterator[tuple[Runner, Warehouse]]:
     """For the other commands that work from the ledger alone."""
-    with writer._in_force() as (run, warehouse, _):
-        yield run, warehouse
+    with writer._deployed() as runner:
+        yield runner, writer._warehouse

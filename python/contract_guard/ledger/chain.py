@@ -11,12 +11,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from contract_guard.core.errors import error
 from contract_guard.core.memory import uncollected
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger import seals
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.engine import Reader
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -48,9 +46,7 @@ def _soundly_sealed(
         page = traces[start : start + PAGE]
         others = [t.get("trace_id", "") for t in page if t.get("seal") not in ledger.sealed]
         found = (
-            contents(ledger, read, ", ".join(map(ambient_dialect().literal, others)))
-            if others
-            else {}
+            contents(ledger, read, ", ".join(map(ledger.dialect.literal, others))) if others else {}
         )
         for trace in page:
             if (seal := trace.get("seal")) in ledger.sealed:
@@ -63,7 +59,7 @@ def unlinked_traces(ledger: Ledger, read: Reader, last: Record) -> list[Record]:
     """The oldest first."""
 
     def since(moment: str | None) -> list[Record]:
-        recent = f"decided_at >= {engine().moment(moment)}" if moment else "true"
+        recent = f"decided_at >= {ledger.engine.moment(moment)}" if moment else "true"
         linked = (
             f"select 1 from {ledger.relation(CHAIN)} as c where {recent} "
             "and c.trace_id = t.trace_id"
@@ -95,7 +91,7 @@ def _links(ledger: Ledger, read: Reader, identity: Record, last: Record) -> Iter
 def _replaced(ledger: Ledger, read: Reader, states: Sequence[Record]) -> dict[object, Record]:
     if not (later := [row for row in states if row["revision"] > 1]):
         return {}
-    assets = ", ".join({ambient_dialect().literal(row["asset_id"]) for row in later})
+    assets = ", ".join({ledger.dialect.literal(row["asset_id"]) for row in later})
     revisions = ", ".join({str(row["revision"] - 1) for row in later})
     rows = ledger.plain_rows(read, STATE, f"asset_id in ({assets}) and revision in ({revisions})")
     return {(row["asset_id"], row["revision"]): row for row in rows}
@@ -104,7 +100,7 @@ def _replaced(ledger: Ledger, read: Reader, states: Sequence[Record]) -> dict[ob
 def link(ledger: Ledger, warehouse: Warehouse) -> None:
     """A trace whose seal is wrong is left out, for `verify` to name."""
     read = warehouse.read
-    with engine().locked(read, [ledger.relation(CHAIN)]):
+    with warehouse.locked([ledger.relation(CHAIN)]):
         links = list(_links(ledger, read, ledger.identity(read), head(ledger, read)))
         for start in range(0, len(links), PAGE):
             warehouse.commit_aside([ledger.insert(CHAIN, links[start : start + PAGE])])
@@ -113,8 +109,8 @@ def link(ledger: Ledger, warehouse: Warehouse) -> None:
 
 @uncollected()
 def deployed_assets(ledger: Ledger, read: Reader, identity: Record) -> list[DeployedAsset]:
-    """Raises unless it is what the chain, and the sealed traces after it, have put in force."""
-    with engine().transaction(read, is_steady=True):
+    """Raises unless it is what the chain, and the sealed traces after it, have deployed."""
+    with ledger.engine.transaction(read, is_steady=True):
         rows, last = ledger.latest_states(read), head(ledger, read)
         found = seals.deployed_sum_after(seals.NOTHING, rows)
         is_sound = last is _START or last.get("hash") == seals.link_hash(identity, last)
@@ -122,7 +118,7 @@ def deployed_assets(ledger: Ledger, read: Reader, identity: Record) -> list[Depl
             is_sound = found == [last, *_links(ledger, read, identity, last)][-1]["in_force"]
     if not is_sound:
         raise error(
-            f"What is in force in {ledger.place} does not verify: the ledger was altered.",
+            f"The deployed state in {ledger.place} does not verify: the ledger was altered.",
             "Have the warehouse's owner run `contract-guard verify`, and restore it from a backup.",
         )
     return [DeployedAsset.from_row(row) for row in rows]

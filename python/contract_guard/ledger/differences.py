@@ -1,83 +1,84 @@
-"""Everything in which a proposal alters a promise, its code aside."""
+"""How a proposal alters what an asset promises: its contract, tests, owner and table."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 
 from contract_guard.contracts import changes
-from contract_guard.core.decisions import Difference, Direction, Mode
+from contract_guard.core.decisions import Difference, Direction
 from contract_guard.core.errors import Location
-from contract_guard.ledger.state import POLICY, Definition, DeployedAsset
-from contract_guard.ledger.state_diff import Baseline
+from contract_guard.ledger.deployed import DeployedState
+from contract_guard.ledger.proposed import ProposedState
+from contract_guard.ledger.state import Definition, DeployedAsset
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.manifest import data_tests, exposure_changes
 from contract_guard.manifest.project import BUILT_KINDS, Asset
 from contract_guard.policy import files
-from contract_guard.policy.decide import RETIRED
-from contract_guard.rules.findings import promise_of
+from contract_guard.policy.limits import RETIRED
+from contract_guard.policy.model import POLICY
 
 
-@dataclass
-class Differences:
-    baseline: Baseline
-    selected: Collection[str]
-    mode_in: Callable[[str | None], Mode]
-    """Of a folder."""
+def differences_of(diff: StateDiff, asset_id: str) -> list[Difference]:
+    return _Differences(diff, diff.deployed, diff.proposed).of(asset_id)
+
+
+@dataclass(frozen=True)
+class _Differences:
+    diff: StateDiff
+    deployed: DeployedState
+    proposed: ProposedState
 
     def of(self, asset_id: str) -> list[Difference]:
-        baseline = self.baseline
         if asset_id == POLICY:
-            return list(files.compare(baseline.deployed_policy(), baseline.policy))
-        accepted, now = baseline.accepted.get(asset_id), baseline.definition(asset_id)
+            return list(files.compare(self.deployed.policy, self.proposed.policy))
+        state, now = self.deployed.assets.get(asset_id), self.proposed.definition(asset_id)
         if now is None:
-            return list(self._removal(accepted)) if accepted else []
-        asset = baseline.project.assets[asset_id]
+            return list(self._removal(state)) if state else []
+        asset = self.proposed.project.assets[asset_id]
         found = list(self._takeover(asset, now))
-        if accepted and accepted.definition != now:
-            found += [*self._promises(asset, accepted.definition, now)]
-            found += [*self._whereabouts(asset, accepted.definition, now)]
+        if state and state.definition != now:
+            found += self._promises(asset, state.definition, now)
+            found += self._location(asset, state.definition, now)
         return found
 
     def _promises(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
-        baseline = self.baseline
         if asset.kind == "exposure":
-            yield from exposure_changes.compare(baseline.as_deployed(asset.id), asset)
+            yield from exposure_changes.compare(self.deployed.as_asset(asset.id), asset)
         elif was.contract != now.contract:
-            old, new = baseline.deployed_contract(asset.id), baseline.contracts.get(asset.id)
-            yield from changes.compare(old, new, promise_of)
+            old, new = self.diff.deployed_contract(asset.id), self.proposed.contracts.get(asset.id)
+            yield from changes.compare(old, new, self.deployed.dialect)
         if was.contract and now.contract and (was.contract, was.terms) != (now.contract, now.terms):
             yield from self._tests(asset)
         is_promised = asset.kind == "exposure" or (was.contract and now.contract)
         if is_promised and was.owner != now.owner:
             way = Direction.LOOSENED if was.owner else Direction.TIGHTENED
-            contract = baseline.contracts.get(asset.id)
+            contract = self.proposed.contracts.get(asset.id)
             where = contract.location if contract else asset.location
             yield Difference(
                 "owner.changed", way, was.owner or "nobody", now.owner or "nobody", None, where
             )
 
     def _tests(self, asset: Asset) -> Iterator[Difference]:
-        baseline = self.baseline
-        tests = baseline.deployed_terms(asset.id), baseline.terms(asset.id)
+        tests = self.deployed.terms(asset.id), self.proposed.terms(asset.id)
         found = list(data_tests.compare(*tests, asset.location))
         yield from found
-        # A test may stay as it is, and lose its hold on the rows that land.
-        old, new = baseline.deployed_contract(asset.id), baseline.contracts[asset.id]
-        for rule in changes.lapsed_tests(old, new) if old else ():
+        # A test may stay as it is, and no longer stop rows from being published.
+        old, new = self.diff.deployed_contract(asset.id), self.proposed.contracts[asset.id]
+        for rule in changes.lapsed_tests(old, new, self.deployed.dialect) if old else ():
             removed = (d for d in found if d.direction is Direction.REMOVED)
             column = rule.column and rule.column.lower()
             if not any(data_tests.concerns(d, rule) and d.column == column for d in removed):
-                before = f"{data_tests.title_of(rule)} refuses rows before they land"
+                before = f"{data_tests.title_of(rule)} refuses rows before they are published"
                 after, way = "it no longer does", Direction.LOOSENED
                 yield Difference(data_tests.LOOSENED, way, before, after, column, rule.location)
 
-    def _whereabouts(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
-        before, after = self.mode_in(was.folder), self.mode_in(now.folder)
+    def _location(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
+        before, after = self.deployed.mode_in(was.folder), self.deployed.mode_in(now.folder)
         if after.laxity > before.laxity:
             yield Difference("asset.mode", Direction.LOOSENED, before, after, None, asset.location)
-        is_promised = was.contract or asset.id in self._exposed
+        is_promised = was.contract or asset.id in self.deployed.exposed
         if was.contract and self._is_due(now) and not self._is_due(was):
             # A date that has already passed gives nobody notice.
             dates = was.deprecated_at or "none", now.deprecated_at or "none"
@@ -88,43 +89,38 @@ class Differences:
 
     def _takeover(self, asset: Asset, now: Definition) -> Iterator[Difference]:
         """Readers of a table would see the rows of another model, which nothing has compared."""
-        accepted = self.baseline.accepted.get(asset.id)
-        if asset.kind not in BUILT_KINDS or (accepted and accepted.definition.place == now.place):
+        state = self.deployed.assets.get(asset.id)
+        if asset.kind not in BUILT_KINDS or (state and state.definition.place == now.place):
             return
-        for other in self.stored_at(now):
+        for other in self.deployed.stored_at(now):
             if (other_id := other.asset_id) != asset.id and self._is_seen(other):
                 before, after = (f"{_table(now)} from {name}" for name in (other_id, asset.id))
                 yield Difference(
                     "asset.replaced", Direction.BREAKING, before, after, None, asset.location
                 )
 
-    def stored_at(self, definition: Definition | None) -> list[DeployedAsset]:
-        place = definition.place if definition else ()
-        states = map(self.baseline.accepted.get, self._by_place.get(place, ()) if place else ())
-        return [state for state in states if state and state.definition.place == place]
-
     def _is_seen(self, table: DeployedAsset) -> bool:
         """Whether it is promised, itself or through views."""
         found, waiting = set(), [table]
         while waiting:
             state = waiting.pop()
-            if state.definition.contract or state.asset_id in self._exposed:
+            if state.definition.contract or state.asset_id in self.deployed.exposed:
                 return True
-            for reader in self._readers(state.asset_id):
-                own = self.baseline.project.assets.get(reader.asset_id)
+            for reader in self.deployed.readers(state.asset_id):
+                own = self.proposed.project.assets.get(reader.asset_id)
                 if own and own.materialized == "view" and own.id not in found:
                     found.add(own.id)
                     waiting.append(reader)
         return False
 
-    def _removal(self, accepted: DeployedAsset) -> Iterator[Difference]:
-        was, asset_id = accepted.definition, accepted.asset_id
-        tree = self.baseline.project
+    def _removal(self, state: DeployedAsset) -> Iterator[Difference]:
+        was, asset_id = state.definition, state.asset_id
+        tree = self.proposed.project
         where = Location(f"{was.folder}", 1)
         if asset_id.startswith("exposure."):
             yield Difference("exposure.removed", Direction.REMOVED, "declared", "none", None, where)
-        elif was.contract or (asset_id in tree.assets and asset_id in self._exposed):
-            contract = self.baseline.deployed_contract(asset_id)
+        elif was.contract or (asset_id in tree.assets and asset_id in self.deployed.exposed):
+            contract = self.diff.deployed_contract(asset_id)
             is_disabled = any(other.id == asset_id for other in tree.disabled)
             fate = (
                 "ephemeral"
@@ -143,27 +139,12 @@ class Differences:
 
     def _is_read(self, asset_id: str) -> bool:
         """A model that this run moves off it, or that goes with it, is no consumer."""
-        tree = self.baseline.project
+        tree = self.proposed.project
         return asset_id in tree.children or any(
             reader.asset_id.startswith("exposure.")
-            or (reader.asset_id in tree.assets and reader.asset_id not in self.selected)
-            for reader in self._readers(asset_id)
+            or (reader.asset_id in tree.assets and reader.asset_id not in self.diff.selected)
+            for reader in self.deployed.readers(asset_id)
         )
-
-    def _readers(self, asset_id: str) -> list[DeployedAsset]:
-        return [a for a in self.baseline.accepted.copy().values() if asset_id in a.inputs]
-
-    @cached_property
-    def _exposed(self) -> set[str]:
-        states = self.baseline.accepted.copy().values()
-        return {name for s in states if s.asset_id.startswith("exposure.") for name in s.inputs}
-
-    @cached_property
-    def _by_place(self) -> dict[tuple[str, ...], list[str]]:
-        places: dict[tuple[str, ...], list[str]] = {}
-        for asset_id, accepted in self.baseline.accepted.copy().items():
-            places.setdefault(accepted.definition.place, []).append(asset_id)
-        return places
 
 
 def _table(definition: Definition) -> str:

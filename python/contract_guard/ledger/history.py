@@ -6,14 +6,13 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from statistics import median
 
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHANGES, TRACES
 from contract_guard.warehouse.engine import Reader
 
 _RECENT = 7
 _WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
-_LANDED = "action = 'build' and (passed or not enforced) and build_seconds is not null"
+_PUBLISHED = "action = 'build' and (passed or not enforced) and build_seconds is not null"
 
 
 def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
@@ -21,7 +20,7 @@ def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
     runs = (
         "select asset_id, sum(build_seconds) as seconds, row_number() over "
         "(partition by asset_id order by max(decided_at) desc) as place "
-        f"from {ledger.relation(TRACES)} where {_LANDED} group by asset_id, invocation_id"
+        f"from {ledger.relation(TRACES)} where {_PUBLISHED} group by asset_id, invocation_id"
     )
     recent = defaultdict(list)
     for asset_id, seconds in read(
@@ -33,7 +32,7 @@ def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
 
 def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
     rows = read(
-        f"select asset_id, max(decided_at) from {ledger.relation(TRACES)} where {_LANDED} "
+        f"select asset_id, max(decided_at) from {ledger.relation(TRACES)} where {_PUBLISHED} "
         "group by 1"
     )
     return {asset_id: moment.replace(tzinfo=UTC) for asset_id, moment in rows}
@@ -42,13 +41,13 @@ def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
 def run_starts(ledger: Ledger, read: Reader, asset_id: str) -> list[datetime]:
     """Of the recent runs that built the asset."""
     own = (
-        f"select invocation_id from {ledger.relation(TRACES)} where {_LANDED} "
-        f"and asset_id = {ambient_dialect().literal(asset_id)}"
+        f"select invocation_id from {ledger.relation(TRACES)} where {_PUBLISHED} "
+        f"and asset_id = {ledger.dialect.literal(asset_id)}"
     )
     starts: dict[str, datetime] = {}
     for run, moment, seconds in read(
         f"select invocation_id, decided_at, build_seconds from {ledger.relation(TRACES)} "
-        f"where {_LANDED} and invocation_id in (select invocation_id from "
+        f"where {_PUBLISHED} and invocation_id in (select invocation_id from "
         f"({own} group by 1 order by max(decided_at) desc limit {_RECENT}) as recent)"
     ):
         began = moment.replace(tzinfo=UTC) - timedelta(seconds=seconds)
@@ -61,7 +60,7 @@ def rows_rewritten(
 ) -> tuple[int, int]:
     """The rows that a writer has updated and deleted on its own authority."""
     asset, writer, start = (
-        ambient_dialect().literal(text) for text in (asset_id, actor, since.isoformat())
+        ledger.dialect.literal(text) for text in (asset_id, actor, since.isoformat())
     )
     ((updated, deleted),) = read(
         f"select sum(rows_updated), sum(rows_deleted) from {ledger.relation(TRACES)} "
@@ -73,8 +72,8 @@ def rows_rewritten(
 
 
 def earlier_write(ledger: Ledger, read: Reader, asset_id: str, key: str) -> str | None:
-    """The trace of the write that landed under this idempotency key."""
-    asset, given = (ambient_dialect().literal(text) for text in (asset_id, key))
+    """The trace of the write that was published under this idempotency key."""
+    asset, given = (ledger.dialect.literal(text) for text in (asset_id, key))
     rows = read(
         f"select trace_id from {ledger.relation(TRACES)} "
         f"where idempotency_key = {given} and asset_id = {asset} and {_WRITTEN} limit 1"

@@ -31,7 +31,7 @@ _MODULUS = 16**64
 
 def _text(value: object) -> str:
     text = str(value)
-    # Postgres can store no NUL, and no engine half of a surrogate pair.
+    # Not every engine can store NUL, and none can store half of a surrogate pair.
     text = text if text.isascii() else text.encode(errors="backslashreplace").decode()
     return text.replace("\0", "\\x00")
 
@@ -89,6 +89,6 @@ def link_hash(identity: Record, link: Record) -> str:
 def deployed_sum_after(
     before: str, added: Iterable[Record], replaced: Iterable[Record] = ()
 ) -> str:
-    """A sum over the rows in force, which a link can update without reading them all."""
+    """A sum over the deployed state's rows, which a link can update without reading them all."""
     plus, minus = (sum(int(_hash(row), 16) for row in rows) for rows in (added, replaced))
     return f"{(int(before, 16) + plus - minus) % _MODULUS:064x}"

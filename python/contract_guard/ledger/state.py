@@ -1,4 +1,4 @@
-"""What is in force for an asset, an exposure or the policy."""
+"""What the ledger stores of one deployed asset, exposure or policy."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ from contract_guard.core.types import Shape, parse_type
 from contract_guard.ledger.tables import Record
 from contract_guard.manifest.code import Code, without_parameters
 
-POLICY = "policy"
-"""Its id among the assets'."""
 ABSENT = "absent"
 """The digest of what is not there."""
 
@@ -45,7 +43,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Owed:
-    """A consumer's change on the strength of which an asset landed."""
+    """A consumer's change that an asset counted on when it was published."""
 
     starts_from: str
     proposed: str
@@ -72,11 +70,11 @@ class DeployedAsset:
     snapshot: str | None = None
     """The key of the text with its code."""
     is_partial: bool = False
-    """Whether it was built by --empty, --sample or clone, and so holds nothing to protect."""
+    """Whether it was built by --empty, --sample or clone, and so holds no rows to protect."""
     relation: str | None = None
     """Of a source that is no table, such as a file."""
     edited_at: str | None = None
-    """When a change to its code last landed."""
+    """When a change to its code was last published."""
     has_constraints: bool = False
     is_view: bool = False
     was_ever_whole: bool = True

@@ -15,7 +15,6 @@ from contract_guard.core.decisions import Decision
 from contract_guard.core.digests import digest
 from contract_guard.core.errors import GuardError, Problem, error
 from contract_guard.core.text import listed, quoted
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger import seals, tables
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.tables import (
@@ -31,10 +30,10 @@ from contract_guard.ledger.tables import (
     TRACES,
     Record,
 )
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import Expression, column, select
 from contract_guard.sql.parsing import TableName
-from contract_guard.warehouse.ambient import engine
-from contract_guard.warehouse.engine import Reader
+from contract_guard.warehouse.engine import Engine, Reader
 
 
 class NoLedgerError(GuardError):
@@ -43,10 +42,15 @@ class NoLedgerError(GuardError):
 
 @dataclass(frozen=True)
 class Ledger:
+    engine: Engine
     database: str
     schema: str
     sealed: dict[object, list[Record]] = field(default_factory=dict, compare=False)
     """The seals that this process has made and not yet linked, with their rows of state."""
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.engine.dialect
 
     @property
     def place(self) -> str:
@@ -54,10 +58,10 @@ class Ledger:
 
     @cached_property
     def _qualifier(self) -> str:
-        return ambient_dialect().name_of(self.database, self.schema)
+        return self.dialect.name_of(self.database, self.schema)
 
     def shares_database(self, table: TableName) -> bool:
-        """A DuckDB transaction writes to one database only."""
+        """A transaction may be able to write to one database only."""
         return table[0] == self.database.lower()
 
     def relation(self, table: str) -> str:
@@ -65,9 +69,9 @@ class Ledger:
 
     def set_up(self, read: Reader, target_name: str) -> list[str]:
         """The statements that create it. Raises if one of its names is taken."""
-        present = engine().tables_in(read, self.database, self.schema)
+        present = self.engine.tables_in(read, self.database, self.schema)
         if taken := sorted({*COLUMNS} & present):
-            shape = engine().describe(read, self.relation(taken[0]))
+            shape = self.engine.describe(read, self.relation(taken[0]))
             if {name for name, _ in shape} >= {*COLUMNS[taken[0]]}:
                 self.check_whole(read)
             raise error(
@@ -81,19 +85,19 @@ class Ledger:
             "target_name": target_name,
         }
         return [
-            *engine().creating_schema(read, self.database, self.schema),
+            *self.engine.creating_schema(read, self.database, self.schema),
             *(statement for table in COLUMNS for statement in self._create(table)),
             self.insert(IDENTITY, [identity]),
         ]
 
     def check_whole(self, read: Reader) -> None:
-        """Creating a lost table anew would quietly put nothing in force."""
-        if missing := sorted({*COLUMNS} - engine().tables_in(read, self.database, self.schema)):
+        """Creating a lost table anew would quietly make everything look new."""
+        if missing := sorted({*COLUMNS} - self.engine.tables_in(read, self.database, self.schema)):
             cause = f"The ledger in {self.place} has lost {listed(missing)}."
             raise error(cause, "Have the warehouse's owner restore it from a backup.")
 
     def _create(self, table: str) -> list[str]:
-        return engine().ledger_table(
+        return self.engine.ledger_table(
             self.relation(table), COLUMNS[table], tables.KEYS.get(table, ())
         )
 
@@ -102,22 +106,22 @@ class Ledger:
 
     def _inserting(self, table: str, rows: Sequence[Record]) -> str:
         types = COLUMNS[table]
-        if engine().has_transactions:
+        if self.engine.has_transactions:
             # Most columns are null, and binding each takes longer than storing the row.
             filled = {name for row in rows for name in row}
             types = {name: kind for name, kind in types.items() if name in filled}
-        query = engine().records(types, rows)
-        if table == TEXTS and engine().has_transactions:
+        query = self.engine.records(types, rows)
+        if table == TEXTS and self.engine.has_transactions:
             # Many models share a macro's text.
             stored = (
                 f"select 1 from {self.relation(TEXTS)} as t where t.digest = given.digest "
                 "and t.text = given.text"
             )
             query = f"select * from ({query}) as given where not exists ({stored})"
-        return engine().appending(self.relation(table), types, query)
+        return self.engine.appending(self.relation(table), types, query)
 
     def inserting(self, table: str, query: str) -> str:
-        return engine().appending(self.relation(table), COLUMNS[table], query)
+        return self.engine.appending(self.relation(table), COLUMNS[table], query)
 
     def append(
         self,
@@ -136,7 +140,7 @@ class Ledger:
         seal = rows[TRACES][0]["seal"] = seals.seal_of(rows)
         self.sealed[seal] = rows.get(STATE, [])
         statements = [self._inserting(table, own) for table, own in rows.items()]
-        if engine().has_transactions:
+        if self.engine.has_transactions:
             return statements
         return [self.journal(RECORD, decision.trace_id, decision.asset_id, rows), *statements]
 
@@ -158,7 +162,7 @@ class Ledger:
         return newest
 
     def latest_states(self, read: Reader, asset_id: str | None = None) -> list[Record]:
-        own = f"asset_id = {ambient_dialect().literal(asset_id)}" if asset_id else "true"
+        own = f"asset_id = {self.dialect.literal(asset_id)}" if asset_id else "true"
         newest = (
             f"select max(revision) from {self.relation(STATE)} as n where n.asset_id = t.asset_id"
         )
@@ -170,16 +174,16 @@ class Ledger:
         """`where` knows the table as `t`, and may go on to an order and a limit."""
         names = names or list(COLUMNS[table])
         query = (
-            f"select {', '.join(map(ambient_dialect().name_of, names))} from {self.relation(table)} as t "
+            f"select {', '.join(map(self.dialect.name_of, names))} from {self.relation(table)} as t "
             f"where {where}"
         )
         return seals.plain_rows(table, names, read(query))
 
     def texts(self, read: Reader, keys: Collection[str]) -> dict[str, str]:
-        rows = self.rows(read, TEXTS, column("digest").isin(*map(ambient_dialect().string, keys)))
+        rows = self.rows(read, TEXTS, column("digest").isin(*map(self.dialect.string, keys)))
         texts = {row["digest"]: row["text"] for row in rows if digest(row["text"]) == row["digest"]}
         if {*keys} - {*texts}:
-            cause = f"A definition in force is missing from {self.relation(TEXTS)}, or was altered."
+            cause = f"A deployed definition is missing from {self.relation(TEXTS)}, or was altered."
             raise error(cause, "Restore the table from a backup.")
         return texts
 
@@ -187,26 +191,28 @@ class Ledger:
         self, read: Reader, table: str, where: Expression | None = None, **equal_to: str
     ) -> list[Record]:
         wanted = [
-            ambient_dialect().sql(":a = :b", a=column(name), b=ambient_dialect().string(v))
+            self.dialect.sql(":a = :b", a=column(name), b=self.dialect.string(v))
             for name, v in equal_to.items()
         ]
         return self._read(
             read,
             table,
-            self._select(table, ambient_dialect().all_of([*wanted, where or exp.true()])),
+            self._select(table, self.dialect.all_of([*wanted, where or exp.true()])),
         )
 
     def holds(self, read: Reader, trace_id: str) -> bool:
-        if engine().has_transactions:
+        if self.engine.has_transactions:
             return bool(self.rows(read, TRACES, trace_id=trace_id))
         return bool(self.rows(read, JOURNAL, entry_id=trace_id))
 
     def traces(self, read: Reader, limit: int, **equal_to: str | bool | None) -> list[Record]:
         """The newest traces first."""
         self.check_exists(read)
-        wanted = [_equals(name, value) for name, value in equal_to.items() if value is not None]
+        wanted = [
+            self._equals(name, value) for name, value in equal_to.items() if value is not None
+        ]
         query = (
-            self._select(TRACES, ambient_dialect().all_of(wanted))
+            self._select(TRACES, self.dialect.all_of(wanted))
             .order_by("decided_at desc")
             .limit(limit)
         )
@@ -214,7 +220,7 @@ class Ledger:
 
     def recent(self, read: Reader, most: int) -> list[Record]:
         """The newest few traces of each asset, the newest first."""
-        names = ", ".join(map(ambient_dialect().name_of, COLUMNS[TRACES]))
+        names = ", ".join(map(self.dialect.name_of, COLUMNS[TRACES]))
         place = "row_number() over (partition by asset_id order by decided_at desc) as place"
         rows = read(
             f"select {names} from (select *, {place} from {self.relation(TRACES)}) as ranked "
@@ -226,8 +232,8 @@ class Ledger:
         self.check_exists(read)
         if not id_prefix.strip():
             raise error("The trace id is empty.", "Take it from `contract-guard traces`.")
-        matches = ambient_dialect().call(
-            "starts_with", column("trace_id"), ambient_dialect().string(id_prefix.lower())
+        matches = self.dialect.call(
+            "starts_with", column("trace_id"), self.dialect.string(id_prefix.lower())
         )
         traces = self._read(read, TRACES, self._select(TRACES, matches).limit(2))
         if len(traces) != 1:
@@ -236,9 +242,7 @@ class Ledger:
                 f"{amount} an id that starts with {quoted(id_prefix)}.",
                 "Take the id from `contract-guard traces`.",
             )
-        own = ambient_dialect().sql(
-            "trace_id = :id", id=ambient_dialect().string(traces[0]["trace_id"])
-        )
+        own = self.dialect.sql("trace_id = :id", id=self.dialect.string(traces[0]["trace_id"]))
         findings = self._select(FINDINGS, own).order_by("finding_number")
         impacts = self._select(IMPACTS, own).order_by("distance", "consumer_id")
         changes = self._select(CHANGES, own).order_by("position")
@@ -253,7 +257,7 @@ class Ledger:
             ) from cause
 
     def exists(self, read: Reader) -> bool:
-        return IDENTITY in engine().tables_in(read, self.database, self.schema)
+        return IDENTITY in self.engine.tables_in(read, self.database, self.schema)
 
     def is_current(self, read: Reader) -> bool:
         """Whether it exists, in the format that this plugin reads."""
@@ -264,7 +268,7 @@ class Ledger:
             return
         if self.exists(read):
             raise self.outdated()
-        if STATE in engine().tables_in(read, self.database, self.schema):
+        if STATE in self.engine.tables_in(read, self.database, self.schema):
             self.check_whole(read)
         raise self.absent()
 
@@ -282,16 +286,14 @@ class Ledger:
 
     def _read(self, read: Reader, table: str, query: Expression) -> list[Record]:
         return [
-            dict(zip(COLUMNS[table], row, strict=True))
-            for row in read(ambient_dialect().render(query))
+            dict(zip(COLUMNS[table], row, strict=True)) for row in read(self.dialect.render(query))
         ]
 
-
-def _equals(name: str, value: str | bool) -> Expression:
-    if isinstance(value, bool):
-        return ambient_dialect().sql(
-            ":name = :value", name=column(name), value=exp.Boolean(this=value)
+    def _equals(self, name: str, value: str | bool) -> Expression:
+        if isinstance(value, bool):
+            return self.dialect.sql(
+                ":name = :value", name=column(name), value=exp.Boolean(this=value)
+            )
+        return self.dialect.sql(
+            "lower(:name) = :value", name=column(name), value=self.dialect.string(value.lower())
         )
-    return ambient_dialect().sql(
-        "lower(:name) = :value", name=column(name), value=ambient_dialect().string(value.lower())
-    )

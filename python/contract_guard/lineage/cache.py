@@ -1,6 +1,6 @@
-"""Keeps results by their inputs' content, between runs of `impact`.
+"""Caches results between runs of `impact`, keyed by the content of their inputs.
 
-A build never reads it: the writer could edit it.
+A build never reads the cache, since anyone who proposes a change could edit it.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
-from contract_guard import __version__
 from contract_guard.core.digests import digest
-from contract_guard.dialects import ambient_dialect
+from contract_guard.core.version import VERSION
 from contract_guard.lineage.column_lineage import Lineage, Tables, analyse
 from contract_guard.lineage.scopes import Value
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.parsing import UnreadableSqlError
 
 _T = TypeVar("_T")
@@ -27,7 +27,7 @@ _MOST_ENTRIES = 30_000
 
 def cache_file(*key: object) -> Path:
     home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home, "contract_guard", f"{digest([__version__, _SQLGLOT, *key])}.json")
+    return Path(home, "contract_guard", f"{digest([VERSION, _SQLGLOT, *key])}.json")
 
 
 def load(path: Path) -> dict[str, Any]:
@@ -68,10 +68,14 @@ class ContentCache:
             save(self._path, dict(list(self._entries.items())[-_MOST_ENTRIES:]))
 
     def analyse(
-        self, query: str, columns: Mapping[str, Sequence[str] | None], tables: Tables
+        self,
+        query: str,
+        columns: Mapping[str, Sequence[str] | None],
+        tables: Tables,
+        dialect: Dialect,
     ) -> Lineage:
         stored = self.get(
-            ["lineage", ambient_dialect().name, query, columns], lambda: _encoded(query, tables)
+            ["lineage", dialect.name, query, columns], lambda: _encoded(query, tables, dialect)
         )
         if isinstance(stored, str):
             raise UnreadableSqlError(stored)
@@ -85,9 +89,9 @@ class ContentCache:
         )
 
 
-def _encoded(query: str, tables: Tables) -> Any:
+def _encoded(query: str, tables: Tables, dialect: Dialect) -> Any:
     try:
-        lineage = analyse(query, tables)
+        lineage = analyse(query, tables, dialect)
     except UnreadableSqlError as cause:
         return str(cause)
     outputs = {name: _parts(value) for name, value in lineage.outputs.items()}

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
-from contract_guard.dialects import ambient_dialect
 from contract_guard.lineage.scopes import (
     Input,
     Relation,
@@ -22,6 +21,7 @@ from contract_guard.lineage.scopes import (
     resolve,
 )
 from contract_guard.manifest.project import EPHEMERAL_PREFIX
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import Expression
 from contract_guard.sql.parsing import TableName, UnreadableSqlError, parse_query
 
@@ -35,18 +35,18 @@ class Lineage:
     rows: Value
     """What decides which rows there are, and in what order."""
     named: frozenset[Input]
-    """The inputs without which the query does not bind."""
+    """The input columns without which the query does not compile."""
     unexpanded: frozenset[str]
     """The assets under a star whose columns are unknown."""
     is_complete: bool
     """False if such a star reaches the output, so that there are more columns than listed."""
 
 
-def analyse(query: str, tables: Tables) -> Lineage:
+def analyse(query: str, tables: Tables, dialect: Dialect) -> Lineage:
     """Raises `UnreadableSqlError` for SQL whose dependencies cannot be told."""
     analysis = _Analysis(tables)
     try:
-        result = analysis.query(parse_query(query, ambient_dialect()), {}, None)
+        result = analysis.query(parse_query(query, dialect), {}, None)
     except RecursionError as cause:
         raise UnreadableSqlError("it is nested too deeply") from cause
     return Lineage(

@@ -11,7 +11,9 @@ from contract_guard.lineage.column_lineage import Lineage, Tables, analyse
 from contract_guard.lineage.scopes import Value, combined
 from contract_guard.manifest import declarations
 from contract_guard.manifest.project import EPHEMERAL_PREFIX, Asset, Project
-from contract_guard.rules.model import Contract, Latency, Unenforced
+from contract_guard.rules.freshness import Latency
+from contract_guard.rules.model import Contract
+from contract_guard.rules.unenforced import Unenforced
 from contract_guard.sql.parsing import TableName, UnreadableSqlError
 
 Analyser = Callable[[str, Mapping[str, Sequence[str] | None], Tables], Lineage]
@@ -43,12 +45,13 @@ class ContextGraph:
     """An asset's compiled SQL: for an incremental model, each branch that is known."""
     stored_columns: Callable[[Asset], Sequence[str] | None]
     promise: Callable[[str], Promise | None]
-    analyser: Analyser = lambda query, _, tables: analyse(query, tables)
+    analyser: Analyser | None = None
+    """Takes the place of `analyse`, to cache its results."""
     _lineages: dict[str, Lineage | str] = field(default_factory=dict)
     _further_columns: dict[str, list[str]] = field(default_factory=dict)
 
     def also_has(self, asset: Asset, columns: Collection[str]) -> None:
-        """Columns that a change adds or drops: stars expand to them, and names resolve."""
+        """Registers columns that a change adds or drops, so that stars and names find them."""
         self._further_columns.setdefault(asset.id, []).extend(sorted(columns))
 
     def columns(self, asset: Asset) -> list[str] | None:
@@ -58,7 +61,7 @@ class ContextGraph:
         return list(dict.fromkeys(names))
 
     def proposed_columns(self, asset: Asset) -> list[str] | None:
-        """As its SQL or file gives them, whatever is stored."""
+        """The columns of its SQL or seed file, which may differ from its table's."""
         if not asset.has_sql:
             return [name.lower() for name in self.stored_columns(asset) or ()] or None
         lineage = self.lineage(asset)
@@ -67,7 +70,7 @@ class ContextGraph:
         )
 
     def lineage(self, asset: Asset) -> Lineage | str:
-        """Or why there is none."""
+        """Its column lineage, or the reason why there is none."""
         if asset.id not in self._lineages:
             # Parents first, without recursion: a chain of models can be very long.
             for each in self.project.upstream_first([asset.id], self._needs_lineage):
@@ -93,8 +96,13 @@ class ContextGraph:
             parent = next((parent for parent in parents if _is_called(parent, name)), None)
             return None if parent is None else (parent.id, columns[parent.id])
 
+        def analysed(query: str) -> Lineage:
+            if self.analyser:
+                return self.analyser(query, columns, tables)
+            return analyse(query, tables, self.project.dialect)
+
         try:
-            return _merged([self.analyser(query, columns, tables) for query in queries])
+            return _merged([analysed(query) for query in queries])
         except UnreadableSqlError as cause:
             return f"has SQL that cannot be analysed ({cause})"
 

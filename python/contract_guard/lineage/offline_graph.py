@@ -1,4 +1,4 @@
-"""Builds a context graph from a manifest and contract files, with no warehouse."""
+"""The offline graph: a context graph built from a manifest and contract files alone."""
 
 from __future__ import annotations
 
@@ -45,8 +45,9 @@ def context_graph(
     def stored_columns(asset: Asset) -> Sequence[str] | None:
         return columns.get(asset.id) or _declared_columns(asset)
 
-    promises = _promises(project, cache, project_dir) if project_dir else {}
-    return ContextGraph(project, queries, stored_columns, promises.get, cache.analyse)
+    promises = _contract_summaries(project, cache, project_dir) if project_dir else {}
+    analyser = partial(cache.analyse, dialect=project.dialect)
+    return ContextGraph(project, queries, stored_columns, promises.get, analyser)
 
 
 def _declared_columns(asset: Asset) -> list[str] | None:
@@ -57,9 +58,11 @@ def _declared_columns(asset: Asset) -> list[str] | None:
     return list(asset.node.get("columns") or ()) or None if asset.has_enforced_contract else None
 
 
-def _promises(project: Project, cache: ContentCache, project_dir: Path) -> dict[str, Promise]:
+def _contract_summaries(
+    project: Project, cache: ContentCache, project_dir: Path
+) -> dict[str, Promise]:
     def read(path: Path) -> list[Any]:
-        contracts, problems = load_contracts([path], project_dir)
+        contracts, problems = load_contracts([path], project_dir, project.dialect)
         if problems:
             raise GuardError(*problems)
         return [(c.written_name, bool(c.physical_name), astuple(Promise.of(c))) for c in contracts]
@@ -69,7 +72,7 @@ def _promises(project: Project, cache: ContentCache, project_dir: Path) -> dict[
         asset.id: Promise(*promise)
         for path in find_contract_files(project_dir / FOLDER)
         for name, is_physical, promise in cache.get(
-            ["contract", path.read_bytes()], partial(read, path)
+            ["contract", project.dialect.name, path.read_bytes()], partial(read, path)
         )
         for asset in names.best(name, physical=is_physical)
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from contract_guard.core.decisions import Impact, ImpactStatus
 from contract_guard.lineage.column_lineage import Lineage
@@ -14,8 +15,19 @@ from contract_guard.manifest import config_uses, declarations
 from contract_guard.manifest.project import Asset, Project
 
 ColumnPath = tuple[str, ...]
-Trail = tuple[str, ...]
-"""The steps from the change to here, such as `orders.total`."""
+
+
+class Step(NamedTuple):
+    asset_id: str
+    label: str
+    """Such as `orders.total`."""
+
+    def __str__(self) -> str:
+        return self.label
+
+
+Trail = tuple[Step, ...]
+"""The steps from the change to here."""
 _LONGEST_TRAIL = 16
 _QUERIES_AS_IT_COMPILES = re.compile(r"run_query|statement\s*\(|get_\w*(value|results)")
 
@@ -32,7 +44,7 @@ class Touched:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the warehouse said of a consumer. It overrules the analysis."""
+    """The result of the downstream compile check for one consumer. It overrules lineage."""
 
     failure: str | None = None
     dropped: frozenset[ColumnPath] | None = None
@@ -56,7 +68,7 @@ class Radius:
     causes: tuple[Impact, ...] = ()
     """The consumers that break themselves, not just by way of a broken parent."""
     unproven: tuple[Impact, ...] = ()
-    """Those that lose an input column, where nothing tells whether they read it."""
+    """The consumers that lose an input column, and are not known to do without it."""
 
 
 def blast_radius(
@@ -66,9 +78,9 @@ def blast_radius(
     verdicts: Mapping[str, Verdict] | None = None,
 ) -> Radius:
     paths = {*touched.columns, *touched.dropped}
-    trails: dict[ColumnPath, Trail] = {path: (_label(root, path),) for path in sorted(paths)}
+    trails: dict[ColumnPath, Trail] = {path: (_step(root, path),) for path in sorted(paths)}
     start = _Reach(
-        ImpactStatus.AFFECTED, "", (root.name,), trails, set(touched.dropped), touched.rows
+        ImpactStatus.AFFECTED, "", (_step(root),), trails, set(touched.dropped), touched.rows
     )
     graph.also_has(root, {path[0] for path in paths})
     walk = _Walk(graph, {root.id: start}, verdicts or {})
@@ -85,7 +97,7 @@ def blast_radius(
                 consumer,
                 reach.status,
                 reach.reason,
-                reach.trail,
+                [step.label for step in reach.trail],
                 _via(reach.trail, parents),
                 distances[consumer.id],
             )
@@ -104,25 +116,25 @@ def blast_radius(
 def all_downstream(
     project: Project, root: Asset, promise: Callable[[str], Promise | None]
 ) -> tuple[Impact, ...]:
-    """By model, for a change to every row. No SQL is read. Tests are left out."""
+    """Everything downstream but tests, for a change to every row. No SQL is read."""
     graph = ContextGraph(project, lambda _: (), lambda _: None, promise)
     impacts = blast_radius(graph, root, Touched(rows=True)).impacts
     return tuple(impact for impact in impacts if impact.kind != "test")
 
 
-def _label(asset: Asset, path: ColumnPath = ()) -> str:
-    return ".".join([asset.name, *path])
+def _step(asset: Asset, path: ColumnPath = ()) -> Step:
+    return Step(asset.id, ".".join([asset.name, *path]))
 
 
 def _shortened(trail: Trail) -> Trail:
     """Down a long chain of models, whole paths would grow with the square of its length."""
-    return (
-        trail if len(trail) <= _LONGEST_TRAIL else (trail[0], "...", *trail[2 - _LONGEST_TRAIL :])
-    )
+    if len(trail) <= _LONGEST_TRAIL:
+        return trail
+    return (trail[0], Step("", "..."), *trail[2 - _LONGEST_TRAIL :])
 
 
 def _via(trail: Trail, parents: list[Asset]) -> str:
-    return next((p.id for p in parents if f"{trail[-2]}.".startswith(f"{p.name}.")), parents[0].id)
+    return next((p.id for p in parents if p.id == trail[-2].asset_id), parents[0].id)
 
 
 def _overlap(a: ColumnPath, b: ColumnPath) -> bool:
@@ -159,7 +171,7 @@ class _Walk:
     def after(self, parent: Asset, consumer: Asset) -> Trail:
         reach = self.reached[parent.id]
         trail = reach.trail if reach.rows else next(iter(reach.columns.values()), reach.trail)
-        return (*trail, consumer.name)
+        return (*trail, _step(consumer))
 
     def analyse(self, consumer: Asset, parents: list[Asset]) -> _Reach | None:
         if consumer.kind == "metric":
@@ -170,10 +182,12 @@ class _Walk:
             reach = self.declared(consumer, by_column)
         elif by_column:
             reach = self.through_sql(consumer, by_column)
-        # Where a parent's rows change, no analysis can spare a consumer.
+        # If a parent's rows change, the consumer is affected whichever columns it reads.
         whole = [p for p in parents if self.reached[p.id].rows]
         if parent := min(
-            whole, key=lambda p: self.reached[p.id].status != "affected", default=None
+            whole,
+            key=lambda p: self.reached[p.id].status is not ImpactStatus.AFFECTED,
+            default=None,
         ):
             status = self.reached[parent.id].status
             inherited = _Reach(status, f"reads {parent.name}", self.after(parent, consumer))
@@ -230,7 +244,7 @@ class _Walk:
             reach.reason = f"names {trail[-1]}"
         else:
             return self.outside_the_sql(consumer, parents)
-        return replace(reach, trail=(*trail, consumer.name))
+        return replace(reach, trail=(*trail, _step(consumer)))
 
     def outputs(self, consumer: Asset, lineage: Lineage) -> _Reach:
         reach = _Reach(ImpactStatus.AFFECTED, "", ())
@@ -238,7 +252,7 @@ class _Walk:
             for path, trail, _ in self.hits(value.inputs):
                 # A copy of a struct has the same fields.
                 own = (name, *(path[len(value.copy_of) - 1 :] if value.copy_of else ()))
-                reach.columns.setdefault(own, (*trail, _label(consumer, own)))
+                reach.columns.setdefault(own, (*trail, _step(consumer, own)))
                 if value.copy_of and path in self.reached[value.copy_of[0]].dropped:
                     reach.dropped.add(own)
         return reach
@@ -257,7 +271,7 @@ class _Walk:
         return self.unknown(consumer, named, reason) if named else None
 
     def declared(self, consumer: Asset, parents: list[Asset]) -> _Reach | None:
-        needs = declarations.needs_of(consumer)
+        needs = declarations.needs_of(consumer, self.graph.project.dialect)
         if needs is None:
             return self.unknown(consumer, parents, "does not say which columns it reads")
         found = [
@@ -276,11 +290,11 @@ class _Walk:
         status = ImpactStatus.BROKEN if is_gone else ImpactStatus.AFFECTED
         # A semantic model passes on its measures. A key or dimension concerns every metric.
         measures: dict[ColumnPath, Trail] = {
-            (n.measure,): (*hit[1], consumer.name) for n, hit in found if n.measure
+            (n.measure,): (*hit[1], _step(consumer)) for n, hit in found if n.measure
         }
         is_shared = any(need.measure is None for need, _ in found)
         reason = f"declares {trail[-1]}"
-        return _Reach(status, reason, (*trail, consumer.name), measures, rows=is_shared)
+        return _Reach(status, reason, (*trail, _step(consumer)), measures, rows=is_shared)
 
     def metric(self, metric: Asset, parents: list[Asset]) -> _Reach | None:
         measures = declarations.measures_of(metric)

@@ -13,6 +13,7 @@ from contract_guard.core.digests import digest
 from contract_guard.manifest import hooks, normal_form
 from contract_guard.manifest.normal_form import NormalForm
 from contract_guard.manifest.project import PACKAGE, Asset, Project
+from contract_guard.sql.dialect import Dialect
 
 Code = Mapping[str, str]
 """Digests by part, such as `SQL`, `macro cents` or `var region`. No value is kept."""
@@ -53,7 +54,7 @@ _READS_THE_CLOCK = re.compile(r"run_started_at|modules\.datetime|var\s*\(")
 
 @dataclass(frozen=True)
 class Settings:
-    """The values that templates can read. A manifest alone has none."""
+    """The vars and environment variables that templates can read. A manifest has none."""
 
     variables: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """By package."""
@@ -63,16 +64,17 @@ class Settings:
 
 
 def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
-    inputs = list(project.inputs(asset))
+    dialect, inputs = project.dialect, list(project.inputs(asset))
     inlined = [parent for parent in inputs if parent.materialized == "ephemeral"]
-    forms = {"content" if asset.kind == "seed" else "SQL": _own_form(asset)}
-    forms |= {f"ephemeral {model.name}": _own_form(model) for model in inlined}
+    forms = {"content" if asset.kind == "seed" else "SQL": _own_form(asset, dialect)}
+    forms |= {f"ephemeral {model.name}": _own_form(model, dialect) for model in inlined}
     forms |= _macro_forms(project, macros_used(project, [asset, *inlined]))
     parts: dict[str, object] = {name: form.text for name, form in forms.items()}
     variables = settings.variables.get(asset.package, {})
     if around := _around_the_query(project, asset):
         parts[HOOKS] = [form.text for form in around]
-        parts |= {f"{HOOKS} {n}": value for n, value in values_read(around, variables, settings)}
+        read = values_read(around, variables, settings, dialect)
+        parts |= {f"{HOOKS} {name}": value for name, value in read}
     functions = project.functions
     words = (
         {word for form in forms.values() for word in re.findall(r"\w+", form.text)}
@@ -81,19 +83,19 @@ def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
     )
     for name in sorted(functions.keys() & words):
         parts[f"{HOOKS} function {name}"] = [
-            normal_form.of_template(text).text for text in functions[name]
+            normal_form.of_template(text, dialect).text for text in functions[name]
         ]
     if asset.config.get("incremental_strategy") == "microbatch":
         parts[BATCHES] = {parent.id: parent.config.get("event_time") for parent in inputs}
     place = {key: asset.config[key] for key in _PLACE if asset.config.get(key)}
     if place and asset.materialized in ("incremental", "snapshot"):
-        parts[PLACE] = place  # Elsewhere it would start anew, without its history.
+        parts[PLACE] = place  # In another table it would start again, with no history.
     parts["config"] = _config(asset)
     if any(re.search(r"\bmeta(_get|_require)?\b", form.text) for form in forms.values()):
         parts["meta"] = asset.meta
     parts["inputs"] = sorted(parent.id for parent in inputs)
     parts |= {f"source {s.name}": _place(s, asset) for s in inputs if s.kind == "source"}
-    parts |= values_read(forms.values(), variables, settings)
+    parts |= values_read(forms.values(), variables, settings, dialect)
     return {name: digest(part) for name, part in parts.items()}
 
 
@@ -104,7 +106,7 @@ def without_parameters(code: Code, names: Collection[str]) -> Code:
 
 
 def values_now(earlier: Code, asset: Asset, settings: Settings) -> Code:
-    """The code of a model that is gone, with the values that its templates would read today."""
+    """Today's digests of the vars and environment variables that a removed model read."""
     known = {f"var {n}": v for n, v in settings.variables.get(asset.package, {}).items()}
     known |= {f"env {name}": value for name, value in settings.environment.items()}
     return {part: digest(known[part]) for part in earlier if part in known}
@@ -114,7 +116,7 @@ def differing_parts(before: Code, after: Code) -> tuple[str, ...]:
     return tuple(name for name in {**after, **before} if before.get(name) != after.get(name))
 
 
-def _own_form(asset: Asset) -> NormalForm:
+def _own_form(asset: Asset, dialect: Dialect) -> NormalForm:
     if asset.kind == "seed":
         checksum = asset.node["checksum"]
         path = asset.seed_path
@@ -124,7 +126,9 @@ def _own_form(asset: Asset) -> NormalForm:
                 return NormalForm(hashlib.file_digest(file, "sha256").hexdigest())
         return NormalForm(checksum["checksum"])
     source = asset.node.get("raw_code") or ""
-    return normal_form.of_python(source) if asset.is_python else normal_form.of_template(source)
+    if asset.is_python:
+        return normal_form.of_python(source)
+    return normal_form.of_template(source, dialect)
 
 
 def macros_used(project: Project, users: Iterable[Asset]) -> list[str]:
@@ -147,7 +151,7 @@ def _with_their_macros(project: Project, macro_ids: Iterable[str]) -> list[str]:
 def _macro_forms(project: Project, macro_ids: Iterable[str]) -> dict[str, NormalForm]:
     return {
         f"macro {name.removeprefix('macro.')}": normal_form.of_template(
-            project.macros[name]["macro_sql"]
+            project.macros[name]["macro_sql"], project.dialect
         )
         for name in macro_ids
     }
@@ -168,16 +172,16 @@ def _around_the_query(project: Project, asset: Asset) -> list[NormalForm]:
     words = set(re.findall(r"\w+", " ".join(texts)))
     called = (name for name in macros_used(project, [asset]) if name.rpartition(".")[2] in words)
     macros = _macro_forms(project, _with_their_macros(project, called))
-    return [*map(normal_form.of_template, texts), *macros.values()]
+    return [*(normal_form.of_template(text, project.dialect) for text in texts), *macros.values()]
 
 
 def config_with_effect(config: Mapping[str, Any]) -> dict[str, Any]:
-    """What can alter rows, hooks aside."""
+    """The config that can alter rows, without the hooks."""
     ignored = _CONFIG_WITHOUT_EFFECT_ON_ROWS | {"pre-hook", "post-hook", "sql_header"}
     return {
         key: value
         for key, value in config.items()
-        # A newer dbt adds keys with empty defaults, and a microbatch its private ones.
+        # A newer dbt adds keys with empty defaults, and private keys to a microbatch model.
         if key not in ignored and not key.startswith("__") and not _is_empty(value)
     }
 
@@ -199,19 +203,22 @@ def _is_empty(value: object) -> bool:
 
 
 def _place(source: Asset, reader: Asset) -> object:
-    """Where a source points. The warehouse's own name is left out, so that a copy is the same."""
+    """Where a source points. The reader's own database is left out, so that a clone matches."""
     database, *rest = source.table_name
     files = source.meta.get("external_location"), source.config.get("external_location")
     return [None if database == reader.table_name[0] else database, rest, files]
 
 
 def values_read(
-    forms: Iterable[NormalForm], variables: Mapping[str, object], settings: Settings
+    forms: Iterable[NormalForm],
+    variables: Mapping[str, object],
+    settings: Settings,
+    dialect: Dialect,
 ) -> Iterator[tuple[str, object]]:
     waiting, seen = list(forms), set()
     while waiting:
         form = waiting.pop()
-        # A computed name could be any var. It could not sensibly be the whole environment.
+        # A computed name counts as every var, but not as every environment variable.
         names = variables if None in form.variables else form.variables
         found = [(f"var {name}", variables.get(name or "")) for name in names]
         patterns = [name for name in form.environment if name]
@@ -221,7 +228,7 @@ def values_read(
                 seen.add(part)
                 yield part, value
                 if isinstance(value, str):
-                    waiting.append(normal_form.of_template(value))
+                    waiting.append(normal_form.of_template(value, dialect))
 
 
 def _matching(pattern: str, environment: Mapping[str, str]) -> list[tuple[str, object]]:

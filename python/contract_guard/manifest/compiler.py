@@ -34,7 +34,7 @@ class Compiler(Protocol):
     ) -> str:
         """As `compile`, for a model of the snapshot, on whole inputs whatever the run's flags.
 
-        Each ephemeral parent needs a stand-in. The model's own stands for `this`.
+        Each ephemeral parent needs a stand-in. A stand-in for the model itself replaces `this`.
         """
 
 

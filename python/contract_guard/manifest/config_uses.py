@@ -45,7 +45,7 @@ def key_columns(asset: Asset) -> list[str]:
 
 
 def words_on_own_columns(asset: Asset) -> set[str]:
-    """Going by words, as these fragments cannot be bound by themselves."""
+    """The words in its config and post-hooks, any of which may name one of its columns."""
     own_hooks = [hook for hook in _hooks(asset, "post-hook") if "this" in words(hook)]
     fragments = [*own_hooks, *(asset.config.get(key) or "" for key in _CONFIG_WITH_COLUMNS)]
     return {word for fragment in fragments for word in words(fragment)}

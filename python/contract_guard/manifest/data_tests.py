@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from contract_guard.core.decisions import Difference, Direction
@@ -22,8 +23,36 @@ SINGULAR = "test"
 """The rule id of a singular test. That of a generic one is its name."""
 _BUILT_IN = ("not_null", "unique", "accepted_values", "relationships")
 _DEFAULTS = {"fail_calc": "count(*)", "error_if": "!= 0", "severity": "error"}
-_CEILING = re.compile(r"(?:!=|<>)\s*0|>\s*(\d+)|>=\s*([1-9]\d*)")
-_TEMPLATE = re.compile(r"\{[{%]|^\s*(env_var|var|ref|source|doc)\s*\(")
+_THRESHOLD = re.compile(r"\s*(!=|<>|>=|<=|>|<|=)\s*(\d+)\s*")
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A `warn_if` or `error_if` that compares the failures with a number."""
+
+    operator: str
+    digits: str
+
+    @classmethod
+    def parse(cls, condition: str) -> Threshold | None:
+        match = _THRESHOLD.fullmatch(condition)
+        return cls(match[1], match[2]) if match else None
+
+    @property
+    def tolerated(self) -> int | None:
+        """The most failures that pass, if every smaller number passes too."""
+        if self.operator == ">":
+            return int(self.digits)
+        if self.operator == ">=" and not self.digits.startswith("0"):
+            return int(self.digits) - 1
+        return 0 if self.operator in ("!=", "<>") and self.digits == "0" else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Edit(Difference):
+    """A deployed test that is changed or removed."""
+
+    test_name: str
 
 
 def tests_of(
@@ -38,26 +67,6 @@ def about(project: Project, asset: Asset) -> list[Asset]:
     return sorted((test for test in children if _is_about(test, asset)), key=lambda test: test.id)
 
 
-def is_redefined(project: Project, test: Asset) -> bool:
-    """Whether a generic test may mean something else here than its name usually does."""
-    generic = test.node["test_metadata"]
-    name, macros = generic["name"], test.node["depends_on"].get("macros") or ()
-    is_replaced = any(each.endswith(f".test_{name}") and each in project.macros for each in macros)
-    return name in project.test_overrides or (is_replaced and not generic.get("namespace"))
-
-
-def is_template(argument: object) -> bool:
-    """Whether dbt renders this argument of a test."""
-    return _TEMPLATE.search(str(argument)) is not None
-
-
-def tolerated(condition: str) -> int | None:
-    """How many failures pass a `warn_if` or `error_if`. None if that is no plain number."""
-    if (match := _CEILING.fullmatch(condition.strip())) is None:
-        return None
-    return int(match[1]) if match[1] else int(match[2] or 1) - 1
-
-
 def _is_about(test: Asset, asset: Asset) -> bool:
     if test.kind != "test" or not test.node.get("test_metadata"):
         return test.kind == "test"
@@ -69,24 +78,25 @@ def _described(
 ) -> DataTest:
     generic = test.node.get("test_metadata") or {}
     given = generic.get("kwargs") or {}
-    # A package's tests change with its upgrades, which are not the writer's doing.
+    # Packages' macros are left out, so that an upgrade does not count as editing a test.
     own = [m for m in code.macros_used(project, [test]) if m.startswith(f"macro.{project.name}.")]
     sources = [project.macros[name]["macro_sql"] for name in own]
     sources += project.test_overrides.get(generic.get("name") or "", ())
     sources += project.test_overrides.get("*", ())
     sources += [] if generic else [test.node["raw_code"]]
-    forms = list(map(normal_form.of_template, sources))
+    forms = [normal_form.of_template(source, project.dialect) for source in sources]
     # dbt renders an argument that is written as a call, too.
     arguments = (
-        normal_form.of_template(text if "{{" in text else f"{{{{ {text} }}}}")
+        normal_form.of_template(text if "{{" in text else f"{{{{ {text} }}}}", project.dialect)
         for text in _texts(given)
         if "var" in text
     )
-    read = code.values_read([*forms, *arguments], values.variables.get(test.package, {}), values)
+    variables = values.variables.get(test.package, {})
+    read = code.values_read([*forms, *arguments], variables, values, project.dialect)
     parts = code.without_parameters({part: digest(value) for part, value in read}, run_parameters)
     namespace = filter(None, [generic.get("namespace")])
     settings = {key: test.config.get(key) for key in ("limit", *_DEFAULTS)}
-    settings["where"] = run_dates.where_of(test, values, run_parameters)
+    settings["where"] = run_dates.where_of(test, values, run_parameters, project.dialect)
     settings["severity"] = str(settings["severity"] or "error").lower()
     return {
         "name": generic.get("name") or test.name,
@@ -106,7 +116,7 @@ def _texts(value: object) -> Iterator[str]:
         yield value
 
 
-def _is_akin(new: DataTest, old: DataTest) -> bool:
+def _is_same_test(new: DataTest, old: DataTest) -> bool:
     is_renamed = new["is_singular"] and old["is_singular"] and new["code"] == old["code"]
     return is_renamed or (new["name"], new["column"]) == (old["name"], old["column"])
 
@@ -123,29 +133,32 @@ def compare(
 ) -> Iterator[Difference]:
     fresh = [test for test in new if canonical(test) not in map(canonical, old)]
     for test in (test for test in old if canonical(test) not in map(canonical, new)):
-        akin = [t for t in new if _is_akin(t, test)]
-        heir = next((other for other in akin if _covers(other, test)), None)
+        same_test = [t for t in new if _is_same_test(t, test)]
+        successor = next((other for other in same_test if _covers(other, test)), None)
         rule, way = "test.tightened", Direction.TIGHTENED
-        if heir is None:
-            heir = next((other for other in akin if other in fresh), None)
+        if successor is None:
+            successor = next((other for other in same_test if other in fresh), None)
             rule, way = (
-                (LOOSENED, Direction.LOOSENED) if heir else ("test.removed", Direction.REMOVED)
+                (LOOSENED, Direction.LOOSENED) if successor else ("test.removed", Direction.REMOVED)
             )
-            if heir and _has_fewer_values(heir, test):
+            if successor and _has_fewer_values(successor, test):
                 rule, way = VALUES_REMOVED, Direction.TIGHTENED
-        after = _spelled(heir, test) if heir else "none"
-        yield Difference(rule, way, _spelled(test, test), after, test["column"], where)
-        fresh = [other for other in fresh if other is not heir]
+        after = _as_text(successor, test) if successor else "none"
+        before = _as_text(test, test)
+        yield _Edit(rule, way, before, after, test["column"], where, test_name=test["name"])
+        fresh = [other for other in fresh if other is not successor]
     for test in fresh:
-        after = _spelled(test, test)
+        after = _as_text(test, test)
         yield Difference("test.added", Direction.TIGHTENED, "none", after, test["column"], where)
 
 
 def _covers(new: DataTest, old: DataTest) -> bool:
+    """Whether the new test fails whenever the old one does."""
     now, was = (_DEFAULTS | test["settings"] for test in (new, old))
-    most, most_before = (tolerated(settings["error_if"]) for settings in (now, was))
+    thresholds = (Threshold.parse(settings["error_if"]) for settings in (now, was))
+    most, most_before = (each.tolerated if each else None for each in thresholds)
     is_no_laxer = most is not None and most_before is not None and most <= most_before
-    # Another test may pass more easily on more rows, as one for a recent row does.
+    # Dropping a `where` tightens only the built-in tests: a recency test gets easier to pass.
     is_monotonic = old["name"] in _BUILT_IN and most_before is not None
     return (
         new["code"] == old["code"]
@@ -166,15 +179,20 @@ def _arguments(test: DataTest) -> str:
 
 
 def title_of(rule: Rule) -> str:
-    return f"dbt test {rule.name if rule.id == SINGULAR else rule.id}"
+    return f"dbt test {_test_name(rule)}"
+
+
+def _test_name(rule: Rule) -> str | None:
+    return rule.name if rule.id == SINGULAR else rule.id
 
 
 def concerns(difference: Difference, rule: Rule) -> bool:
-    """Whether it is an edit of the test that the rule stands for, or of a namesake."""
-    return difference.before.partition(" (")[0] == title_of(rule)
+    """Whether it is an edit of the test that the rule stands for, or of one with its name."""
+    return isinstance(difference, _Edit) and difference.test_name == _test_name(rule)
 
 
-def _spelled(test: DataTest, before: DataTest) -> str:
+def _as_text(test: DataTest, before: DataTest) -> str:
     details = [f"{key} {value}" for key, value in (test["arguments"] | test["settings"]).items()]
-    details += ["with other SQL or vars"] * (test["code"] != before["code"])
+    if test["code"] != before["code"]:
+        details.append("with other SQL or vars")
     return f"dbt test {test['name']}" + (f" ({', '.join(details)})" if details else "")

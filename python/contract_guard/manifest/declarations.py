@@ -15,8 +15,8 @@ from sqlglot.errors import SqlglotError
 from contract_guard.core.errors import Location, error, suggest
 from contract_guard.core.text import quoted
 from contract_guard.core.times import Deadline
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.project import Asset
+from contract_guard.sql.dialect import Dialect
 
 _SETTINGS = ("criticality", "sla", "expected_types")
 _DEADLINE_KEYS = ("deadline", "available_by")
@@ -38,11 +38,11 @@ class Need:
         return is_version and self.model in (None, parent.name.lower())
 
 
-def needs_of(consumer: Asset) -> list[Need] | None:
+def needs_of(consumer: Asset, dialect: Dialect) -> list[Need] | None:
     """None if the consumer does not say which columns it reads."""
     if consumer.kind == "semantic_model":
-        return _semantic_needs(consumer.node)
-    return _exposure_needs(consumer) or None
+        return _semantic_needs(consumer.node, dialect)
+    return exposure_needs(consumer) or None
 
 
 def guard_settings(consumer: Asset) -> Mapping[str, Any]:
@@ -88,7 +88,7 @@ def deadline_of(exposure: Asset) -> Deadline | None:
     return deadline
 
 
-def _exposure_needs(exposure: Asset) -> list[Need]:
+def exposure_needs(exposure: Asset) -> list[Need]:
     entries = exposure.meta.get("referenced_columns") or []
     hint = "Write it as a list of `- column_name: ...`."
     if not isinstance(entries, list):
@@ -120,13 +120,13 @@ def _malformed(consumer: Asset, cause: str, hint: str) -> Exception:
     return error(f"In the meta of {consumer.name}, {cause}.", hint, where)
 
 
-def _semantic_needs(node: Mapping[str, Any]) -> list[Need] | None:
+def _semantic_needs(node: Mapping[str, Any], dialect: Dialect) -> list[Need] | None:
     needs = []
     for section in ("entities", "dimensions", "measures"):
         for element in node.get(section) or ():
             try:
                 tree = sqlglot.parse_one(
-                    str(element.get("expr") or element["name"]), read=ambient_dialect().name
+                    str(element.get("expr") or element["name"]), read=dialect.name
                 )
             except SqlglotError:
                 return None

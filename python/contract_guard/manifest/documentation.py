@@ -1,15 +1,15 @@
-"""What dbt's YAML says of an asset's columns: their names, constraints and classification."""
+"""What dbt's YAML says of an asset's columns: their names, tags and classification."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from contract_guard.core.yaml_tree import to_flag
 from contract_guard.manifest.project import Asset
 
 Entry = Mapping[str, Any]
-"""Of a column, a constraint or the asset itself, as the manifest has it."""
+"""The manifest's entry for a column, a constraint or the asset itself."""
 
 _LABEL_KEYS = ("classification", "data_classification", "sensitivity")
 _MARKS = ("pii", "phi", "pci", "sensitive", "confidential", "restricted", "secret")
@@ -34,11 +34,9 @@ def path_of(column: Entry) -> tuple[str, ...]:
     return (name,) if column.get("quote") or name != column["name"] else tuple(name.split("."))
 
 
-def constraints_of(asset: Asset) -> Iterator[tuple[Entry, list[str]]]:
-    """Each with its columns, as they are written."""
-    yield from ((each, each.get("columns") or []) for each in asset.node.get("constraints") or ())
-    for column in documented(asset).values():
-        yield from ((each, [column["name"]]) for each in column.get("constraints") or ())
+def path_in(asset: Asset, column: Entry) -> tuple[str, ...]:
+    """As `path_of`, but an enforced contract lists only the table's own columns."""
+    return (unquoted(column["name"]),) if asset.has_enforced_contract else path_of(column)
 
 
 def meta_of(entry: Entry) -> dict[str, Any]:

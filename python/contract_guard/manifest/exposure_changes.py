@@ -1,4 +1,4 @@
-"""How a proposed exposure differs from the one in force."""
+"""How a proposed exposure differs from the deployed one."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from contract_guard.manifest.project import Asset
 
 
 def declared(exposure: Asset) -> dict[str, Any]:
-    """The part of its manifest entry that binds others."""
+    """The part of its manifest entry that the models upstream must respect."""
     keys = ("unique_id", "name", "resource_type", "package_name")
     meta = {key: exposure.meta.get(key) for key in ("referenced_columns", "contract_guard")}
     return {key: exposure.node[key] for key in keys} | {
@@ -33,22 +33,22 @@ def compare(old: Asset, new: Asset) -> Iterator[Difference]:
     if {*old.parents} != {*new.parents}:
         before, after = (listed(sorted(p.split(".", 2)[2] for p in e.parents)) for e in (old, new))
         yield found("dependsOn", bool({*old.parents} - {*new.parents}), before, after)
-    was, now = (declarations.needs_of(exposure) or [] for exposure in (old, new))
+    was, now = map(declarations.exposure_needs, (old, new))
     if now and not was:
-        # One that names no columns is taken to read them all.
+        # An exposure that names no columns is taken to read them all.
         yield found("columns", True, "every column", listed(need.path[0] for need in now))
     for need in was:
-        heirs = [
+        successors = [
             n
             for n in now
             if n.path == need.path
             and n.model in (None, need.model)
             and n.version in (None, need.version)
         ]
-        if not heirs:
+        if not successors:
             yield found("columns", True, "declared", None, need.path[0])
-        elif not any(_is_same_type(heir.type, need.type) for heir in heirs):
-            yield found("type", need.type is not None, need.type, heirs[0].type, need.path[0])
+        elif not any(_is_same_type(successor.type, need.type) for successor in successors):
+            yield found("type", need.type is not None, need.type, successors[0].type, need.path[0])
     for need in now if was else ():
         if all(need.path != earlier.path for earlier in was):
             yield found("columns", False, None, "declared", need.path[0])

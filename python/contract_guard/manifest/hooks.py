@@ -30,7 +30,7 @@ def is_enforce(hook: Hook) -> bool:
 
 
 def needs_its_build(asset: Asset) -> bool:
-    """Whether its query may bind only after its pre-hooks or header, or inside a batch."""
+    """Whether its query may run only after its pre-hooks or header, or inside a microbatch."""
     config = asset.config
     has_own_hook = not all(map(is_enforce, config.get("pre-hook") or ()))
     return has_own_hook or bool(config.get("sql_header") or config.get("batch_size"))
@@ -61,7 +61,7 @@ def session_setup(asset: Asset) -> list[str]:
 
 
 def commits_a_change(pre_hooks: Sequence[Hook]) -> bool:
-    """Whether a pre-hook may change the model's table where no rollback reaches."""
+    """Whether a pre-hook may change the model's table in a way that no rollback undoes."""
     escaping = (
         pre_hooks
         if any(map(_commits, pre_hooks))

@@ -12,7 +12,7 @@ import sqlglot
 from sqlglot import TokenType
 from sqlglot.errors import TokenError
 
-from contract_guard.dialects import ambient_dialect
+from contract_guard.sql.dialect import Dialect
 
 _Tokens = list[tuple[str, str]]
 _LEXER = jinja2.Environment()
@@ -34,7 +34,7 @@ class NormalForm:
 
 
 @lru_cache(maxsize=8192)
-def of_template(source: str) -> NormalForm:
+def of_template(source: str, dialect: Dialect) -> NormalForm:
     """Leaves out `config()` calls too: the config that they resolve to is compared instead."""
     try:
         tokens = [(kind, text) for _, kind, text in _LEXER.lex(source) if kind != "whitespace"]
@@ -61,16 +61,16 @@ def of_template(source: str) -> NormalForm:
             tags[-1].append((kind, text))
         elif kind == "data":
             pieces.append(text)
-    # The words in a macro or a set block may end up inside quotes.
+    # Names in a macro or a set block keep their case, since they may end up inside quotes.
     may_be_text = any(tag[1:2] in ([("name", "endmacro")], [("name", "endset")]) for tag in tags)
     return NormalForm(
-        _with_tags(_of_sql("".join(pieces), may_be_text), [_spelled(tag) for tag in tags]),
+        _with_tags(_of_sql("".join(pieces), may_be_text, dialect), [_as_text(tag) for tag in tags]),
         _names_given_to("var", tags) | _names_given_to("has_var", tags),
         _names_given_to("env_var", tags),
     )
 
 
-def _spelled(tag: _Tokens) -> str:
+def _as_text(tag: _Tokens) -> str:
     return " ".join(repr(text[1:-1]) if kind == "string" else text for kind, text in tag)
 
 
@@ -84,9 +84,9 @@ def _with_tags(sql: str, tags: list[str]) -> str:
     return " ".join([filled, *hidden])
 
 
-def _of_sql(sql: str, may_be_text: bool) -> str:
+def _of_sql(sql: str, may_be_text: bool, dialect: Dialect) -> str:
     try:
-        tokens = sqlglot.tokenize(sql, ambient_dialect().name)
+        tokens = sqlglot.tokenize(sql, dialect.name)
     except TokenError:
         return sql
     words = []

@@ -93,7 +93,7 @@ class Asset:
 
     @property
     def has_enforced_contract(self) -> bool:
-        """dbt's own."""
+        """Whether its config has `contract: {enforced: true}`."""
         return bool((self.config.get("contract") or {}).get("enforced"))
 
     @property
@@ -168,7 +168,7 @@ class Project:
 
     @cached_property
     def test_overrides(self) -> Mapping[str, list[str]]:
-        """The project's macros that dbt would take for a test's own, by test. `*` is every test."""
+        """The project's macros that override a generic test, by test name. `*` is every test."""
         found = defaultdict(list)
         for name, macro in sorted(self.macros.items()):
             if name.startswith(f"macro.{self.name}.") and (match := _FOR_TESTS.search(name)):
@@ -197,7 +197,7 @@ class Project:
                     yield child
 
     def folder_of(self, asset: Asset) -> str:
-        """That of another package's asset starts with the package's name."""
+        """For an asset of another package, the folder starts with that package's name."""
         folder = PurePosixPath(asset.location.file.replace("\\", "/")).parent
         return str(folder if asset.package == self.name else asset.package / folder)
 
@@ -222,12 +222,12 @@ class Project:
         return ordered
 
     def with_parents(self, further: Mapping[str, Sequence[str]]) -> Project:
-        """A copy in which some assets also depend on what they read when they last landed."""
+        """A copy in which some assets also depend on what they read when last published."""
         own = ((self.assets[asset_id], parents) for asset_id, parents in further.items())
         return self.with_assets([replace(a, parents=(*a.parents, *parents)) for a, parents in own])
 
     def with_assets(self, others: Sequence[Asset]) -> Project:
-        """A copy in which these are added, or take the place of those with their ids."""
+        """A copy in which these are added, or replace the assets with the same ids."""
         other = copy.copy(self)
         vars(other).pop("children", None)
         other.assets = self.assets | {asset.id: asset for asset in others}

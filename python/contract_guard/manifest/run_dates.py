@@ -1,4 +1,7 @@
-"""Tells a new day's value in a dbt test's `where` from an edit. dbt keeps it only rendered."""
+"""Keeps a run's date in a dbt test's `where` from counting as an edit of the test.
+
+The manifest has only the rendered `where`, so its template is read from the YAML file.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +15,15 @@ import yaml
 from contract_guard.manifest import code, normal_form
 from contract_guard.manifest.code import Settings
 from contract_guard.manifest.project import Asset
+from contract_guard.sql.dialect import Dialect
 
 _TAG = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
 
 
-def where_of(test: Asset, settings: Settings, run_parameters: Collection[str]) -> str | None:
-    """With its template's own tags in place of dates and run parameters."""
+def where_of(
+    test: Asset, settings: Settings, run_parameters: Collection[str], dialect: Dialect
+) -> str | None:
+    """The test's `where`, with the template's tags in place of dates and run parameters."""
     where: str | None = test.config.get("where")
     if not where or (root := settings.roots.get(test.package)) is None:
         return where
@@ -26,13 +32,13 @@ def where_of(test: Asset, settings: Settings, run_parameters: Collection[str]) -
     except OSError:
         return where
     written = _written(text) if test.node.get("test_metadata") else []
-    # One that is written out must not pass for what another test's template gave.
+    # A `where` that the file has word for word did not come from another test's template.
     for template in () if where.strip() in written else written:
         pieces = _TAG.split(template)
         match = re.fullmatch("(.*?)".join(map(re.escape, pieces[::2])), where.strip(), re.DOTALL)
         if match and "".join(pieces[::2]).strip():
             pieces[1::2] = [
-                tag if code.is_date(value) or _is_parameter(tag, run_parameters) else value
+                tag if code.is_date(value) or _is_parameter(tag, run_parameters, dialect) else value
                 for tag, value in zip(pieces[1::2], match.groups(), strict=True)
             ]
             if "".join(pieces) != where.strip():
@@ -40,8 +46,8 @@ def where_of(test: Asset, settings: Settings, run_parameters: Collection[str]) -
     return where
 
 
-def _is_parameter(tag: str, run_parameters: Collection[str]) -> bool:
-    form = normal_form.of_template(tag)
+def _is_parameter(tag: str, run_parameters: Collection[str], dialect: Dialect) -> bool:
+    form = normal_form.of_template(tag, dialect)
     names = form.variables | form.environment
     return bool(names) and names <= {*run_parameters}
 

@@ -1,4 +1,4 @@
-"""All that it takes to compile a model again, once the working tree has moved on.
+"""A deployed model's source: all that is needed to compile it after the working tree changes.
 
 Compiled SQL would not do: it has the dates, the looked-up values and the one branch of
 `is_incremental()` of the run that compiled it.
@@ -31,7 +31,7 @@ class SourceSnapshot:
     """The asset and its inputs as in a manifest, with the code of those that are compiled."""
     macros: Mapping[str, str]
     values: Mapping[str, Any]
-    """Of the vars and environment variables that it reads, secrets aside, by code part."""
+    """The vars and environment variables that it reads, without secrets. Keyed as `Code` is."""
     unset: frozenset[str] = frozenset()
     """The macros, vars and environment variables that it is to be compiled without."""
 
@@ -46,17 +46,17 @@ class SourceSnapshot:
 
     @property
     def tables(self) -> list[Asset]:
-        """What it reads."""
+        """The tables and views that the model reads."""
         parts = (self.part(name) for name in self.nodes if name != self.asset_id)
         return [part for part in parts if part.is_stored]
 
     def with_text(self, template: str) -> SourceSnapshot:
-        """For compiling a hook of the model."""
+        """A copy with this template in place of the model's, to compile one of its hooks."""
         own = {**self.nodes[self.asset_id], "raw_code": template}
         return replace(self, nodes={**self.nodes, self.asset_id: own})
 
     def against(self, own: Code, now: Code) -> SourceSnapshot:
-        """Ready to compile, where `now` is the code in the working tree.
+        """A copy that overrides only the values in which `now`, the working tree's code, differs.
 
         Raises `LookupError` if a value has changed that was too secret to keep.
         """
@@ -110,7 +110,7 @@ def diff(old: SourceSnapshot, new: SourceSnapshot) -> str:
         for line in difflib.unified_diff(
             before.get(name, "").splitlines(),
             after.get(name, "").splitlines(),
-            f"{name} (in force)",
+            f"{name} (deployed)",
             f"{name} (proposed)",
             lineterm="",
         )

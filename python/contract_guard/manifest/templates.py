@@ -18,7 +18,7 @@ _ENVIRONMENT = ImmutableSandboxedEnvironment(
 
 
 def render_branches(project: Project, asset: Asset) -> list[str]:
-    """Nothing if the template needs more than `ref`, `source` and plain macros."""
+    """The SQL of each branch. Empty if it needs more than `ref`, `source` and plain macros."""
     if asset.kind == "test" and (column := asset.node.get("column_name")):
         tested = project.assets.get(asset.node.get("attached_node") or asset.parents[-1])
         arguments = (asset.node.get("test_metadata") or {}).get("kwargs") or {}
@@ -42,7 +42,7 @@ def render_branches(project: Project, asset: Asset) -> list[str]:
 
 
 def _without_config(template: nodes.Template) -> nodes.Template:
-    """Its arguments write no SQL, and often need dbt, as in `enabled=var('on') | as_bool`."""
+    """Empties each `config()` call: its arguments write no SQL, and often need dbt to render."""
     for call in list(template.find_all(nodes.Call)):
         if isinstance(call.node, nodes.Name) and call.node.name == "config":
             call.args, call.kwargs, call.dyn_args, call.dyn_kwargs = [], [], None, None

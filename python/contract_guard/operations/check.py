@@ -1,26 +1,33 @@
-"""Takes the working tree through a build's own decisions, in temporary tables. Nothing lands."""
+"""Takes the working tree through a build's own decisions, in scratch tables. Nothing is published."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from contract_guard.checks import relations
+from contract_guard.checks.candidate import Candidate, Result
+from contract_guard.checks.context import Context
 from contract_guard.checks.live_views import LiveViews
+from contract_guard.checks.merge import first_rows
 from contract_guard.checks.preview import Preview
-from contract_guard.core.decisions import Decision, Finding, Outcome, Status
-from contract_guard.core.errors import GuardError, Problem, WarehouseError, error
+from contract_guard.core.decisions import Decision, Finding, Outcome, Status, outcome_of
+from contract_guard.core.errors import Problem, WarehouseError, error
+from contract_guard.core.types import Shape
 from contract_guard.manifest import config_uses, hooks
-from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset
-from contract_guard.operations.build.build import Build, RefusedError
-from contract_guard.pipeline import load
+from contract_guard.manifest.project import BUILT_KINDS, Asset
+from contract_guard.operations import lifecycle
+from contract_guard.operations.build.build import Build
+from contract_guard.operations.source_audit import audit_unread_sources
+from contract_guard.pipeline.attempt import Attempt
+from contract_guard.pipeline.entry import Entry
+from contract_guard.pipeline.operation import Operation
 from contract_guard.pipeline.plan import Request
-from contract_guard.pipeline.runner import Run
-from contract_guard.policy.decide import outcome_of
+from contract_guard.pipeline.runner import Runner
 from contract_guard.sql.nodes import as_rows
-from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.failures import gist
-from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.protocol import Missing, Warehouse
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +36,7 @@ class CheckReport:
     """For each asset that changed, is refused, or has a contract downstream of a change."""
     notices: tuple[str, ...] = ()
     is_first_run: bool = False
-    """True if nothing has landed on this target, so that there was nothing to compare with."""
+    """True if nothing is deployed on this target, so that there was nothing to compare with."""
     files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The file of each of the project's own assets, by id."""
 
@@ -39,137 +46,190 @@ class CheckReport:
 
     @property
     def passed(self) -> bool:
-        """Whether all of it would land, which a mode other than `enforce` can allow."""
-        return all(decision.lands for decision in self.decisions)
+        """Whether all of it would be published, which a mode other than `enforce` can allow."""
+        return all(decision.is_publishable for decision in self.decisions)
 
 
 def check(
-    run: Run, warehouse: Warehouse, problems: Sequence[Problem], *, changed_only: bool
+    project: lifecycle.ParsedProject,
+    warehouse: Warehouse,
+    problems: Sequence[Problem],
+    *,
+    changed_only: bool,
 ) -> CheckReport:
-    with run.starting(warehouse):
-        run.open_ledger(warehouse)
-        is_first_run = not run.baseline.states
-        load.review(run, warehouse, problems)
-    project = run.project
+    with lifecycle.opening(project, warehouse) as (runner, _):
+        is_first_run = not runner.context.deployed.states
+        lifecycle.start(runner, warehouse, problems)
+    context = runner.context
+    tree, contracts = context.guarded.project, context.guarded.contracts
     selected = {
         asset.id
-        for asset in map(project.assets.get, run.invocation.selected)
+        for asset in map(tree.assets.get, context.invocation.selected)
         if asset and asset.kind in BUILT_KINDS and asset.is_stored and not asset.is_ledger
     }
-    changed = {
-        name for name in selected if not run.baseline.change(project.assets[name]).is_data_only
-    }
-    reached = changed.union(*map(project.descendants, changed))
-    needed = {a.id for a in project.upstream_first([*run.contracts, *changed], lambda _: True)}
-    rehearsal = _Rehearsal(run, warehouse, Preview(project, warehouse), run.read_views(warehouse))
-    for asset in project.upstream_first(selected, lambda _: True):
-        is_wanted = asset.id in selected and (asset.id in reached or not changed_only)
-        if not is_wanted:
-            run.settle(asset.id)
-        elif asset.id in run.pending():
-            is_reported = asset.id in changed or (asset.id in reached and asset.id in run.contracts)
-            rehearsal.decide(asset, is_reported=is_reported, needs_rows=asset.id in needed)
-    load.audit_unread_sources(run, warehouse, only_changed=changed_only)
-    load.finish(run, warehouse)
+    changed = {name for name in selected if not context.diff.change(tree.assets[name]).is_data_only}
+    reached = changed.union(*map(tree.descendants, changed))
+    read = [*contracts, *changed, *filter(tree.assets.__contains__, context.guarded.referrers)]
+    needed = {asset.id for asset in tree.upstream_first(read, lambda _: True)}
+    preview, views = Preview(tree, warehouse, context.compiler), LiveViews(warehouse, context.diff)
+    for asset in tree.upstream_first(selected, lambda _: True):
+        if asset.id not in selected or (changed_only and asset.id not in reached):
+            runner.skip(asset.id)
+        elif asset.id in runner.context.pending:
+            build = _CheckedBuild(
+                runner,
+                warehouse,
+                asset,
+                _request(context, warehouse, asset, views),
+                preview,
+                needs_rows=asset.id in needed,
+                is_reported=asset.id in changed or (asset.id in reached and asset.id in contracts),
+            )
+            runner.run(warehouse, build)
+    audit_unread_sources(runner, warehouse, only_changed=changed_only)
+    lifecycle.finish(runner.context, warehouse)
+    progress = runner.progress
     return CheckReport(
         decisions=tuple(
             d
-            for d in run.decisions
-            if not d.outcome.passed or d.changes or d.asset_id not in run.source_decisions
+            for d in progress.decisions
+            if not d.outcome.passed or d.changes or d.asset_id not in progress.source_decisions
         ),
-        notices=tuple(run.bound.notices),
+        notices=tuple(progress.notices),
         is_first_run=is_first_run,
-        files={a.id: a.location.file for a in project.assets.values() if a.package == project.name},
+        files={a.id: a.location.file for a in tree.assets.values() if a.package == tree.name},
     )
 
 
-@dataclass(frozen=True)
-class _Rehearsal:
-    run: Run
-    warehouse: Warehouse
-    sandbox: Preview
-    views: LiveViews
+def _request(context: Context, warehouse: Warehouse, asset: Asset, views: LiveViews) -> Request:
+    is_in_place = context.deployed.shape(asset) and not context.diff.has_moved(asset)
+    is_built = is_in_place or not isinstance(relations.describe(warehouse, asset), Missing)
+    # Compiled without a batch, a microbatch model gives all of its rows.
+    is_microbatch = asset.config.get("incremental_strategy") == "microbatch"
+    return Request(
+        materialization=asset.materialized or "",
+        live_type="view" if asset.table_name in views else "table" if is_built else None,
+        full_refresh=context.invocation.rebuilds(asset) or is_microbatch,
+    )
 
-    def decide(self, asset: Asset, *, is_reported: bool, needs_rows: bool) -> None:
-        build = Build(self.run, self.warehouse, asset, self._request(asset))
+
+class _NeedsBuildError(Exception):
+    """Says why the model cannot be run outside a build."""
+
+
+class _CheckedBuild(Build, Operation):
+    is_dry_run = True
+
+    def __init__(
+        self,
+        runner: Runner,
+        warehouse: Warehouse,
+        asset: Asset,
+        request: Request,
+        preview: Preview,
+        *,
+        needs_rows: bool,
+        is_reported: bool,
+    ) -> None:
+        """`needs_rows` if a contract or a change lies at or below it."""
+        super().__init__(runner, warehouse, asset, request)
+        self._preview = preview
+        self._needs_rows = needs_rows
+        self._is_reported = is_reported
+        self._staged: Candidate | None = None
+        self._seconds: float | None = None
+
+    def stage(self, attempt: Attempt) -> Candidate | None:
+        asset, preview, review = self.asset, self._preview, self.change_review
+        self.check_sources(attempt)
+        if review and review.needs_data_diff:
+            review.run_data_diff()
+        self.check_start(attempt)
         try:
-            build.open()
-            self._rehearse(build, needs_rows)
-            build.rehearsed()
-        except (RefusedError, GuardError, WarehouseError) as cause:
-            build.fail(cause)
-            return
-        self.run.settle(asset.id)
-        if is_reported or outcome_of(build.findings) is not Outcome.ALLOWED:
-            self.run.record(self.warehouse, build.decide(self._unseen(build)))
+            query, shape = self._compiled()
+        except _NeedsBuildError as cause:
+            self._skip_rows(attempt, str(cause))
+            return None
+        self.check_query(attempt, preview.as_written(query), shape)
+        stage = as_rows(query)
+        if self._needs_rows and asset.materialized != "view":
+            began = time.perf_counter()
+            stage = preview.stage(asset, query).sql
+            self._seconds = time.perf_counter() - began
+        self._staged = self.staged(attempt, stage)
+        return self._staged
 
-    def _request(self, asset: Asset) -> Request:
-        is_in_place = self.run.baseline.shape(asset) and not self.run.baseline.has_moved(asset)
-        is_live = is_in_place or self.run.live_shape(self.warehouse, asset)
-        live_type = "view" if asset.table_name in self.views else "table" if is_live else None
-        return Request(
-            materialization=asset.materialized or "",
-            live_type=live_type,
-            # Compiled without a batch, a microbatch model gives all of its rows.
-            full_refresh=self.run.rebuilds(asset)
-            or asset.config.get("incremental_strategy") == "microbatch",
-            is_transactional=True,
-            can_roll_back=True,
+    def postpone(self, attempt: Attempt) -> None:
+        attempt.stop_if_refused()
+        config = self.asset.config
+        all_hooks = (hook for key in ("pre-hook", "post-hook") for hook in config.get(key) or ())
+        has_hooks = hooks.may_change_rows(
+            [hook for hook in all_hooks if not hooks.is_enforce(hook)]
+        )
+        names = ["its hooks"] if has_hooks else []
+        names += dict.fromkeys(each.about for each in attempt.follow_ups if each.about)
+        unchecked = Finding(
+            asset=self.asset.name,
+            rule="check",
+            status=Status.NOT_EVALUATED,
+            expected="",
+            observed="only a build can show it",
+        )
+        attempt.add(
+            Result(
+                [
+                    replace(unchecked, rule_name=n, expected=f"no breach by way of {n}")
+                    for n in names
+                ]
+            )
         )
 
-    def _rehearse(self, build: Build, needs_rows: bool) -> None:
-        asset = build.asset
-        if asset.is_python or asset.materialized not in GUARDED_MATERIALIZATIONS:
-            return self._cannot(build, "only a build runs Python or a custom materialization")
+    def publish(self, entry: Entry) -> bool:
+        """To the models below it, which then compile and run on its preview."""
+        if (staged := self._staged) is None:
+            return False
+        after = (
+            staged.table
+            if self.request.adds_rows
+            else first_rows(self.asset, staged.table, self.warehouse.dialect)
+        )
+        is_alike = after.shape == self.runner.context.deployed.shape(self.asset)
+        rows = None
+        # A snapshot's new rows are only an estimate, so its live ones stand in where they can.
+        if not is_alike or (self._needs_rows and self.asset.kind != "snapshot"):
+            rows = self._preview.put(
+                self.asset, after.shape, f"select * from {after.sql} as proposed"
+            )
+        self.runner.add_preview(self.asset.id, rows, self._seconds)
+        return False
+
+    def is_worth_recording(self, entry: Entry) -> bool:
+        decision = entry.decision
+        own = [finding for finding in decision.findings if not finding.escalates]
+        is_remarkable = outcome_of(own) is not Outcome.ALLOWED
+        return self._is_reported or is_remarkable or not decision.is_publishable
+
+    def _compiled(self) -> tuple[str, Shape]:
+        asset = self.asset
+        if asset.is_python or not self.request.is_wrapped:
+            raise _NeedsBuildError("only a build runs Python or a custom materialization")
         if config_uses.alters_its_table(asset):
-            return self._cannot(build, "a post-hook alters its columns")
+            raise _NeedsBuildError("a post-hook alters its columns")
         try:
-            query = self.sandbox.compile(asset)
-            shape = self.sandbox.shape_of(query)
+            query = self._preview.compile(asset)
+            return query, self._preview.shape_of(query)
         except WarehouseError as cause:
             if not hooks.needs_its_build(asset):
                 raise
-            return self._cannot(build, f"it needs its hooks, header or batch ({gist(cause)})")
-        build.review(self.sandbox.as_written(query), shape)
-        rows = Rows(as_rows(query), shape)
-        if needs_rows and asset.materialized != "view":
-            began = time.perf_counter()
-            rows = self.sandbox.stage(asset, query)
-            self.run.rehearsal_seconds[asset.id] = time.perf_counter() - began
-        after = build.audit(rows.sql)
-        is_estimate = asset.kind == "snapshot" and after.shape == self.run.baseline.shape(asset)
-        if not is_estimate and (needs_rows or after.shape != self.run.baseline.shape(asset)):
-            query = f"select * from {after.sql} as proposed"
-            self.run.rehearsed[asset.id] = self.sandbox.put(asset, after.shape, query)
-        return None
+            raise _NeedsBuildError(
+                f"it needs its hooks, header or batch ({gist(cause)})"
+            ) from cause
 
-    def _cannot(self, build: Build, why: str) -> None:
+    def _skip_rows(self, attempt: Attempt, why: str) -> None:
         """Unchanged, it counts with its live rows. Changed, it is unknown, which is not safe."""
-        asset = build.asset
-        build.rehearsed()
-        is_at_stake = build.contract is not None or self.run.has_consumers(asset)
-        if is_at_stake and self.run.baseline.has_new_code(asset):
+        asset, context = self.asset, attempt.context
+        attempt.stop_if_refused()
+        is_at_stake = asset.id in context.proposed.contracts or context.guarded.has_consumers(asset)
+        if is_at_stake and context.diff.has_new_code(asset):
             raise error(f"{asset.name} cannot be checked: {why}.", "Build it in a fresh schema.")
-        self.run.bound.notices.append(f"{asset.name} is not evaluated: {why}.")
-
-    def _unseen(self, build: Build) -> list[Finding]:
-        config = build.asset.config
-        own = [
-            h
-            for key in ("pre-hook", "post-hook")
-            for h in config.get(key) or ()
-            if not hooks.is_enforce(h)
-        ]
-        names = ["its hooks"] * hooks.may_change_rows(own)
-        names += [f"the view {view.name}" for view in build.aftermath.unchecked_views]
-        return [
-            Finding(
-                asset=build.asset.name,
-                rule="check",
-                rule_name=name,
-                status=Status.NOT_EVALUATED,
-                expected=f"no breach by way of {name}",
-                observed="only a build can show it",
-            )
-            for name in names
-        ]
+        self.runner.say(f"{asset.name} is not evaluated: {why}.")

@@ -34,11 +34,15 @@ class ImpactReport:
     broken_if_dropped: frozenset[str] = frozenset()
     """The unique ids of the consumers that could not be built without the column."""
     unknown_if_dropped: frozenset[str] = frozenset()
-    """Those of which lineage cannot tell."""
+    """The unique ids of the consumers for which lineage cannot tell."""
     owner: str | None = None
     sla: str | None = None
     contract_id: str | None = None
     decisions: tuple[EarlierDecision, ...] = ()
+    subject_ids: tuple[str, ...] = ()
+    """The unique id of each subject's asset."""
+    warnings: tuple[str, ...] = ()
+    """What could not be read from the warehouse, so that the answer may be less exact."""
 
     @property
     def models(self) -> list[Impact]:
@@ -64,7 +68,7 @@ def impact_of(
         _check_column(asset, column, [g for g in (graph, before) if g])
         dropping = blast_radius(graph, asset, Touched(dropped=[column]))
         is_gone = change is not None and column in change.dropped
-        change = Touched([column], [column] * is_gone)
+        change = Touched([column], [column] if is_gone else [])
     promise = graph.promise(asset.id)
     broken = frozenset(i.unique_id for i in dropping.impacts if i.status is ImpactStatus.BROKEN)
     unknown: set[str] = set()
@@ -73,6 +77,7 @@ def impact_of(
             unknown |= {unproven.unique_id, *graph.project.descendants(unproven.unique_id)}
     return ImpactReport(
         subjects=(".".join([asset.name, *column]),),
+        subject_ids=(asset.id,),
         impacts=blast_radius(graph, asset, change or Touched(rows=True)).impacts,
         broken_if_dropped=broken,
         unknown_if_dropped=frozenset(unknown - broken),
@@ -89,8 +94,10 @@ def impact_of_changes(graph: ContextGraph, before: ContextGraph) -> ImpactReport
     found = [i for asset, change in changes for i in blast_radius(graph, asset, change).impacts]
     mildest_first = sorted(found, key=lambda i: (-list(ImpactStatus).index(i.status), -i.distance))
     worst = {impact.unique_id: impact for impact in mildest_first}
+    changed = sorted((asset for asset, _ in changes), key=lambda asset: asset.name)
     return ImpactReport(
-        subjects=tuple(sorted(asset.name for asset, _ in changes)),
+        subjects=tuple(asset.name for asset in changed),
+        subject_ids=tuple(asset.id for asset in changed),
         impacts=tuple(sorted(worst.values(), key=lambda i: (i.distance, i.unique_id))),
     )
 

@@ -1,63 +1,83 @@
-"""Audits contracted sources, once a run, before the first model reads them."""
+"""Audits each contracted source once a run, before the first model reads it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from contract_guard.checks.audit import Audit, Audited
-from contract_guard.checks.row_resolver import RowResolver
+from contract_guard.checks.candidate import Candidate
 from contract_guard.core.decisions import Decision, Finding, Outcome, Status, violations
-from contract_guard.core.errors import GuardError, WarehouseError
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.attempt import decide_error
-from contract_guard.pipeline.review import Case
-from contract_guard.pipeline.runner import Run
-from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
+from contract_guard.pipeline.attempt import Attempt
+from contract_guard.pipeline.change_review import ChangeReview
+from contract_guard.pipeline.deployment import Built
+from contract_guard.pipeline.operation import Operation
+from contract_guard.pipeline.runner import Runner
+from contract_guard.policy.facts import Kind
 from contract_guard.warehouse.protocol import Warehouse
 
 
-def source_violations(run: Run, warehouse: Warehouse, reader: Asset) -> Iterator[Finding]:
+class _SourceAudit(Operation):
+    """Its rows are live already. What it publishes is the source's contract, if that is edited."""
+
+    kind = Kind.SOURCE_AUDIT
+
+    def __init__(self, runner: Runner, warehouse: Warehouse, source: Asset) -> None:
+        super().__init__(source, "Read source", ChangeReview(runner.progress, warehouse, source))
+        self.is_dry_run = runner.context.invocation.is_check
+        self._warehouse = warehouse
+
+    def stage(self, attempt: Attempt) -> Candidate | None:
+        if (contract := attempt.context.proposed.contracts.get(self.asset.id)) is None:
+            return None
+        rows = self._warehouse.rows(self.asset.relation)
+        return Candidate(
+            kind=self.kind,
+            asset=self.asset,
+            contract=contract,
+            batch=rows,
+            table=rows,
+            is_live=True,
+        )
+
+    def built(self) -> Built:
+        return Built()
+
+
+def audit_source(runner: Runner, warehouse: Warehouse, source: Asset) -> Decision:
+    with runner.lock(source.id):
+        earlier = runner.progress.source_decisions.get(source.id)
+        return earlier or runner.run(warehouse, _SourceAudit(runner, warehouse, source))
+
+
+def source_findings(runner: Runner, warehouse: Warehouse, reader: Asset) -> Iterator[Finding]:
     """What is wrong with the sources whose rows this asset would read."""
-    for source in run.project.inputs(reader, through=("ephemeral", "view")):
-        if source.kind == "source" and (source.id in run.contracts or source.id in run.held):
-            decision = audit_source(run, warehouse, source)
-            # Those of the changes that are connected to it are not the reader's to answer for.
-            yield from (
-                f
-                for f in violations(decision.findings)
-                if f.asset == source.name and not decision.lands
+    guarded = runner.context.guarded
+    for source in guarded.project.inputs(reader, through=("ephemeral", "view")):
+        is_guarded = source.id in guarded.contracts or source.id in runner.progress.held
+        if source.kind != "source" or not is_guarded:
+            continue
+        decision = audit_source(runner, warehouse, source)
+        if decision.outcome is Outcome.ERROR:
+            yield Finding(
+                asset=source.name,
+                rule="source",
+                status=Status.FAIL,
+                expected="a source that can be checked against its contract",
+                observed=decision.reason,
+                location=(guarded.contracts.get(source.id) or source).location,
             )
-            if decision.outcome is Outcome.ERROR:
-                yield Finding(
-                    asset=source.name,
-                    rule="source",
-                    status=Status.FAIL,
-                    expected="a source that can be checked against its contract",
-                    observed=decision.reason,
-                    location=run.contracts[source.id].location,
-                )
+        elif not decision.is_publishable:
+            # Those of the other members of its change set are not the reader's to answer for.
+            yield from (f for f in violations(decision.findings) if f.asset == source.name)
 
 
-def audit_source(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
-    with run.lock(source.id):
-        if source.id not in run.source_decisions:
-            run.source_decisions[source.id] = _settle(run, warehouse, source)
-        return run.source_decisions[source.id]
-
-
-def _settle(run: Run, warehouse: Warehouse, source: Asset) -> Decision:
-    proposal, audited = "Read source", Audited([])
-    try:
-        if contract := run.baseline.contracts.get(source.id):
-            rows = Rows(source.relation, engine().describe(warehouse.read, source.relation))
-            subject = RowResolver(run, warehouse, source, rows, run.pending()).subject(rows, rows)
-            audit = Audit(contract, subject, warehouse)
-            audited = (
-                audit.shape_only("--empty reads no rows") if run.is_empty else audit.everything()
-            )
-    except (GuardError, WarehouseError) as cause:
-        decision = decide_error(run, source, proposal, cause)
-        run.record(warehouse, decision)
-        return decision
-    return Case(run, warehouse, source).settle(proposal, audited.findings, audited.rows)
+def audit_unread_sources(
+    runner: Runner, warehouse: Warehouse, *, only_changed: bool = False
+) -> None:
+    context = runner.context
+    is_whole = context.invocation.selects_everything and not only_changed
+    for asset_id in sorted(
+        {*runner.progress.held, *(context.guarded.contracts if is_whole else ())}
+    ):
+        if asset_id.startswith("source.") and asset_id in context.guarded.project.assets:
+            audit_source(runner, warehouse, context.guarded.project.assets[asset_id])

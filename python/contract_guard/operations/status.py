@@ -1,4 +1,4 @@
-"""How far a project has come: what its contracts cover, and what `observe` has let through."""
+"""What a project's contracts cover, and what `observe` mode has let through."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from contract_guard.manifest.project import TABLE_KINDS, Asset, Project
 from contract_guard.rules.model import Contract
 from contract_guard.warehouse.engine import Reader
 
-_LANDING = "t.action not in ('check', 'audit')"
+_PUBLISHING = "t.action not in ('check', 'audit')"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class LetThrough:
-    """One rule of one asset, for which `enforce` would have refused."""
+    """A rule that an asset broke, and for which `enforce` mode would have refused it."""
 
     asset: str
     rule: str | None
@@ -106,7 +106,7 @@ def let_through(ledger: Ledger, read: Reader) -> list[LetThrough]:
         "(partition by t.asset_id order by t.decided_at desc) as place "
         f"from {traces} as t where t.action = 'build' and t.outcome <> 'error') as latest "
         "on latest.asset_id = t.asset_id and latest.place = 1 "
-        f"where t.mode = 'observe' and t.outcome in ('blocked', 'escalated') and {_LANDING} "
+        f"where t.mode = 'observe' and t.outcome in ('blocked', 'escalated') and {_PUBLISHING} "
         "and not t.enforced group by t.asset_id, t.asset, f.rule, f.column_name, "
         "case when f.escalates then 'escalated' else t.outcome end"
     )

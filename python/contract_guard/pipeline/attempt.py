@@ -1,137 +1,310 @@
-"""Makes a decision out of what was found."""
+"""One asset's way through review, audit and decision. It gathers evidence and records nothing."""
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
-from contract_guard.core.decisions import Decision, Finding, Mode, Outcome, Risk, violations
+from contract_guard.checks import registry
+from contract_guard.checks.audit import skipped
+from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
+from contract_guard.checks.context import Context
+from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, violations
 from contract_guard.core.errors import GuardError
-from contract_guard.ledger.state import DeployedAsset
+from contract_guard.ledger.tables import Record
 from contract_guard.lineage.radius import all_downstream
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.assessment import Assessment
-from contract_guard.pipeline.deployment import Landing, acceptance
-from contract_guard.pipeline.runner import Run
-from contract_guard.policy import reasons
-from contract_guard.policy.decide import outcome_of
+from contract_guard.pipeline import backups
+from contract_guard.pipeline.deployment import Built, deployment
+from contract_guard.pipeline.entry import Entry, new_trace
+from contract_guard.pipeline.progress import Progress
+from contract_guard.pipeline.remedies import Remedy
+from contract_guard.pipeline.review import Review
+from contract_guard.policy.decide import Ruling, decide, undecided
+from contract_guard.policy.facts import Facts, Kind
+from contract_guard.rules.model import Contract
+from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.failures import gist
+from contract_guard.warehouse.protocol import Warehouse
 
 _MOST_ADOPTED_IMPACTS = 20_000
 
 
-def new_decision(run: Run, asset: str, proposal: str, outcome: Outcome, reason: str) -> Decision:
-    return Decision(
-        trace_id=str(uuid.uuid4()),
-        decided_at=datetime.now(UTC),
-        invocation_id=run.invocation.id,
-        actor=run.actor,
-        action="check" if run.invocation.is_check else "build",
-        asset=asset,
-        proposed_change=proposal,
-        reason=reason,
-        outcome=outcome,
-        risk=Risk.LOW if outcome.passed else Risk.HIGH,
-        mode=run.mode(None),
-    )
+class RefusedError(Exception):
+    """Ends an attempt, with the decision that refuses it."""
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry.decision.reason)
+        self.entry = entry
 
 
-def decide(
-    run: Run,
-    asset: Asset,
-    proposal: str,
-    findings: Sequence[Finding],
-    assessment: Assessment | None = None,
-) -> Decision:
-    assessment = assessment or Assessment()
-    findings, grant = [*findings, *assessment.findings], assessment.grant
-    outcome, broken = outcome_of(findings), violations(findings)
-    signers = dict.fromkeys(filter(None, [grant.signers, *(f.approved_by for f in findings)]))
-    reason = " ".join([reasons.reason_for(findings), *grant.notes])
-    decision = _about(run, asset, proposal, outcome, reason, assessment)
-    decision = replace(
-        decision,
-        findings=tuple(findings),
-        owner=decision.owner or _owner_of(run, broken),
-        risk=Risk.HIGH if broken or signers else assessment.risk,
-        approved_by=None if broken else ", ".join(signers) or None,
-        changes=assessment.changes,
-        undo=assessment.undo,
-    )
-    if broken and decision.lands:
-        reason = f"{reason} {reasons.let_through(decision.mode)}"
-        return replace(decision, enforced=False, reason=reason)
-    if not broken:
-        return replace(decision, enforced=decision.mode is not Mode.OBSERVE)
-    ask = (
-        f"To go ahead, have an owner run `contract-guard approve {decision.trace_id[:8]} "
-        "--key FILE --reason TEXT`, then build again."
-        if run.policy.approvers
-        else reasons.ADD_AN_APPROVER
-    )
-    return replace(
-        decision, next_step=reasons.next_step_for(asset.name, _selector(asset), broken, ask)
-    )
+class Proposer:
+    """What an attempt needs to know of the operation that makes it."""
+
+    kind = Kind.BUILD
+    is_dry_run = False
+    """Whether it only asks what the decision would be, and so spends no approval."""
+
+    def __init__(self, asset: Asset, verb: str = "Build", review: Review | None = None) -> None:
+        self.asset = asset
+        self.review = review or Review()
+        self._verb = verb
+
+    def verb(self) -> str:
+        """How the trace's `proposed_change` starts, such as "Build table"."""
+        return self._verb
+
+    def remedy(self, attempt: Attempt, candidate: Candidate) -> Remedy | None:
+        """How staged rows can be fixed or quarantined, if the contract asks for that."""
+        return None
+
+    def built(self) -> Built | None:
+        """What to deploy, if publishing deploys the asset's proposed code and contract."""
+        return None
+
+    def annotate(self, decision: Decision) -> Decision:
+        """Adds what only this operation can tell the trace, such as the rows written."""
+        return decision
+
+    def on_refusal(self) -> None:
+        """Called before anything is rolled back."""
 
 
-def decide_error(run: Run, asset: Asset, proposal: str, cause: object) -> Decision:
-    # The value that an error quotes may come from a classified column upstream.
-    masked = bool(run.classified_columns)
-    reason = (
-        str(cause) if isinstance(cause, GuardError) else f"It failed: {gist(cause, masked=masked)}"
-    )
-    next_step = f"Mend the cause, then run `dbt build --select {_selector(asset)}`."
-    decision = _about(run, asset, proposal, Outcome.ERROR, reason, Assessment())
-    return replace(decision, next_step=next_step)
+class Attempt:
+    def __init__(self, progress: Progress, warehouse: Warehouse, proposer: Proposer) -> None:
+        self.findings: list[Finding] = []
+        self.follow_ups: list[FollowUp] = []
+        self._progress = progress
+        self._warehouse = warehouse
+        self._proposer = proposer
+        self._pending = progress.context.pending
+        self._unstorable: list[Finding] = []
+        self._dropped_keys: list[Finding] = []
+        self._assumptions: list[Assumption] = []
+        self._rows_audited: int | None = None
+        self._backups: Sequence[Record] = ()
 
+    @property
+    def context(self) -> Context:
+        """What other threads publish meanwhile stays pending: this transaction may not see it."""
+        context = self._progress.context
+        return (
+            context if context.pending is self._pending else replace(context, pending=self._pending)
+        )
 
-def escaped(decision: Decision) -> Decision:
-    return replace(decision, enforced=False, reason=f"{decision.reason} {reasons.ESCAPED}")
+    def begin_transaction(self) -> None:
+        """Call it after waiting for locks, and before the first statement."""
+        self._pending = self._progress.context.pending
 
+    def check_early(self, phase: Phase, candidate: Candidate) -> None:
+        """Runs the checks that come before the audit."""
+        self.add_early(self._run(phase, candidate), candidate.contract)
 
-def states_after(
-    run: Run, asset: Asset, decision: Decision, landing: Landing
-) -> list[DeployedAsset]:
-    state = acceptance(run.baseline, asset, decision.trace_id, landing) if decision.lands else None
-    return [state] if state else []
+    def add_early(self, result: Result, contract: Contract | None) -> None:
+        """What passes is left for the audit to report, unless it is never going to run."""
+        refusals = violations(result.findings)
+        if _has_breach(refusals) and self._decide([*self.findings, *refusals]).is_blocked:
+            why = "the build was refused before any row was computed"
+            self.add(
+                Result(
+                    [
+                        *result.findings,
+                        *(skipped(contract, contract.rules, why) if contract else ()),
+                    ]
+                )
+            )
+        self.add(replace(result, findings=refusals))
 
+    def audit(self, candidate: Candidate, phase: Phase = Phase.ROWS) -> None:
+        self.add(self._run(phase, candidate))
 
-def _owner_of(run: Run, broken: Sequence[Finding]) -> str | None:
-    """The owner of a view or source whose contract refused an asset without an owner."""
-    files = {finding.location.file for finding in broken if finding.location}
-    names = {finding.asset for finding in broken}
-    contracts = (run.contracts[n] for n in run.contracts if run.project.assets[n].name in names)
-    return next((c.owner for c in contracts if c.location.file in files and c.owner), None)
+    def follow_up(self, phase: Phase, live: Rows) -> None:
+        due = [each for each in self.follow_ups if each.phase is phase]
+        self.follow_ups = [each for each in self.follow_ups if each.phase is not phase]
+        self.add(sum((each.run(live, self.findings) for each in due), Result()))
 
+    def waits_for(self, phase: Phase) -> bool:
+        return any(each.phase is phase for each in self.follow_ups)
 
-def _selector(asset: Asset) -> str:
-    source = asset.node.get("source_name")
-    return f"source:{source}.{asset.name}+" if source else f"{asset.name}+"
+    def add(self, result: Result) -> None:
+        """A finding replaces an earlier one of the same rule. Raises if the rows are blocked."""
+        # That the rows which were left pass a rule does not undo the quarantine of the others.
+        remedied = {finding.key for finding in self.findings if finding.remedy}
+        new = [f for f in result.findings if not remedied or f.refuses or f.key not in remedied]
+        self.findings = _superseded(self.findings, new)
+        self._dropped_keys = _superseded(self._dropped_keys, result.dropped_keys)
+        self.follow_ups += result.follow_ups
+        self._assumptions += result.assumptions
+        self._rows_audited = self._rows_audited if result.rows is None else result.rows
+        if _has_breach([*new, *result.dropped_keys]) and self._decide(self.findings).is_blocked:
+            self._refuse()
 
+    def refusal_of(self, unstorable: Sequence[Finding]) -> RefusedError:
+        """For rows that the table itself cannot take."""
+        self._unstorable += unstorable
+        return RefusedError(self._conclude())
 
-def _about(
-    run: Run, asset: Asset, proposal: str, outcome: Outcome, reason: str, assessment: Assessment
-) -> Decision:
-    baseline, impacts = run.baseline, assessment.impacts
-    contract = baseline.contracts.get(asset.id) or baseline.deployed_contract(asset.id)
-    change = baseline.change(asset)
-    change = replace(change, others=(*["columns changed"] * assessment.is_reshaped, *change.others))
-    if impacts is None:
-        is_routine = outcome.passed and change.is_data_only
+    def stop_if_refused(self, *, may_wait: bool = False) -> None:
+        """With `may_wait`, an escalation goes on, since a later breach would outrank it."""
+        ruling = self._decide(self.findings)
+        if ruling.decision.is_publishable:
+            self._back_up(ruling)
+        elif may_wait:
+            self._conclude()  # Its evidence has to be gathered while the live table is untouched.
+        else:
+            self._refuse()
+
+    def back_up_early(self) -> None:
+        """Before a pre-hook, such as a truncate, can lock the table against being copied."""
+        self._back_up(self._decide(self.findings))
+
+    def accept(self) -> Entry:
+        """The decision to publish. Raises if it is a refusal."""
+        entry = self._conclude()
+        if not entry.decision.is_publishable:
+            self._proposer.on_refusal()
+            raise RefusedError(entry)
+        return entry
+
+    def failure(self, cause: object) -> Entry:
+        """The decision on an attempt that this exception has ended."""
+        if isinstance(cause, RefusedError):
+            return cause.entry
+        # The value that an error quotes may come from a classified column upstream.
+        masked = bool(self.context.guarded.classified_columns)
+        is_worded = isinstance(cause, GuardError)
+        reason = str(cause) if is_worded else f"It failed: {gist(cause, masked=masked)}"
+        decision = undecided(self._draft(), self._proposer.kind, reason)
+        return Entry(self._proposer.annotate(replace(decision, impacts=self._downstream())))
+
+    def discard_backups(self) -> None:
+        backups.discard(self.context.ledger, self._warehouse, self._backups)
+
+    def _run(self, phase: Phase, candidate: Candidate) -> Result:
+        context, result = self.context, Result()
+        for check in registry.due(context, candidate, phase):
+            remedy = self._proposer.remedy(self, candidate) if check.is_remediable else None
+            if remedy:
+                result += remedy.apply(check.run, candidate)
+            else:
+                result += check.run(context, self._warehouse, candidate)
+        return result
+
+    def _refuse(self) -> None:
+        self._proposer.on_refusal()
+        raise RefusedError(self._conclude())
+
+    def _back_up(self, ruling: Ruling) -> None:
+        if ruling.approval and not (self._backups or self._proposer.is_dry_run):
+            assets = self._proposer.review.replaced_assets()
+            self._backups = backups.take(self.context, self._warehouse, ruling.approval, assets)
+
+    def _facts(self, findings: Sequence[Finding]) -> Facts:
+        own = Facts(
+            kind=self._proposer.kind,
+            findings=findings,
+            unstorable=self._unstorable,
+            dropped_keys=self._dropped_keys,
+        )
+        return self._proposer.review.complete(own)
+
+    def _decide(self, findings: Sequence[Finding]) -> Ruling:
+        context = self._progress.context
+        return decide(self._draft(), self._facts(findings), context.policy, context.approvals)
+
+    def _conclude(self) -> Entry:
+        """The decision, with the evidence for its trace and what publishing it would deploy."""
+        context, proposer, review = self._progress.context, self._proposer, self._proposer.review
+        draft, facts, approvals = self._draft(), self._facts(self.findings), context.approvals
+        ruling = decide(draft, facts, context.policy, approvals)
+        evidence = review.evidence(ruling)
+        if evidence.findings:
+            ruling = decide(
+                draft, replace(facts, related=evidence.findings), context.policy, approvals
+            )
+        decision = replace(
+            ruling.decision,
+            owner=draft.owner or self._owner_of_refusing_contract(ruling.decision),
+            rows_audited=self._rows_audited,
+            impacts=self._impacts(ruling.decision),
+            changes=evidence.changes,
+            undo=evidence.undo,
+        )
+        decision = proposer.annotate(decision)
+        if not decision.is_publishable:
+            return Entry(decision, signatures=ruling.waivers)
+        self._back_up(ruling)
+        built, spent = proposer.built(), () if proposer.is_dry_run else ruling.approval.signed
+        state = built and deployment(
+            context.diff, proposer.asset, decision.trace_id, built, evidence, bool(ruling.approval)
+        )
+        return Entry(
+            decision,
+            states=[state] if state else (),
+            signatures=[*spent, *ruling.waivers],
+            backups=self._backups,
+            assumptions=self._assumptions,
+            counts_on=evidence.counts_on,
+            may_break=evidence.may_break,
+        )
+
+    def _draft(self) -> Decision:
+        context, asset = self._progress.context, self._proposer.asset
+        diff = context.diff
+        contract = context.proposed.contracts.get(asset.id) or diff.deployed_contract(asset.id)
+        change = diff.change(asset)
+        if self._proposer.review.is_reshaped:
+            change = replace(change, others=("columns changed", *change.others))
+        was, now = context.deployed.assets.get(asset.id), context.proposed.definition(asset.id)
+        return new_trace(
+            context,
+            Outcome.ERROR,
+            asset=asset.name,
+            asset_id=asset.id,
+            proposed_change=f"{self._proposer.verb()} {asset.name}: {change}.",
+            reason="",
+            contract_id=contract.id if contract else None,
+            contract_version=contract.version if contract else None,
+            # A change of owner is for the old one to approve.
+            owner=(was.definition.owner if was else None) or (now.owner if now else None),
+            mode=diff.mode(asset.id),
+        )
+
+    def _impacts(self, decision: Decision) -> tuple[Impact, ...]:
+        review = self._proposer.review
+        # Refused rows hold up everything downstream, whichever columns it reads.
+        holds_up_all = decision.outcome is Outcome.BLOCKED and not review.is_reshaped
+        if review.impacts is not None and not (holds_up_all and self._proposer.kind is Kind.BUILD):
+            return review.impacts
+        change = self._progress.context.diff.change(self._proposer.asset)
         # Adopting a deep project would list every pair of its models, and none has changed.
-        is_spared = outcome.passed and change.is_new and run.listed_impacts > _MOST_ADOPTED_IMPACTS
-        impacts = () if is_routine or is_spared else all_downstream(run.project, asset, run.promise)
-        run.listed_impacts += len(impacts)
-    was, now = baseline.accepted.get(asset.id), baseline.definition(asset.id)
-    return replace(
-        new_decision(run, asset.name, f"{proposal} {asset.name}: {change}.", outcome, reason),
-        asset_id=asset.id,
-        contract_id=contract.id if contract else None,
-        contract_version=contract.version if contract else None,
-        # A change of owner is for the old one to approve.
-        owner=(was.definition.owner if was else None) or (now.owner if now else None),
-        mode=run.mode(asset.id),
-        impacts=impacts,
-    )
+        is_spared = change.is_new and self._progress.listed_impacts > _MOST_ADOPTED_IMPACTS
+        return (
+            ()
+            if decision.outcome.passed and (change.is_data_only or is_spared)
+            else self._downstream()
+        )
+
+    def _downstream(self) -> tuple[Impact, ...]:
+        guarded = self._progress.context.guarded
+        return all_downstream(guarded.project, self._proposer.asset, guarded.promise)
+
+    def _owner_of_refusing_contract(self, decision: Decision) -> str | None:
+        """That of a view or a source, where the asset itself has none."""
+        if not (broken := violations(decision.findings)):
+            return None
+        guarded = self._progress.context.guarded
+        files = {finding.location.file for finding in broken if finding.location}
+        names = {finding.asset for finding in broken}
+        named = (n for n in guarded.contracts if guarded.project.assets[n].name in names)
+        contracts = map(guarded.contracts.__getitem__, named)
+        return next((c.owner for c in contracts if c.location.file in files and c.owner), None)
+
+
+def _has_breach(findings: Sequence[Finding]) -> bool:
+    return any(f.refuses and not f.escalates for f in findings)
+
+
+def _superseded(earlier: Sequence[Finding], new: Sequence[Finding]) -> list[Finding]:
+    keys = {finding.key for finding in new} if earlier else set()
+    return [*(finding for finding in earlier if finding.key not in keys), *new]

@@ -1,138 +1,172 @@
-"""At a run's start, settles the policy, the exposures, the removals and the source contracts."""
+"""At a run's start, decides on what no build publishes: the policy, exposures and removals."""
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pydantic import ValidationError
 
+from contract_guard.checks.context import Context
+from contract_guard.checks.guarded_project import GuardedProject
 from contract_guard.core.decisions import Outcome, Risk
 from contract_guard.core.errors import error
 from contract_guard.core.text import listed
-from contract_guard.ledger.state import POLICY
+from contract_guard.ledger.differences import differences_of
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.attempt import new_decision
-from contract_guard.pipeline.deployment import Landing, acceptance
-from contract_guard.pipeline.review import Case
-from contract_guard.pipeline.runner import Run
+from contract_guard.pipeline.attempt import Attempt
+from contract_guard.pipeline.change_review import ChangeReview
+from contract_guard.pipeline.deployment import Built, deployment
+from contract_guard.pipeline.entry import Entry, new_trace
+from contract_guard.pipeline.operation import Operation
+from contract_guard.pipeline.runner import Runner
 from contract_guard.policy import files
-from contract_guard.policy.decide import finding_for, risk_of
-from contract_guard.policy.model import Policy
+from contract_guard.policy.facts import Kind
+from contract_guard.policy.limits import finding_for, risk_of
+from contract_guard.policy.model import POLICY, Policy
 from contract_guard.policy.reasons import ADD_AN_APPROVER
 from contract_guard.policy.signatures import fingerprint
+from contract_guard.rules.model import Contract
 from contract_guard.warehouse.protocol import Warehouse
 
 _POLICY = Asset(POLICY, POLICY, POLICY, (), None, {"original_file_path": files.FILE})
-ADOPT = "adopt"
 
 
-def settle(run: Run, warehouse: Warehouse) -> list[str]:
-    """Returns what is to be said aloud."""
-    notices = _settle_policy(run, warehouse)
-    baseline = run.baseline
-    # A direct write finds the targets of its relationships in the ledger.
-    unlisted = (baseline.contracts[n] for n in baseline.contracts if n not in baseline.origins)
-    targets = {getattr(rule, "target_id", None) for own in unlisted for rule in own.rules}
-    targets |= {name for origin in baseline.origins.values() for name in origin.targets}
-    declared = [
-        asset
-        for asset in baseline.project.assets.values()
-        if asset.kind == "exposure"
-        or (
-            asset.kind == "source"
-            and (
-                asset.id in targets
-                or asset.id in baseline.contracts
-                or baseline.has_deployed_contract(asset.id)
-            )
-        )
-    ]
-    changed = [
-        a for a in declared if baseline.deployed_digest(a.id) != baseline.proposed_digest(a.id)
-    ]
-    gone = [name for name in baseline.accepted if not baseline.is_present(name)]
-    removals = [baseline.as_deployed(name) for name in gone if run.differences.of(name)]
+class _Declaration(Operation):
+    """A change that has no rows."""
+
+    kind = Kind.DECLARATION
+
+    def __init__(self, runner: Runner, warehouse: Warehouse, asset: Asset, verb: str) -> None:
+        super().__init__(asset, verb, ChangeReview(runner.progress, warehouse, asset))
+        self.is_dry_run = runner.context.invocation.is_check
+
+    def stage(self, attempt: Attempt) -> None:
+        return None
+
+    def built(self) -> Built:
+        return Built()
+
+
+def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
+    _decide_policy(runner, warehouse)
+    # The policy says which vars are no change, so every fingerprint has had to wait for it.
+    proposed = replace(runner.context.proposed, run_parameters=runner.context.policy.run_parameters)
+    runner.guard(GuardedProject(runner.context.deployed, proposed))
+    context = runner.context
+    deployed, diff = context.deployed, context.diff
+
+    changed = [a for a in _declared(context) if deployed.digest(a.id) != proposed.digest(a.id)]
+    gone = (name for name in deployed.assets if not proposed.is_present(name))
+    removals = [deployed.as_asset(name) for name in gone if differences_of(diff, name)]
     harmless = [
-        a for a in changed if Risk.worst(map(risk_of, run.differences.of(a.id))) is Risk.LOW
+        a for a in changed if Risk.worst(map(risk_of, differences_of(diff, a.id))) is Risk.LOW
     ]
     at_issue = [*removals, *(asset for asset in changed if asset not in harmless)]
-    run.held = {asset.id for asset in at_issue}
-    kept = (a for a in at_issue if a.kind == "exposure" and not run.is_authorised(a.id))
-    run.project = run.project.with_assets([baseline.as_deployed(asset.id) for asset in kept])
-    _choose_contracts(run)
-    _adopt(run, warehouse, harmless)
-    # A source's contract is judged with its rows, since a breach outranks an escalation.
-    for asset in (a for a in at_issue if a.kind != "source" or a in removals):
-        Case(run, warehouse, asset).settle("Remove" if asset in removals else "Change")
-    return notices + [ADD_AN_APPROVER] * (not run.policy.approvers)
+    kept = [a.id for a in at_issue if a.kind == "exposure" and not context.is_authorised(a.id)]
+    guarded = GuardedProject(deployed, proposed, kept, _kept_contracts(context))
+    runner.guard(guarded, held=(asset.id for asset in at_issue))
+
+    _adopt(runner, warehouse, harmless)
+    for asset in at_issue:
+        # A source's contract is judged with its rows, since a breach outranks an escalation.
+        if asset.kind != "source" or asset in removals:
+            verb = "Remove" if asset in removals else "Change"
+            runner.run(warehouse, _Declaration(runner, warehouse, asset, verb))
+    runner.guard(replace(guarded, deployed=runner.context.deployed))
+    if not runner.context.policy.approvers:
+        runner.say(ADD_AN_APPROVER)
 
 
-def _settle_policy(run: Run, warehouse: Warehouse) -> list[str]:
-    proposed = run.baseline.policy
-    if not run.baseline.states and proposed != Policy():
-        notices = [
-            _take_on_trust(
-                run, warehouse, proposed, "The ledger is new, so its policy is adopted as found."
-            )
-        ]
-    else:
-        notices = trust_first_approvers(run, warehouse)
-    if run.policy != proposed and Case(run, warehouse, _POLICY).settle("Change the").lands:
-        run.enact(proposed)
-    return notices
-
-
-def trust_first_approvers(run: Run, warehouse: Warehouse) -> list[str]:
+def trust_first_approvers(runner: Runner, warehouse: Warehouse, proposed: Policy) -> None:
     """Nobody could sign for them. The rest of the same edit is theirs to judge."""
-    first = run.baseline.policy.approvers
-    if run.policy.approvers or not first:
-        return []
+    deployed = runner.context.policy
+    if deployed.approvers or not proposed.approvers:
+        return
     try:
-        policy = Policy.model_validate(dict(run.policy) | {"approvers": first})
+        policy = Policy.model_validate(dict(deployed) | {"approvers": proposed.approvers})
     except ValidationError:
-        cause = "The first approvers cannot give the signatures that the policy in force asks for."
+        cause = "The first approvers cannot give the signatures that the deployed policy asks for."
         raise error(cause, "Register enough of them, with their teams, in one edit.") from None
-    return [_take_on_trust(run, warehouse, policy, "There was no approver.")]
+    _take_on_trust(runner, warehouse, policy, "There was no approver.")
 
 
-def _take_on_trust(run: Run, warehouse: Warehouse, policy: Policy, why: str) -> str:
-    names = listed(f"{a.name} ({fingerprint(a.key)})" for a in policy.approvers)
-    reason = why + f" These approvers are trusted on first use: {names}." * bool(names)
-    run.enact(policy)
-    decision = new_decision(run, POLICY, "Adopt the policy.", Outcome.ALLOWED, reason)
-    decision = replace(decision, asset_id=POLICY, action=_action(run))
-    state = acceptance(replace(run.baseline, policy=policy), _POLICY, decision.trace_id, Landing())
-    run.record(warehouse, decision, [state] if state else [])
-    return reason
+def _decide_policy(runner: Runner, warehouse: Warehouse) -> None:
+    proposed = runner.context.proposed.policy
+    if not runner.context.deployed.states and proposed != Policy():
+        why = "The ledger is new, so its policy is adopted as found."
+        _take_on_trust(runner, warehouse, proposed, why)
+    trust_first_approvers(runner, warehouse, proposed)
+    if runner.context.policy != proposed:
+        runner.run(warehouse, _Declaration(runner, warehouse, _POLICY, "Change the"))
 
 
-def _action(run: Run) -> str:
-    return "check" if run.invocation.is_check else ADOPT
+def _take_on_trust(runner: Runner, warehouse: Warehouse, policy: Policy, reason: str) -> None:
+    context = runner.context
+    if names := listed(f"{a.name} ({fingerprint(a.key)})" for a in policy.approvers):
+        reason += f" These approvers are trusted on first use: {names}."
+    decision = new_trace(
+        context,
+        Outcome.ALLOWED,
+        action=_action(context),
+        asset=POLICY,
+        asset_id=POLICY,
+        proposed_change="Adopt the policy.",
+        reason=reason,
+        mode=policy.mode_for(context.deployed.target_name),
+    )
+    diff = replace(context.diff, proposed=replace(context.proposed, policy=policy))
+    state = deployment(diff, _POLICY, decision.trace_id, Built())
+    runner.record(warehouse, Entry(decision, [state] if state else ()))
+    runner.say(reason)
 
 
-def _choose_contracts(run: Run) -> None:
-    baseline = run.baseline
-    contracts = ChainMap({}, run.bound.contracts)
-    for asset_id, accepted in baseline.accepted.items():
-        if asset_id in run.bound.contracts.known:
+def _declared(context: Context) -> list[Asset]:
+    """The exposures, and the sources that a contract covers or refers to."""
+    proposed, referred_to = context.proposed, context.guarded.referrers
+
+    def is_declared(source: Asset) -> bool:
+        # A direct write finds the targets of its relationships in the ledger.
+        is_contracted = source.id in proposed.contracts or context.deployed.has_contract(source.id)
+        return is_contracted or source.id in referred_to
+
+    assets = proposed.project.assets.values()
+    return [a for a in assets if a.kind == "exposure" or (a.kind == "source" and is_declared(a))]
+
+
+def _kept_contracts(context: Context) -> dict[str, Contract]:
+    proposed, kept = context.proposed, {}
+    for asset_id, state in context.deployed.assets.items():
+        if asset_id in proposed.bound.contracts.known or not state.definition.contract:
             continue
-        was, proposed = accepted.definition.contract, contracts.get(asset_id)
-        if was and was != (proposed and proposed.digest) and baseline.is_present(asset_id):
-            is_due = asset_id in run.invocation.selected or asset_id.startswith("source.")
-            if not (is_due and run.is_authorised(asset_id)):
-                contracts[asset_id] = baseline.deployed_contract(asset_id) or contracts[asset_id]
-    run.contracts = contracts
+        contract = proposed.contracts.get(asset_id)
+        if state.definition.contract != (contract and contract.digest) and proposed.is_present(
+            asset_id
+        ):
+            is_due = asset_id in context.invocation.selected or asset_id.startswith("source.")
+            if not (is_due and context.is_authorised(asset_id)):
+                kept[asset_id] = context.deployed.contracts([asset_id])[asset_id]
+    return kept
 
 
-def _adopt(run: Run, warehouse: Warehouse, assets: list[Asset]) -> None:
+def _adopt(runner: Runner, warehouse: Warehouse, assets: Sequence[Asset]) -> None:
+    """One trace covers them all: a first run may find hundreds."""
     if not assets:
         return
-    proposal = f"Adopt the declarations of {listed((asset.name for asset in assets), 10)}."
-    decision = new_decision(
-        run, run.project.name, proposal, Outcome.ALLOWED, "They are new, or promise no less."
+    context = runner.context
+    differences = ((a, d) for a in assets for d in differences_of(context.diff, a.id))
+    decision = new_trace(
+        context,
+        Outcome.ALLOWED,
+        action=_action(context),
+        asset=context.proposed.project.name,
+        proposed_change=f"Adopt the declarations of {listed((a.name for a in assets), 10)}.",
+        reason="They are new, or promise no less.",
+        findings=tuple(finding_for(asset.name, difference) for asset, difference in differences),
     )
-    findings = [finding_for(a.name, d) for a in assets for d in run.differences.of(a.id)]
-    states = (acceptance(run.baseline, asset, decision.trace_id, Landing()) for asset in assets)
-    decision = replace(decision, action=_action(run), findings=tuple(findings))
-    run.record(warehouse, decision, list(filter(None, states)))
+    states = (deployment(context.diff, asset, decision.trace_id, Built()) for asset in assets)
+    runner.record(warehouse, Entry(decision, list(filter(None, states))))
+
+
+def _action(context: Context) -> str:
+    return "check" if context.invocation.is_check else "adopt"

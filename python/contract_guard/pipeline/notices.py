@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.core.digests import digest
 from contract_guard.core.text import counted
-from contract_guard.dialects import ambient_dialect
-from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import DELIVERIES, OUTBOX, Record
 from contract_guard.pipeline import webhooks
 from contract_guard.policy.approvals import is_owned_by
@@ -43,7 +43,7 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
             "owner": owner,
             **{key: getattr(decision, key) for key in _TOLD.split()},
             "decided_at": decision.decided_at.isoformat(),
-            "landed": decision.lands and decision.action != "check",
+            "landed": decision.is_publishable and decision.action != "check",
             "consumer_count": len(own),
             "consumers": [
                 {"name": i.name, "type": i.kind, "status": i.status, "sla": i.sla}
@@ -51,8 +51,8 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
             ],
         }
         # A writer that retries all day tells each owner once.
-        grounds = [(f.asset, f.rule, f.column) for f in decision.findings if f.refuses or f.remedy]
-        proposal = [change.proposed for change in decision.changes], grounds or decision.trace_id
+        causes = [(f.asset, f.rule, f.column) for f in decision.findings if f.refuses or f.remedy]
+        proposal = [change.proposed for change in decision.changes], causes or decision.trace_id
         occasion = [owner, decision.asset, decision.outcome, proposal, decision.decided_at.date()]
         for webhook in policy.webhooks:
             if not webhook.teams or is_owned_by(owner, webhook.teams):
@@ -84,11 +84,16 @@ class Delivery:
         )
 
 
-def deliver(
-    ledger: Ledger, warehouse: Warehouse, policy: Policy, environment: Mapping[str, str]
-) -> Delivery:
+def deliver_any(context: Context, warehouse: Warehouse) -> Delivery | None:
+    """None if there was nothing to deliver."""
+    delivery = deliver(context, warehouse) if context.policy.webhooks else Delivery()
+    return delivery if delivery.sent or delivery.waiting else None
+
+
+def deliver(context: Context, warehouse: Warehouse) -> Delivery:
     """A notice stays in the outbox until its webhook has taken it."""
-    undelivered = ambient_dialect().sql(
+    ledger, policy = context.ledger, context.policy
+    undelivered = ledger.dialect.sql(
         "notice_id not in (select notice_id from :deliveries as d where delivered)",
         deliveries=verbatim(ledger.relation(DELIVERIES)),
     )
@@ -101,7 +106,7 @@ def deliver(
         own = [
             json.loads(row["notice"]) for row in newest.values() if row["webhook"] == webhook.name
         ]
-        url = webhook.url or environment.get(webhook.url_env or "", "")
+        url = webhook.url or os.environ.get(webhook.url_env or "", "")
         if own and not is_web_address(url):
             delivery.problems.append(f"Set {webhook.url_env} to the address of {webhook.name}.")
             continue

@@ -1,4 +1,4 @@
-"""Chooses how an asset is staged and published."""
+"""The plan for one model's build: plain data, and all that the macros receive."""
 
 from __future__ import annotations
 
@@ -6,15 +6,20 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
+from contract_guard.checks import registry
+from contract_guard.checks.candidate import Candidate, Phase
+from contract_guard.checks.context import Context
+from contract_guard.checks.downstream.review import hides_its_shape
 from contract_guard.manifest import hooks
 from contract_guard.manifest.hooks import Hook
-from contract_guard.manifest.project import Asset
+from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, Asset
 
 
-class Mode(StrEnum):
+class Publishing(StrEnum):
     DIRECT = "direct"
-    """No contract is at stake: dbt builds as it always does, and the guard adds the trace."""
+    """No check needs its rows: dbt builds as it always does, and the guard adds the trace."""
     VIEW = "view"
     REPLACE = "replace"
     MERGE = "merge"
@@ -28,15 +33,21 @@ class Request:
     materialization: str
     live_type: str | None
     full_refresh: bool
-    is_transactional: bool
+    is_transactional: bool = True
     """Whether the profile and the asset's catalog use transactions."""
-    can_roll_back: bool
+    can_roll_back: bool = True
     """Whether the catalog supports them, even if the profile turns them off."""
     pre_hooks: Sequence[Hook] = ()
     post_hooks: Sequence[Hook] = ()
     window: tuple[str, str] | None = None
+    """The start and end of a microbatch."""
     batch_number: int = 0
     batch_count: int = 1
+
+    @property
+    def is_wrapped(self) -> bool:
+        """False for a custom materialization, in which the guard has only its hooks."""
+        return self.materialization in GUARDED_MATERIALIZATIONS
 
     @property
     def adds_rows(self) -> bool:
@@ -51,55 +62,82 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    mode: Mode
+    asset_id: str
+    materialization: str
+    checks: tuple[str, ...]
+    """The names of those that are due on its staged rows."""
+    publishing: Publishing
     stage_name: str
-    pre_hooks: list[Hook]
-    post_hooks: list[Hook]
+    live_type: str | None
+    pre_hooks: tuple[Hook, ...]
+    post_hooks: tuple[Hook, ...]
     """Run before the commit, where a rollback undoes them."""
-    late_hooks: list[Hook]
+    late_hooks: tuple[Hook, ...]
     """Run after it."""
-    accumulates: bool = False
-    """A microbatch rebuild: its batches gather in the stage, and land together or not at all."""
-
-
-def plan_for(asset: Asset, request: Request, *, is_guarded: bool) -> Plan:
-    mode = _mode(request) if is_guarded else Mode.DIRECT
-    post_hooks, late_hooks = hooks.split_at_commit(request.post_hooks)
-    # No rollback brings an overwritten file back.
-    if request.materialization == "external" or not request.can_roll_back:
-        post_hooks, late_hooks = [], post_hooks + late_hooks
-    return Plan(
-        mode=mode,
-        stage_name=stage_name(asset),
-        pre_hooks=[hook for hook in request.pre_hooks if not hooks.is_enforce(hook)],
-        post_hooks=list(request.post_hooks) if mode is Mode.DIRECT else post_hooks,
-        late_hooks=[] if mode is Mode.DIRECT else late_hooks,
-        accumulates=mode is Mode.REPLACE and request.window is not None,
-    )
-
-
-def _mode(request: Request) -> Mode:
-    if request.materialization == "view":
-        return Mode.VIEW
-    return (
-        Mode.MERGE if request.adds_rows or request.materialization == "snapshot" else Mode.REPLACE
-    )
-
-
-def carries_its_trace(request: Request, plan: Plan) -> bool:
+    can_roll_back: bool
+    carries_its_trace: bool
     """Whether one transaction can cover the rows and the trace. None covers a file."""
-    is_atomic = request.is_transactional if plan.mode is Mode.DIRECT else request.can_roll_back
-    return is_atomic and request.materialization != "external"
+    gathers_batches: bool
+    """A microbatch rebuild: its batches gather in the stage, and are published together."""
+    batch_number: int
+    batch_count: int
+    has_temporary_tables: bool
+    has_concurrent_sessions: bool
+    has_dependent_views: bool = False
+    """Whether replacing the table would drop views, which then have to be put back."""
+    is_overtaken: bool = False
+    """Whether another run has created the table since this one began."""
+    run_has_indexes: bool = False
+
+    def as_data(self) -> dict[str, Any]:
+        """Of JSON's types alone."""
+        data = {name: list(v) if isinstance(v, tuple) else v for name, v in vars(self).items()}
+        return data | {"publishing": self.publishing.value}
 
 
-def proposal_of(request: Request, plan: Plan, partial: str | None) -> str:
-    """The start of a trace's `proposed_change`, up to the asset's name."""
-    kind = request.materialization
-    if request.window and not plan.accumulates:
-        kind = f"the batch from {request.window[0]} of"
-    elif kind == "incremental" and request.live_type:
-        kind = "a full refresh of" if request.full_refresh else "a batch of"
-    return f"Build, by {partial}, {kind}" if partial else f"Build {kind}"
+def plan_for(context: Context, candidate: Candidate, request: Request) -> Plan:
+    """`candidate` has no rows yet."""
+    asset, engine = candidate.asset, context.ledger.engine
+    checks = tuple(check.name for check in registry.due(context, candidate, Phase.ROWS))
+    is_staged = request.is_wrapped and (
+        checks
+        or hides_its_shape(context, asset)
+        or context.deployed.has_contract(asset.id)
+        or not engine.has_transactions
+    )
+    publishing = _publishing(request) if is_staged else Publishing.DIRECT
+    is_file = request.materialization == "external"
+    post_hooks, late_hooks = hooks.split_at_commit(request.post_hooks)
+    if not is_staged:
+        post_hooks, late_hooks = list(request.post_hooks), []
+    elif is_file or not request.can_roll_back:  # No rollback brings an overwritten file back.
+        post_hooks, late_hooks = [], post_hooks + late_hooks
+    is_atomic = request.can_roll_back if is_staged else request.is_transactional
+    return Plan(
+        asset_id=asset.id,
+        materialization=request.materialization,
+        checks=checks,
+        publishing=publishing,
+        stage_name=stage_name(asset),
+        live_type=request.live_type,
+        pre_hooks=tuple(hook for hook in request.pre_hooks if not hooks.is_enforce(hook)),
+        post_hooks=tuple(post_hooks),
+        late_hooks=tuple(late_hooks),
+        can_roll_back=request.can_roll_back,
+        carries_its_trace=is_atomic and not is_file,
+        gathers_batches=publishing is Publishing.REPLACE and request.window is not None,
+        batch_number=request.batch_number,
+        batch_count=request.batch_count,
+        has_temporary_tables=engine.has_temporary_tables,
+        has_concurrent_sessions=engine.has_concurrent_sessions,
+    )
+
+
+def _publishing(request: Request) -> Publishing:
+    if request.materialization == "view":
+        return Publishing.VIEW
+    is_merged = request.adds_rows or request.materialization == "snapshot"
+    return Publishing.MERGE if is_merged else Publishing.REPLACE
 
 
 def stage_name(asset: Asset) -> str:

@@ -1,12 +1,14 @@
-"""Mends staged rows as the contract permits: fixes some, and takes others out to be held."""
+"""Applies the remedies that a contract permits: fixes some staged rows, and quarantines others."""
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from contract_guard.checks.audit import Audited, all_rules
+from contract_guard.checks.audit import all_rules
+from contract_guard.checks.candidate import Candidate, Result
+from contract_guard.checks.context import Context
+from contract_guard.checks.rows import subject_of
 from contract_guard.contracts import changes
 from contract_guard.core.decisions import (
     Decision,
@@ -15,29 +17,28 @@ from contract_guard.core.decisions import (
     Sample,
     Status,
     criticality_rank,
-    violations,
 )
 from contract_guard.core.errors import error
 from contract_guard.core.text import MASK, counted, listed, quoted
 from contract_guard.core.types import Shape, row_type, spelling_in
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.tables import QUARANTINE
 from contract_guard.lineage.radius import all_downstream
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.runner import Run
 from contract_guard.rules import findings as wording
-from contract_guard.rules.check import Subject, commonest
 from contract_guard.rules.compile import compile_rule
 from contract_guard.rules.conversion import conversion
 from contract_guard.rules.membership import is_among
 from contract_guard.rules.model import Contract, Field, OnViolation, Rule, label
+from contract_guard.rules.subject import commonest
 from contract_guard.rules.values import TEXT, InapplicableError, pointer, top_value
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import ROWS, Expression, verbatim
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.scratch import Scratch
 
 _MOST_ROUNDS = 5
+CheckFunction = Callable[[Context, Warehouse, Candidate], Result]
 
 
 def has_remedies(contract: Contract) -> bool:
@@ -47,27 +48,27 @@ def has_remedies(contract: Contract) -> bool:
     )
 
 
-def as_json(shape: Shape, value_of: Callable[[str], str]) -> str:
+def as_json(shape: Shape, value_of: Callable[[str], str], dialect: Dialect) -> str:
     """A row with each value as text, which loses no digit."""
     pairs = (
-        f"{ambient_dialect().literal(name)}, {ambient_dialect().cast_text(value_of(name), 'VARCHAR')}"
+        f"{dialect.literal(name)}, {dialect.cast_text(value_of(name), 'VARCHAR')}"
         for name, _ in shape
     )
-    return ambient_dialect().call_text("json_object", *pairs)
+    return dialect.call_text("json_object", *pairs)
 
 
-def json_member(document: str, name: str) -> str:
-    return ambient_dialect().call_text(
+def json_member(document: str, name: str, dialect: Dialect) -> str:
+    return dialect.call_text(
         "json_member_text",
         document,
-        ambient_dialect().literal(name),
-        ambient_dialect().literal(pointer(name)),
+        dialect.literal(name),
+        dialect.literal(pointer(name)),
     )
 
 
 @dataclass
 class Remedy:
-    run: Run
+    context: Context
     warehouse: Warehouse
     asset: Asset
     contract: Contract
@@ -81,81 +82,87 @@ class Remedy:
     """Why the rows in these tables cannot be held."""
     key: str | None = None
     """SQL on a staged row: the text by which a later batch's row takes its place."""
+    on_change: Callable[[set[str]], None] = lambda _: None
+    """Called with the fixed columns, if any staged row was changed or removed."""
     held: int = 0
     fixed: set[str] = field(default_factory=set)
     _findings: dict[object, Finding] = field(default_factory=dict)
     _holding: list[Rule] = field(default_factory=list)
-    _tables: list[str] = field(default_factory=list)
+    _scratch: Scratch = field(init=False)
 
-    def audit(self, subject: Callable[[], Subject], audit: Callable[[], Audited]) -> Audited:
-        """Audits again after each removal, since the rows that are left must stand alone."""
-        if self.run.mode(self.asset.id) is Mode.OBSERVE:
-            return audit()
+    def __post_init__(self) -> None:
+        self._scratch = Scratch(self.warehouse, "held")
+
+    def apply(self, check: CheckFunction, candidate: Candidate) -> Result:
+        """Audits again after each removal, since the rows that are left must pass by themselves."""
+        context, warehouse = self.context, self.warehouse
+        if context.diff.mode(self.asset.id) is Mode.OBSERVE:
+            return check(context, warehouse, candidate)
         fixes = [found for own in self.contract.fields if own.has_fixes for found in self._fix(own)]
-        first = audited = self._waived(audit())
+        first = result = check(context, warehouse, candidate)
+        broken = context.approvals.unwaived(self.asset.id, result.findings)
         for _ in range(_MOST_ROUNDS):
-            rules = self._holdable(violations(audited.findings), subject)
-            if not rules:
+            if not (rules := self._holdable(broken, candidate)):
                 break
             self._hold(rules)
-            for found in violations(audited.findings):
+            for found in broken:
                 self._findings.setdefault(found.key, replace(found, remedy="quarantined", fix=None))
-            if obstacle := self.obstacle(self._tables) or self._past_cap(first.rows or 0):
-                return Audited([*first.findings, self._refusal(obstacle)], first.rows)
-            audited = self._waived(audit())
-        result = fixes + [
-            f if f.refuses else self._findings.get(f.key, f) for f in audited.findings
+            if obstacle := self.obstacle(list(self._scratch.names)) or self._past_cap(
+                first.rows or 0
+            ):
+                return replace(first, findings=[*first.findings, self._refusal(obstacle)])
+            result = check(context, warehouse, candidate)
+            broken = context.approvals.unwaived(self.asset.id, result.findings)
+        findings = fixes + [
+            f if f in broken else self._findings.get(f.key, f) for f in result.findings
         ]
-        return Audited([*result, *self._grounds(result)], first.rows)
-
-    def _waived(self, audited: Audited) -> Audited:
-        return replace(audited, findings=self.run.grants.waived(self.asset.id, audited.findings))
+        if self.held or self.fixed:
+            self.on_change(self.fixed)
+            findings += () if broken else self._escalations()
+        return replace(result, findings=findings, rows=first.rows)
 
     def _fix(self, own: Field) -> Iterator[Finding]:
+        dialect = self.warehouse.dialect
         try:
-            value = top_value(self.stage.shape, own.path)
+            value = top_value(self.stage.shape, own.path, self.warehouse.dialect)
         except InapplicableError:
             return  # The shape check reports it.
         for rule, cases in (
             ("valueMapping", [(is_among(value, [old]), new) for old, new in own.mapping]),
             (
                 "defaultValue",
-                [(ambient_dialect().sql(":v is null", v=value.sql), own.default)]
-                * (own.default is not None),
+                [(dialect.sql(":v is null", v=value.sql), own.default)] * (own.default is not None),
             ),
         ):
             if not cases:
                 continue
-            where = ambient_dialect().sql(
+            where = dialect.sql(
                 ":written and :hit",
                 written=verbatim(f"({self.only})"),
-                hit=ambient_dialect().any_of([hit for hit, _ in cases]),
+                hit=dialect.any_of([hit for hit, _ in cases]),
             )
             read, rows = self.warehouse.read, f"{self.stage.sql} as {ROWS}"
             if not (
                 samples := [
                     Sample(*row)
                     for row in read(
-                        ambient_dialect().render(commonest(value.as_text(), self.stage.sql, where))
+                        dialect.render(commonest(value.as_text(), self.stage.sql, where, dialect))
                     )
                 ]
             ):
                 continue
             branches = " ".join(
-                f"when {ambient_dialect().render(hit)} then {self._typed(own, new)}"
-                for hit, new in cases
+                f"when {dialect.render(hit)} then {self._typed(own, new)}" for hit, new in cases
             )
             name = spelling_in(self.stage.shape, label(own.path))
-            ((count,),) = read(
-                f"select count(*) from {rows} where {ambient_dialect().render(where)}"
-            )
-            engine().update(
-                read,
+            ((count,),) = read(f"select count(*) from {rows} where {dialect.render(where)}")
+            self.warehouse.engine.update(
+                self.warehouse.execute,
                 self.stage.sql,
                 self.stage.shape,
                 name,
                 f"case {branches} end",
-                ambient_dialect().render(where),
+                dialect.render(where),
             )
             self.fixed.add(name)
             found = Finding(
@@ -174,56 +181,62 @@ class Remedy:
             yield wording.with_samples(found, samples, masked=self.contract.is_classified(own.path))
 
     def _typed(self, own: Field, text: str | None) -> str:
+        dialect = self.warehouse.dialect
         kind = row_type(self.stage.shape).member(label(own.path)) or TEXT
-        given = ambient_dialect().cast_text(
-            "null" if text is None else ambient_dialect().literal(text), "VARCHAR"
-        )
-        result, differs = conversion(given, TEXT, kind)
+        given = dialect.cast_text("null" if text is None else dialect.literal(text), "VARCHAR")
+        result, differs = conversion(given, TEXT, kind, dialect)
         if differs and self.warehouse.read(f"select {differs}")[0][0]:
             cause = f"The fix {quoted(text)} cannot be stored as {kind.text}."
             raise error(cause, "Write a value of the column's type.", own.location)
         return result
 
     def _holdable(
-        self, broken: Sequence[Finding], subject: Callable[[], Subject]
+        self, broken: Sequence[Finding], candidate: Candidate
     ) -> list[tuple[Rule, Expression]]:
         """Nothing, unless holding rows answers every violation."""
         rules = {
             wording.not_evaluated(self.contract, rule, "").key: rule
-            for rule in (all_rules(self.contract, self.stage.shape) if broken else ())
+            for rule in (
+                all_rules(self.contract, self.stage.shape, self.warehouse.dialect) if broken else ()
+            )
             if rule.on_violation is OnViolation.QUARANTINE
         }
         if not all(found.key in rules and found.failing_rows for found in broken):
             return []
         checks = [
-            (rules[f.key], compile_rule(rules[f.key], self.contract, subject())) for f in broken
+            (
+                rules[f.key],
+                compile_rule(
+                    rules[f.key], self.contract, subject_of(self.context, self.warehouse, candidate)
+                ),
+            )
+            for f in broken
         ]
         holdable = [(rule, check.offends()) for rule, check in checks if check.offends]
         return holdable if len(holdable) == len(checks) else []
 
     def _hold(self, rules: Sequence[tuple[Rule, Expression]]) -> None:
-        read, name = self.warehouse.read, f"contract_guard_scratch_{uuid.uuid4().hex}"
+        dialect = self.warehouse.dialect
         labels = (
-            f"case when {ambient_dialect().render(offends)} then {ambient_dialect().literal(f'{rule.id}:{rule.column}')} end"
+            f"case when {dialect.render(offends)} then {dialect.literal(f'{rule.id}:{rule.column}')} end"
             for rule, offends in rules
         )
-        fails = f"{self.only} and ({ambient_dialect().render(ambient_dialect().any_of([offends for _, offends in rules]))})"
-        engine().temporary_table(
-            read,
-            name,
+        fails = (
+            f"{self.only} and ({dialect.render(dialect.any_of([offends for _, offends in rules]))})"
+        )
+        held = self._scratch.table(
             f"(select concat_ws(', ', {', '.join(labels)}) as rules, "
-            f"{_or_null(self.key)} as row_key, "
-            f"{as_json(self.stage.shape, ambient_dialect().name_of)} as row_values, "
-            f"{_or_null(self.stored_values)} as stored_values from {self.stage.sql} as {ROWS} "
+            f"{self._or_null(self.key)} as row_key, "
+            f"{as_json(self.stage.shape, dialect.name_of, dialect)} as row_values, "
+            f"{self._or_null(self.stored_values)} as stored_values from {self.stage.sql} as {ROWS} "
             f"where {fails})",
         )
-        self._tables.append(engine().temporary(name))
         self._holding += [rule for rule, _ in rules]
-        self.held += read(f"select count(*) from {self._tables[-1]}")[0][0]
-        engine().delete(read, self.stage.sql, fails)
+        self.held += self._scratch.count(held)
+        self.warehouse.engine.delete(self.warehouse.execute, self.stage.sql, fails)
 
     def _past_cap(self, proposed: int) -> str | None:
-        cap = self.run.policy.remedies
+        cap = self.context.policy.remedies
         if not cap.is_exceeded(self.held, proposed):
             return None
         return (
@@ -242,11 +255,9 @@ class Remedy:
             location=self.contract.location,
         )
 
-    def _grounds(self, findings: Sequence[Finding]) -> Iterator[Finding]:
-        if violations(findings) or not any(finding.remedy for finding in findings):
-            return
-        run, asset = self.run, self.asset
-        ground = Finding(
+    def _escalations(self) -> Iterator[Finding]:
+        context, asset = self.context, self.asset
+        escalation = Finding(
             asset=asset.name,
             rule="",
             status=Status.FAIL,
@@ -256,17 +267,25 @@ class Remedy:
             location=self.contract.location,
         )
         # Else a writer could drop the rows that it dislikes by "tightening" the contract.
-        if (accepted := run.baseline.accepted.get(asset.id)) and accepted.was_ever_whole:
-            in_force = run.baseline.deployed_contract(asset.id)
+        if (state := context.deployed.assets.get(asset.id)) and state.was_ever_whole:
+            deployed = context.diff.deployed_contract(asset.id)
             own = [rule for rule in self._holding if rule in self.contract.rules]
-            if in_force and (new := [rule.id for rule in own if not changes.is_in(in_force, rule)]):
+            if deployed and (
+                new := [
+                    rule.id
+                    for rule in own
+                    if not changes.is_in(deployed, rule, self.warehouse.dialect)
+                ]
+            ):
                 expected, observed = (
-                    "a remedy that the contract in force permits",
+                    "a remedy that the deployed contract permits",
                     f"{listed(new)} is new",
                 )
-                yield replace(ground, rule="remedyNotInForce", expected=expected, observed=observed)
-        if level := run.policy.remedies.criticality:
-            consumers = all_downstream(run.project, asset, run.promise)
+                yield replace(
+                    escalation, rule="remedyNotInForce", expected=expected, observed=observed
+                )
+        if level := context.policy.remedies.criticality:
+            consumers = all_downstream(context.guarded.project, asset, context.guarded.promise)
             if names := [
                 i.name
                 for i in consumers
@@ -274,7 +293,7 @@ class Remedy:
             ]:
                 expected = f"no remedy above a consumer of criticality {level}"
                 yield replace(
-                    ground,
+                    escalation,
                     rule="policy.remedy",
                     expected=expected,
                     observed=f"it feeds {listed(names, 5)}",
@@ -283,25 +302,26 @@ class Remedy:
     @property
     def keys(self) -> str:
         """A query for the key of each proposed row, held or not."""
-        held = (f"select row_key from {table}" for table in self._tables)
+        held = (f"select row_key from {table}" for table in self._scratch.names)
         return " union all ".join(
-            [f"select {_or_null(self.key)} from {self.stage.sql} as {ROWS}", *held]
+            [f"select {self._or_null(self.key)} from {self.stage.sql} as {ROWS}", *held]
         )
 
     def statements(self, decision: Decision) -> list[str]:
-        """For the transaction that lands the other rows, on this connection."""
+        """For the transaction that publishes the other rows, on this connection."""
+        dialect = self.warehouse.dialect
         facts = [
-            ambient_dialect().cast_text(ambient_dialect().call_text("uuid"), "VARCHAR"),
-            *map(ambient_dialect().literal, (decision.trace_id, decision.asset, self.asset.id)),
-            engine().moment(decision.decided_at),
-            ambient_dialect().literal(decision.action),
+            dialect.cast_text(dialect.call_text("uuid"), "VARCHAR"),
+            *map(dialect.literal, (decision.trace_id, decision.asset, self.asset.id)),
+            self.warehouse.engine.moment(decision.decided_at),
+            dialect.literal(decision.action),
         ]
         values = ", ".join(f"{fact} as c{n}" for n, fact in enumerate(facts))
         return [
             statement
-            for table in self._tables
+            for table in self._scratch.names
             for statement in (
-                self.run.ledger.inserting(
+                self.context.ledger.inserting(
                     QUARANTINE,
                     f"select {values}, rules, row_key, row_values, stored_values from {table}",
                 ),
@@ -309,6 +329,5 @@ class Remedy:
             )
         ]
 
-
-def _or_null(text: str | None) -> str:
-    return text or ambient_dialect().cast_text("null", "VARCHAR")
+    def _or_null(self, text: str | None) -> str:
+        return text or self.warehouse.dialect.cast_text("null", "VARCHAR")

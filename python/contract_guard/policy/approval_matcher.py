@@ -1,31 +1,48 @@
-"""Finds the approval or waiver that covers what a run proposes."""
+"""Finds the approval or waiver that covers what is proposed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
 
-from contract_guard.core.decisions import Finding, Impact, violations
-from contract_guard.core.digests import digest
-from contract_guard.core.text import listed
-from contract_guard.ledger.state_diff import Baseline
-from contract_guard.manifest.project import BUILT_KINDS
+from contract_guard.core.decisions import Finding, Impact
+from contract_guard.core.text import listed, quoted
 from contract_guard.policy.approvals import (
+    Ownership,
     Part,
     Signed,
+    Stake,
     Statement,
     Verdict,
     breach_digest,
+    has_a_say,
     shortfall,
 )
+from contract_guard.policy.model import POLICY, Approver, Policy
 from contract_guard.policy.signature_store import SignatureStore
+
+
+class Proposal(Protocol):
+    """The proposed state beside the deployed one, as far as signatures refer to them."""
+
+    def part(self, asset_id: str) -> Part: ...
+
+    def digests(self, asset_id: str) -> tuple[str, str, str]:
+        """What its change starts from, its deployed definition, and its proposed one."""
+
+    def ownership(self, asset_id: str) -> Ownership | None:
+        """As deployed, so that neither the writer nor a signer can name the owner."""
+
+    def name_of(self, asset_id: str) -> str | None: ...
 
 
 @dataclass(frozen=True)
 class Approval:
+    """The signatures that are enough for a change or a breach. False if there are none."""
+
     signed: Sequence[Signed] = ()
-    """Empty if there is none."""
     signers: str | None = None
     notes: Sequence[str] = ()
     """Why the signatures on record are not enough."""
@@ -34,40 +51,14 @@ class Approval:
         return bool(self.signed)
 
 
-@dataclass
+@dataclass(frozen=True)
 class ApprovalMatcher:
-    baseline: Baseline
-    selected: Collection[str]
-    load: Callable[[], SignatureStore]
-    waivers_used: dict[str, list[Signed]] = field(default_factory=dict)
-    """By the id of the asset that was being built."""
-
-    @cached_property
-    def book(self) -> SignatureStore:
-        return self.load()
-
-    def part(self, asset_id: str, *, needs_signature: bool = False) -> Part:
-        return Part(
-            asset_id=asset_id,
-            starts_from=self.baseline.starts_from(asset_id),
-            proposed=self.baseline.proposed_digest(asset_id),
-            rests_on=self._rests_on(asset_id),
-            needs_signature=needs_signature,
-        )
-
-    def _rests_on(self, asset_id: str) -> str:
-        baseline = self.baseline
-        asset = baseline.project.assets.get(asset_id)
-        if asset is None or not baseline.has_new_code(asset):
-            return ""
-        upstream = {}
-        for each in baseline.project.upstream_first([asset_id], lambda _: True):
-            state = None if each.id in self.selected else baseline.accepted.get(each.id)
-            if each.kind in BUILT_KINDS and each.is_stored and each.id != asset_id:
-                upstream[each.id] = baseline.code_digest(
-                    state.definition.code if state else baseline.code(each)
-                )
-        return digest(upstream)
+    policy: Policy
+    ledger_id: str
+    proposal: Proposal
+    store: Callable[[], SignatureStore]
+    """Called only where a signature could matter, which for most builds is never."""
+    now: datetime
 
     def approval(
         self,
@@ -77,22 +68,90 @@ class ApprovalMatcher:
         write: Part | None = None,
     ) -> Approval:
         """`broken` names the consumers that the change would break now."""
-        book, now = self.book, write or self.part(asset_id)
+        store, now = self.store(), write or self.proposal.part(asset_id)
         valid, notes = [], []
-        for signed, part in book.about(Verdict.APPROVE, asset_id):
+        for signed, part in store.about(Verdict.APPROVE, asset_id):
             is_spent = part.starts_from != now.starts_from
             is_another_write = (part.is_write or now.is_write) and part.rests_on != now.rests_on
             if is_another_write or (is_spent and part.proposed != now.proposed):
                 continue
-            flaw = book.flaw(signed) or self._mismatch(signed.statement, part, now, broken)
-            if flaw:
+            if flaw := self.flaw(signed) or self._mismatch(signed.statement, part, now, broken):
                 notes.append(f"The approval of trace {signed.statement.trace_id[:8]} {flaw}.")
             else:
                 valid.append(signed)
-        grant = self._enough(valid, asset_id, impacts)
-        if not valid and (rejection := book.rejection(now)):
-            notes.append(book.spoken(rejection))
-        return grant or Approval(notes=[*grant.notes, *notes[-3:], *book.unreadable[:3]])
+        approval = self._enough(valid, asset_id, impacts)
+        if not valid and (rejection := self.rejection(now)):
+            signer = self.signer(rejection)
+            reason = quoted(rejection.statement.reason)
+            notes.append(f"{signer and signer.name} rejected it: {reason}.")
+        return approval or Approval(notes=[*approval.notes, *notes[-3:], *store.unreadable[:3]])
+
+    def waiver(self, asset_id: str, finding: Finding) -> Approval:
+        """It holds until it expires, for the code and contract that were refused."""
+        if not finding.refuses or finding.escalates:
+            return Approval()
+        valid = [each for each in self.store().entries if self._waives(each, asset_id, finding)]
+        return self._enough(valid, "", ())
+
+    def unwaived(self, asset_id: str, findings: Sequence[Finding]) -> list[Finding]:
+        """The violations that no waiver covers."""
+        return [f for f in findings if f.refuses and not self.waiver(asset_id, f)]
+
+    def signer(self, signed: Signed) -> Approver | None:
+        return self.store().signer(signed, self.policy.approvers)
+
+    def flaw(self, signed: Signed) -> str | None:
+        """Why it carries no authority, whatever is being built."""
+        statement = signed.statement
+        if (signer := self.signer(signed)) is None:
+            return "was altered, or is not signed by an approver of the deployed policy"
+        if statement.ledger_id != self.ledger_id:
+            return "is for another warehouse"
+        is_the_writer = signer.name.strip().lower() == statement.writer.strip().lower()
+        if statement.verdict is not Verdict.REJECT and is_the_writer:
+            return "is signed by the writer of the change"
+        if not has_a_say(signer, self.stakes(statement), self.policy):
+            return f"is signed by {signer.name}, whose teams own none of it"
+        if statement.verdict is Verdict.REJECT:
+            return None
+        # A write moves no deployed state, so its approval is spent by its use.
+        if statement.parts[0].is_write and signed.text in self.store().used:
+            return "is spent"
+        rejections = filter(None, map(self.rejection, statement.parts))
+        if any(each.statement.signed_at >= statement.signed_at for each in rejections):
+            return "was followed by a rejection"
+        return statement.lapse(self.policy, self.now)
+
+    def rejection(self, part: Part) -> Signed | None:
+        found = [
+            signed
+            for signed, own in self.store().about(Verdict.REJECT, part.asset_id)
+            if (own.starts_from, own.proposed) == (part.starts_from, part.proposed)
+            and not self.flaw(signed)
+        ]
+        return found[-1] if found else None
+
+    def owners(self, impacts: Sequence[Impact], *, promised: bool = False) -> tuple[str, ...]:
+        """With `promised`, only those of a contract or an exposure."""
+        known = filter(None, (self.proposal.ownership(impact.unique_id) for impact in impacts))
+        return tuple(
+            sorted({o.owner for o in known if o.owner and (o.is_promised or not promised)})
+        )
+
+    def stakes(
+        self, statement: Statement, also: str = "", impacts: Sequence[Impact] = ()
+    ) -> list[Stake]:
+        reached = [*statement.owners, *self.owners(impacts)]
+        promised_to = self.owners(impacts, promised=True) or statement.promised_to
+        stakes = []
+        for part in statement.parts:
+            if part.needs_signature or part.asset_id in (also, statement.parts[0].asset_id):
+                own = self.proposal.ownership(part.asset_id) or Ownership(
+                    part.asset_id, None, False
+                )
+                instead = () if own.owner and own.is_promised else promised_to
+                stakes.append(Stake(own.name, own.owner, reached, instead, part.asset_id == POLICY))
+        return stakes
 
     def _mismatch(
         self, statement: Statement, part: Part, now: Part, broken: Collection[str]
@@ -103,11 +162,10 @@ class ApprovalMatcher:
             return "is for other rows than these" if now.is_write else "is for a different change"
         if part.rests_on != now.rests_on:
             return "was given before the code upstream changed"
-        baseline = self.baseline
         for other in (other for other in statement.parts if other is not part):
-            own = baseline.starts_from(other.asset_id), baseline.proposed_digest(other.asset_id)
-            has_landed = baseline.deployed_digest(other.asset_id) == other.proposed
-            if own != (other.starts_from, other.proposed) and not has_landed:
+            starts_from, deployed, proposed = self.proposal.digests(other.asset_id)
+            is_published = deployed == other.proposed
+            if (starts_from, proposed) != (other.starts_from, other.proposed) and not is_published:
                 return f"also covers a change to {other.asset_id}, which is no longer the same"
         if unseen := sorted({*broken} - {*statement.broken}):
             return f"was given without knowing that it breaks {listed(unseen, 5)}"
@@ -118,34 +176,20 @@ class ApprovalMatcher:
     ) -> Approval:
         if not valid:
             return Approval()
-        book = self.book
-        signers = {signer for signed in valid if (signer := book.signer(signed))}
-        stakes = book.stakes(valid[-1].statement, asset_id, impacts)
-        if missing := shortfall(signers, stakes, book.policy):
+        signers = {signer for signed in valid if (signer := self.signer(signed))}
+        stakes = self.stakes(valid[-1].statement, asset_id, impacts)
+        if missing := shortfall(signers, stakes, self.policy):
             return Approval(notes=[f"It still needs {missing}."])
         return Approval(valid, ", ".join(sorted(signer.name for signer in signers)))
 
-    def waived(self, asset_id: str, findings: Sequence[Finding]) -> list[Finding]:
-        """A waiver holds until it expires, for the code and contract that were refused."""
-        found = list(findings)
-        for breach in (finding for finding in violations(findings) if not finding.escalates):
-            valid = [each for each in self.book.entries if self._waives(each, asset_id, breach)]
-            if grant := self._enough(valid, "", ()):
-                found[found.index(breach)] = replace(breach, approved_by=grant.signers)
-                self.waivers_used.setdefault(asset_id, []).extend(grant.signed)
-        return found
-
     def _waives(self, signed: Signed, asset_id: str, breach: Finding) -> bool:
         statement = signed.statement
+        if statement.verdict is not Verdict.WAIVE or breach_digest(breach) not in statement.waived:
+            return False
         # A finding has only the plain name, which a model's versions and its source can share.
-        both = map(self.baseline.definition, {asset_id, statement.parts[0].asset_id})
-        is_a_namesake = [each and each.name for each in both] == [breach.asset] * 2
+        names = list(map(self.proposal.name_of, {asset_id, statement.parts[0].asset_id}))
         return (
-            statement.verdict is Verdict.WAIVE
-            and breach_digest(breach) in statement.waived
-            and not is_a_namesake
-            and all(
-                p.proposed == self.baseline.proposed_digest(p.asset_id) for p in statement.parts
-            )
-            and not self.book.flaw(signed)
+            names != [breach.asset, breach.asset]
+            and all(p.proposed == self.proposal.digests(p.asset_id)[2] for p in statement.parts)
+            and not self.flaw(signed)
         )

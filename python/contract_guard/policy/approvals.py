@@ -103,6 +103,14 @@ def is_owned_by(owner: str | None, teams: Iterable[str]) -> bool:
 
 
 @dataclass(frozen=True)
+class Ownership:
+    name: str
+    owner: str | None
+    is_promised: bool
+    """Whether the asset has a contract, or is an exposure."""
+
+
+@dataclass(frozen=True)
 class Stake:
     """Who has a say over one asset's change."""
 

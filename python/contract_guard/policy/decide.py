@@ -1,154 +1,140 @@
-"""From the facts of a change to what it needs: the policy as a pure function."""
+"""Findings, policy and approvals in, a decision out. Nothing else gives a finding a consequence."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from contract_guard.contracts import changes
 from contract_guard.core.decisions import (
+    Decision,
     Difference,
-    Direction,
     Finding,
-    Impact,
-    ImpactStatus,
+    Mode,
     Outcome,
     Risk,
-    Status,
-    criticality_rank,
+    outcome_of,
     violations,
 )
-from contract_guard.core.errors import Location
-from contract_guard.core.text import counted, listed
-from contract_guard.manifest import data_tests
-from contract_guard.policy.files import FILE
-from contract_guard.policy.model import Limits, Policy
-
-CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN = "consumer", "consumerColumn", "consumerUnknown"
-OF_CONSUMERS = (CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN)
-RETIRED = "asset.retired"
-_RISKS = {
-    Direction.TIGHTENED: Risk.LOW,
-    Direction.ADDITIVE: Risk.MEDIUM,
-    Direction.WIDENED: Risk.MEDIUM,
-}
-# Readers that filter on a value lose as much from its removal as others do from a new one.
-_RISKS_BY_RULE = {
-    changes.VALUES_REMOVED: Risk.HIGH,
-    data_tests.VALUES_REMOVED: Risk.HIGH,
-    RETIRED: Risk.LOW,
-}
+from contract_guard.policy import reasons
+from contract_guard.policy.approval_matcher import Approval, ApprovalMatcher
+from contract_guard.policy.approvals import Signed
+from contract_guard.policy.facts import Facts, Kind, broken_names
+from contract_guard.policy.limits import assess, needs_signature
+from contract_guard.policy.model import Policy
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
-    asset: str
-    actor: str
-    now: datetime
-    differences: Sequence[Difference] = ()
-    """In what it promises."""
-    is_edited: bool = False
-    """Whether its code has changed."""
-    reaches_a_promise: bool = False
-    """Whether its changed code or columns reach a contract or an exposure."""
-    findings: Sequence[Finding] = ()
-    """What the proof and the validation showed."""
-    impacts: Sequence[Impact] = ()
-    contracted: Collection[str] = ()
-    """The ids of the assets with a contract."""
-
-
-@dataclass(frozen=True)
 class Ruling:
-    risk: Risk
-    findings: Sequence[Finding]
-    """Those that fail are the grounds for escalating."""
+    """A decision, and what it rests on."""
+
+    decision: Decision
+    is_blocked: bool = False
+    """Whether a breach stops it. Then nobody is asked to sign."""
+    needs_signature: bool = False
+    """Whether it does, with or without having one."""
+    approval: Approval = field(default_factory=Approval)
+    waivers: Sequence[Signed] = ()
+    broken: Sequence[str] = ()
+    """The names of the consumers that it would break."""
 
 
-def rule_on(facts: Facts, policy: Policy) -> Ruling:
-    limits = policy.limits_for(facts.actor)
-    findings = [finding_for(facts.asset, difference) for difference in facts.differences]
-    findings += _tolerating(facts, min(limit.broken_consumers for limit in limits))
-    risk = Risk.worst([Risk.MEDIUM] * facts.reaches_a_promise + [*map(risk_of, facts.differences)])
-    # Columns that merely arrive through a star were judged where the change was made.
-    if facts.is_edited or Risk.worst(map(risk_of, facts.differences)) is not Risk.LOW:
-        findings += {f.rule: f for limit in limits for f in _beyond(limit, facts, risk)}.values()
-        freeze = next((freeze for freeze in policy.freezes if freeze.holds(facts.now)), None)
-        if freeze and risk is not Risk.LOW:
-            observed = f"the freeze '{freeze.name}' holds today in {freeze.time_zone}"
-            findings.append(_ground(facts, "policy.freeze", "no such change in a freeze", observed))
-    return Ruling(Risk.HIGH if violations(findings) else risk, findings)
+def decide(draft: Decision, facts: Facts, policy: Policy, approvals: ApprovalMatcher) -> Ruling:
+    """`draft` says who proposes what, when and in which mode. This fills in the rest."""
+    asset_id = draft.asset_id or ""
+    mode = _mode(draft.mode, facts)
+    breaches, waivers = _waived(asset_id, _breaches(facts, policy), approvals)
+    breaches += facts.unstorable
+    is_blocked = not mode.publishes(outcome_of(breaches))
 
+    reviewed = [*(f for f in facts.findings if f.escalates), *facts.review]
+    reviewed += () if is_blocked else facts.data_diff
+    risk, reviewed = assess(draft, facts, reviewed, policy)
+    must_sign, broken = bool(violations(reviewed)), broken_names(reviewed, facts.impacts)
 
-def risk_of(difference: Difference) -> Risk:
-    return _RISKS_BY_RULE.get(difference.rule) or _RISKS.get(difference.direction, Risk.HIGH)
+    approval = Approval()
+    # A signed change spends its approval even if it turns out to need none.
+    if not is_blocked and (must_sign or facts.is_change):
+        approval = approvals.approval(asset_id, broken, facts.impacts, facts.write)
+    if approval:
+        reviewed = [replace(f, approved_by=approval.signers) if f.refuses else f for f in reviewed]
+    notes = approval.notes if must_sign and mode is Mode.ENFORCE else ()
 
-
-def needs_signature(differences: Sequence[Difference]) -> bool:
-    return Risk.HIGH in map(risk_of, differences)
-
-
-def finding_for(asset: str, difference: Difference) -> Finding:
-    return Finding(
-        asset=asset,
-        rule=difference.rule,
-        column=difference.column,
-        status=Status.FAIL if risk_of(difference) is Risk.HIGH else Status.PASS,
-        escalates=True,
-        direction=difference.direction,
-        expected=difference.before,
-        observed=f"{difference.after} ({difference.direction})",
-        before=difference.before,
-        after=difference.after,
-        location=difference.location,
+    findings = (*breaches, *reviewed, *facts.related)
+    outcome, refusals = outcome_of(findings), violations(findings)
+    signers = dict.fromkeys(filter(None, [approval.signers, *(f.approved_by for f in findings)]))
+    is_let_through = bool(refusals) and mode.publishes(outcome)
+    decision = replace(
+        draft,
+        mode=mode,
+        outcome=outcome,
+        findings=findings,
+        risk=Risk.HIGH if refusals or signers else risk,
+        approved_by=None if refusals else ", ".join(signers) or None,
+        # What a live audit finds is in the table already.
+        enforced=not (is_let_through or facts.kind is Kind.LIVE_AUDIT)
+        if refusals
+        else mode is not Mode.OBSERVE,
+        reason=" ".join([reasons.reason_for(findings), *notes]),
+        _notes=tuple(notes),
+    )
+    if is_let_through:
+        decision = reasons.with_aftermath(decision, reasons.let_through(mode))
+    elif refusals:
+        decision = replace(decision, next_step=reasons.next_step(decision, facts.kind, policy))
+    return Ruling(
+        decision=decision,
+        is_blocked=is_blocked,
+        needs_signature=must_sign,
+        approval=approval,
+        waivers=waivers,
+        broken=broken,
     )
 
 
-def _tolerating(facts: Facts, most: int) -> Sequence[Finding]:
-    broken = [impact for impact in facts.impacts if impact.status is ImpactStatus.BROKEN]
-    is_promised = any(i.kind == "exposure" or i.unique_id in facts.contracted for i in broken)
-    if is_promised or not 0 < len(broken) <= most:
-        return facts.findings
-    return [replace(f, blocking=False) if f.rule == CONSUMER else f for f in facts.findings]
-
-
-def _beyond(limits: Limits, facts: Facts, risk: Risk) -> Iterator[Finding]:
-    reached = [i for i in facts.impacts if i.is_model or i.kind == "exposure"]
-    if limits.risk == "low" and risk is Risk.MEDIUM:
-        yield _ground(facts, "policy.risk", "a change of low risk", "its risk is medium")
-    for rule, most, noun, found in (
-        ("affectedConsumers", limits.affected_consumers, "", reached),
-        (
-            "consumersWithSla",
-            limits.consumers_with_sla,
-            " with an SLA",
-            [i for i in reached if i.sla],
-        ),
-    ):
-        if most is not None and len(found) > most:
-            expected = f"at most {counted(most, 'consumer')}{noun} reached"
-            observed = f"it reaches {len(found):,}: {listed((i.name for i in found), 5)}"
-            yield _ground(facts, f"policy.{rule}", expected, observed)
-    level = criticality_rank(limits.criticality)
-    critical = [i.name for i in reached if criticality_rank(i.criticality) >= level >= 0]
-    if critical:
-        expected = f"no consumer of criticality {limits.criticality} or above reached"
-        yield _ground(facts, "policy.criticality", expected, f"it reaches {listed(critical, 5)}")
-
-
-def _ground(facts: Facts, rule: str, expected: str, observed: str) -> Finding:
-    return Finding(
-        asset=facts.asset,
-        rule=rule,
-        status=Status.FAIL,
-        escalates=True,
-        expected=expected,
-        observed=observed,
-        location=Location(FILE, 1),
+def undecided(draft: Decision, kind: Kind, reason: str) -> Decision:
+    """The guard could not decide, so nothing is published, in any mode."""
+    return replace(
+        draft,
+        mode=Mode.ENFORCE if kind is Kind.LIVE_AUDIT else draft.mode,
+        outcome=Outcome.ERROR,
+        risk=Risk.HIGH,
+        enforced=kind is not Kind.LIVE_AUDIT,
+        reason=reason,
+        next_step=f"Fix the cause, then {reasons.retry(draft, kind)}.",
     )
 
 
-def outcome_of(findings: Sequence[Finding]) -> Outcome:
-    refusals = [Outcome.ESCALATED if f.escalates else Outcome.BLOCKED for f in violations(findings)]
-    return Outcome.worst([*refusals, *(Outcome.MODIFIED for f in findings if f.remedy)])
+def is_authorised(
+    asset_id: str, differences: Sequence[Difference], mode: Mode, approvals: ApprovalMatcher
+) -> bool:
+    """Foretells whether `decide` will let these edits of a contract or exposure through."""
+    return (
+        not needs_signature(differences)
+        or mode.publishes(Outcome.ESCALATED)
+        or bool(approvals.approval(asset_id))
+    )
+
+
+def _mode(configured: Mode, facts: Facts) -> Mode:
+    """A live audit holds nothing back, so no mode has anything to let through."""
+    cannot_be_stored = facts.unstorable and configured.publishes(Outcome.BLOCKED)
+    return Mode.ENFORCE if cannot_be_stored or facts.kind is Kind.LIVE_AUDIT else configured
+
+
+def _breaches(facts: Facts, policy: Policy) -> list[Finding]:
+    """The findings whose failure calls for a fix, where the others call for a signature."""
+    blocks = facts.kind is Kind.WRITE or policy.referenced_keys == "block"
+    dropped = (f if blocks else replace(f, blocking=False) for f in facts.dropped_keys)
+    return [*(finding for finding in facts.findings if not finding.escalates), *dropped]
+
+
+def _waived(
+    asset_id: str, findings: Sequence[Finding], approvals: ApprovalMatcher
+) -> tuple[list[Finding], list[Signed]]:
+    marked: list[Finding] = []
+    used: list[Signed] = []
+    for finding in findings:
+        waiver = approvals.waiver(asset_id, finding) if finding.refuses else None
+        marked.append(replace(finding, approved_by=waiver.signers) if waiver else finding)
+        used += waiver.signed if waiver else ()
+    return marked, used

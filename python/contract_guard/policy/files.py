@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from contract_guard.core.digests import canonical
 from contract_guard.core.errors import GuardError, Location, Problem, error, suggest
 from contract_guard.core.text import quoted
 from contract_guard.core.yaml_tree import Node
+from contract_guard.manifest.project import Asset, Project
 from contract_guard.policy.model import Policy
 
 FILE = f"{FOLDER}/policy.yml"
@@ -123,3 +124,13 @@ def _settings(plain: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _spelled(value: object) -> str:
     return value if isinstance(value, str) else canonical(value)
+
+
+def covered_by(project: Project, *policies: Policy) -> Callable[[Asset], bool]:
+    """Whether `dbt_contracts` makes a model's dbt YAML its contract."""
+    settings = [
+        p.dbt_contracts for p in policies if p.dbt_contracts.folders or p.dbt_contracts.tags
+    ]
+    return lambda asset: any(
+        each.covers(project.folder_of(asset), asset.node.get("tags") or ()) for each in settings
+    )

@@ -16,6 +16,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from contract_guard.core.decisions import Mode
 
+POLICY = "policy"
+"""Its id among the assets'."""
 _KEY_TYPES = ("ssh-ed25519", "ssh-rsa", "ecdsa-sha2-", "sk-ssh-ed25519@", "sk-ecdsa-sha2-")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
@@ -98,7 +100,7 @@ def _is_inside(folder: str, outer: str) -> bool:
 
 
 class DbtContracts(_Section):
-    """Further models whose column types, constraints and dbt tests are checked before they land."""
+    """Further models whose column types, constraints and dbt tests are checked before publishing."""
 
     folders: tuple[_Name, ...] = ()
     tags: tuple[_Name, ...] = ()
@@ -111,7 +113,7 @@ class Limits(_Section):
     """A change beyond any of these needs a signature."""
 
     risk: Annotated[Literal["low", "medium"], _Lower] = Field(
-        default="medium", description="The highest risk that may land unattended."
+        default="medium", description="The highest risk that may be published unattended."
     )
     broken_consumers: _Count = Field(
         default=0,
@@ -266,7 +268,7 @@ class Webhook(_Section):
 
 
 class Policy(_Section):
-    """What may land unattended, and who may approve the rest."""
+    """What may be published unattended, and who may approve the rest."""
 
     approvers: tuple[Approver, ...] = ()
     mode: _Mode = Mode.ENFORCE
@@ -290,6 +292,11 @@ class Policy(_Section):
         default=None,
         description="Whether contracted tables get constraints, which stop raw SQL. "
         "By default on Postgres.",
+    )
+    referenced_keys: Annotated[Literal["warn", "block"], _Lower] = Field(
+        default="warn",
+        description="What happens to a build that drops a key to which another contracted table "
+        "refers. A direct write that does so is always blocked.",
     )
     webhooks: tuple[Webhook, ...] = ()
 

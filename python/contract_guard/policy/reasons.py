@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from contract_guard.core.decisions import Finding, Mode, Outcome, Status, violations
+from contract_guard.core.decisions import Decision, Finding, Mode, Outcome, Status, violations
+from contract_guard.core.errors import Problem
 from contract_guard.core.text import counted, listed
-from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN, OF_CONSUMERS, outcome_of
+from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN, OF_CONSUMERS, VALUES, Kind
+from contract_guard.policy.model import Policy
 
-RESTORED = "The build had landed, and its audited rows were put back."
+RESTORED = "The build had been published, and its audited rows were put back."
 ESCAPED = "This came after a commit, so the live relation may show it."
-ADD_AN_APPROVER = (
-    "No approver is registered, so nothing escalated can be approved. Add the first with "
-    "`contract-guard init --approver NAME=PUBLIC_KEY_FILE`."
+NO_APPROVER = Problem(
+    "No approver is registered, so nothing escalated can be approved.",
+    "Add the first with `contract-guard init --approver NAME=PUBLIC_KEY_FILE`.",
 )
+ADD_AN_APPROVER = str(NO_APPROVER)
 
 
 def let_through(mode: Mode) -> str:
@@ -23,11 +27,11 @@ def let_through(mode: Mode) -> str:
 def tally(broken: Sequence[Finding]) -> str:
     consumers = len({finding.asset for finding in broken if finding.rule in OF_CONSUMERS})
     own = sum(not finding.escalates for finding in broken)
-    grounds = sum(f.escalates and f.rule not in OF_CONSUMERS for f in broken)
+    to_sign = sum(f.escalates and f.rule not in OF_CONSUMERS for f in broken)
     verb = "may" if any(finding.rule == CONSUMER_UNKNOWN for finding in broken) else "would"
     parts = [counted(own, "violation")] * (own > 0)
     parts += [f"{counted(consumers, 'consumer')} {verb} break directly"] * (consumers > 0)
-    parts += [f"{counted(grounds, 'change')} that an owner must sign for"] * (grounds > 0)
+    parts += [f"{counted(to_sign, 'change')} that an owner must sign for"] * (to_sign > 0)
     return f"{', and '.join(parts)}."
 
 
@@ -40,15 +44,15 @@ def reason_for(findings: Sequence[Finding]) -> str:
         for status in Status
     )
     sentences = []
-    for verb, is_ground in (("Approved", True), ("Waived", False)):
-        if some := [finding for finding in signed if finding.escalates == is_ground]:
+    for verb, escalates in (("Approved", True), ("Waived", False)):
+        if some := [finding for finding in signed if finding.escalates == escalates]:
             sentences.append(f"{verb} by {some[0].approved_by}: {_summaries(some)}.")
     for remedy in dict.fromkeys(filter(None, (finding.remedy for finding in findings))):
         some = [finding for finding in findings if finding.remedy == remedy]
         sentences.append(f"{remedy.capitalize()}: {_summaries(some)}.")
     if rules := sum(not finding.escalates for finding in passed):
         sentences.append(f"{counted(rules, 'rule')} passed.")
-    if any(finding.rule == "values" for finding in passed):
+    if any(finding.rule == VALUES for finding in passed):
         sentences.append("The change keeps every value that reaches a contract or an exposure.")
     if failed:
         sentences.append(f"Failed without blocking: {_summaries(failed)}.")
@@ -70,18 +74,56 @@ def _summary(finding: Finding) -> str:
     return f"{subject} ({finding.rule}): expected {finding.expected}, observed {finding.observed}"
 
 
-def next_step_for(asset: str, selector: str | None, broken: Sequence[Finding], ask: str) -> str:
-    """`ask` says how to get the change approved."""
-    if outcome_of(broken) is Outcome.BLOCKED:
-        others = sorted({finding.asset for finding in broken if not finding.escalates} - {asset})
+def with_aftermath(decision: Decision, sentence: str) -> Decision:
+    """Adds what became of the rows, where that is not that nothing was written."""
+    return replace(decision, reason=f"{decision.reason} {sentence}", _aftermath=sentence)
+
+
+def escaped(decision: Decision) -> Decision:
+    """For a refusal that came too late to keep the rows from readers."""
+    return with_aftermath(replace(decision, enforced=False), ESCAPED)
+
+
+def state_after(decision: Decision) -> str:
+    return decision._aftermath or "Nothing was written."
+
+
+def signature_notes(decision: Decision) -> str:
+    """Why the signatures on record were not enough."""
+    return " ".join(decision._notes)
+
+
+def retry(decision: Decision, kind: Kind) -> str:
+    if kind in (Kind.WRITE, Kind.LIVE_AUDIT):
+        return "write again" if kind is Kind.WRITE else "audit again"
+    return f"run `dbt build --select {_selector(decision)}`"
+
+
+def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
+    broken = violations(decision.findings)
+    if kind is Kind.LIVE_AUDIT:
+        return "Find what wrote around the guard or failed to run, then fix the rows or rebuild."
+    if decision.outcome is Outcome.BLOCKED:
+        others = sorted({f.asset for f in broken if not f.escalates} - {decision.asset})
         whose = f" The rules of {listed(others)} are among them." if others else ""
         return (
-            f"Mend every violation, then run `dbt build --select {selector}`.{whose} "
+            f"Fix every violation, then {retry(decision, kind)}.{whose} "
             "If the contract is what should change, ask its owner: do not loosen it to pass."
         )
+    approve = f"`contract-guard approve {decision.trace_id[:8]} --key FILE --reason TEXT`"
+    if kind is Kind.WRITE:
+        again = "then send the same write again. Smaller writes count together."
+        return f"Have an owner run {approve}, {again}" if policy.approvers else ADD_AN_APPROVER
+    ask = f"To go ahead, have an owner run {approve}, then build again."
+    ask = ask if policy.approvers else ADD_AN_APPROVER
     if all(finding.rule in OF_CONSUMERS for finding in broken):
         return (
             "Keep the columns that its consumers read, or change them too and build all together: "
-            f"`dbt build --select {selector}`. {ask}"
+            f"`dbt build --select {_selector(decision)}`. {ask}"
         )
     return f"Undo the change, unless it is meant. {ask}"
+
+
+def _selector(decision: Decision) -> str:
+    kind, *path = (decision.asset_id or "").split(".")
+    return f"source:{path[1]}.{decision.asset}+" if kind == "source" else f"{decision.asset}+"

@@ -72,7 +72,7 @@ def speed_finding(asset: str, timing: Timing, noise_seconds: float) -> Finding:
         rule="speed",
         status=Status.PASS,
         escalates=True,
-        expected=f"{before}, as the code in force takes",
+        expected=f"{before}, as the deployed code takes",
         observed=f"{after}: {'within noise' if timing.is_noise(noise_seconds) else gain}",
         before=before,
         after=after,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from contract_guard.core.errors import UnsupportedError
 from contract_guard.core.types import NUMERIC, TEMPORAL, Family, is_logically, parse_type
-from contract_guard.dialects import ambient_dialect
 from contract_guard.rules.values import Value
 from contract_guard.sql.nodes import Expression
 
@@ -68,28 +68,18 @@ def typed(value: Value) -> Value:
     if logical not in _STORAGE or value.type.family not in (Family.TEXT, Family.JSON):
         return value
     assert value.field is not None
-    storage, text = _STORAGE[logical], value.as_text()
+    dialect, storage, text = value.dialect, _STORAGE[logical], value.as_text()
     if value.field.format and parse_type(storage).family in TEMPORAL:
         pattern = _strptime(value.field.format)
         if "%z" in pattern:
             storage = "TIMESTAMPTZ"
-            text = ambient_dialect().call(
-                "regexp_replace",
-                text,
-                ambient_dialect().string("Z$"),
-                ambient_dialect().string("+00"),
-            )
-        text = ambient_dialect().call(
-            "parse_moment",
-            text,
-            ambient_dialect().string(pattern),
-            ambient_dialect().string(value.field.format),
+            text = dialect.call("regexp_replace", text, dialect.string("Z$"), dialect.string("+00"))
+        text = dialect.call(
+            "parse_moment", text, dialect.string(pattern), dialect.string(value.field.format)
         )
     elif storage == "TIMESTAMP" and value.field.with_time_zone:
         storage = "TIMESTAMPTZ"
-    return Value(
-        ambient_dialect().cast(text, storage, lenient=True), parse_type(storage), value.field
-    )
+    return replace(value, sql=dialect.cast(text, storage, lenient=True), type=parse_type(storage))
 
 
 def _strptime(jdk_format: str) -> str:
@@ -112,33 +102,23 @@ def needs_parsing(logical_type: str, value: Value) -> bool:
 
 def is_unparsable(value: Value) -> Expression:
     logical = (value.field.logical_type if value.field else None) or ""
-    family = value.type.family
+    dialect, family = value.dialect, value.type.family
     if logical in _JSON_KINDS and (family is Family.JSON or logical not in _STORAGE):
         if family not in (Family.JSON, Family.TEXT):
             raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
-        kind = ambient_dialect().sql(
-            "coalesce(:kind, '')", kind=ambient_dialect().call("json_kind", value.as_json())
-        )
-        fits: Expression = kind.isin(*map(ambient_dialect().string, _JSON_KINDS[logical]))
+        kind = dialect.sql("coalesce(:kind, '')", kind=dialect.call("json_kind", value.as_json()))
+        fits: Expression = kind.isin(*map(dialect.string, _JSON_KINDS[logical]))
     elif family in NUMERIC and logical in ("integer", "boolean"):
-        fits = ambient_dialect().sql(
+        fits = dialect.sql(
             ":v = floor(:v)" if logical == "integer" else ":v in (0, 1)", v=value.sql
         )
     elif family in (Family.TEXT, Family.JSON) and logical == "integer":
         # A cast would round 1.5.
-        fits = ambient_dialect().call(
-            "matches",
-            value.as_text(),
-            ambient_dialect().string(ambient_dialect().pattern("^[+-]?[0-9]+$")),
+        fits = dialect.call(
+            "matches", value.as_text(), dialect.string(dialect.pattern("^[+-]?[0-9]+$"))
         )
     elif family in (Family.TEXT, Family.JSON) and logical in _STORAGE:
-        fits = ambient_dialect().sql(":v is not null", v=typed(value).sql)
+        fits = dialect.sql(":v is not null", v=typed(value).sql)
     else:
         raise UnsupportedError(f"a {value.type.text} cannot be read as {logical}")
-    return ambient_dialect().sql(":v is not null and not :fits", v=value.sql, fits=fits)
-
-
-def is_changed_by_cast(value: Value, stored_type: str) -> Expression:
-    stored = ambient_dialect().cast(value.sql, stored_type, lenient=True)
-    back = ambient_dialect().cast(stored, value.type.text, lenient=True)
-    return ambient_dialect().sql(":back is distinct from :v", back=back, v=value.sql)
+    return dialect.sql(":v is not null and not :fits", v=value.sql, fits=fits)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 from contract_guard.core.types import NUMERIC, TEMPORAL, ColumnType, Family
-from contract_guard.dialects import ambient_dialect
+from contract_guard.sql.dialect import Dialect
 
 _NESTED = (Family.STRUCT, Family.ARRAY, Family.MAP)
 _PLAIN_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
@@ -18,24 +19,22 @@ _FRACTION_DIGITS = {"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3, "TIMESTAMP_NS": 9, "TIM
 
 
 def conversion(
-    value: str, given: ColumnType, stored: ColumnType, *, lenient: bool = True
+    value: str, given: ColumnType, stored: ColumnType, dialect: Dialect, *, lenient: bool = True
 ) -> tuple[str, str | None]:
     """SQL for the stored value, and for whether it differs. Unless lenient, a bad one may raise."""
     if given.text == stored.text:
         return value, None
     if given.family is Family.JSON and stored.family is not Family.JSON:
-        value = ambient_dialect().call_text("json_text", value)
-    result = ambient_dialect().cast_text(value, stored.text, lenient=lenient)
+        value = dialect.call_text("json_text", value)
+    result = dialect.cast_text(value, stored.text, lenient=lenient)
     if given.family is stored.family is Family.JSON:
         is_same = "true"
     elif given.name != "TEXT" and given.family is not Family.JSON:
-        is_same = _casts_back(value, result, given, stored, lenient)
+        is_same = _Sameness(dialect, lenient).casts_back(value, result, given, stored)
     elif stored.family in _NESTED:
-        result, is_same = (_postgres_array if ambient_dialect().name == "postgres" else _nested)(
-            value, stored
-        )
+        result, is_same = dialect.nested_from_text(value, stored)
     else:
-        is_same = _reads_as(value, result, stored, lenient)
+        is_same = _Sameness(dialect, lenient).reads_as(value, result, stored)
     return result, f"({value} is not null and ({result} is not null and {is_same}) is not true)"
 
 
@@ -51,118 +50,80 @@ def plain_spelling(stored: ColumnType) -> re.Pattern[str] | None:
     return re.compile(f"-?[0-9]{{1,{precision - scale}}}{fraction}")
 
 
-def _text(value: str) -> str:
-    return ambient_dialect().cast_text(value, "VARCHAR")
+@dataclass(frozen=True)
+class _Sameness:
+    """Builds the SQL for whether a converted value still means what was written."""
 
+    dialect: Dialect
+    lenient: bool
 
-def _matches(text: str, pattern: str) -> str:
-    return ambient_dialect().call_text("matches", text, ambient_dialect().literal(pattern))
+    def _cast(self, value: str, type_text: str) -> str:
+        return self.dialect.cast_text(value, type_text, lenient=self.lenient)
 
+    def _text(self, value: str) -> str:
+        return self.dialect.cast_text(value, "VARCHAR")
 
-def _is(text: str, pattern: str) -> str:
-    return _matches(f"trim({text})", f"^({pattern})$")
+    def _matches(self, text: str, pattern: str) -> str:
+        return self.dialect.call_text("matches", text, self.dialect.literal(pattern))
 
+    def _is(self, text: str, pattern: str) -> str:
+        return self._matches(f"trim({text})", f"^({pattern})$")
 
-def _casts_back(
-    value: str, result: str, given: ColumnType, stored: ColumnType, lenient: bool
-) -> str:
-    # A float's shortest spelling is what it means: 0.1, not 0.10000000149.
-    meant = _text(result) if stored.name == "FLOAT" else result
-    return f"{ambient_dialect().cast_text(meant, given.text, lenient=lenient)} is not distinct from {value}"
+    def casts_back(self, value: str, result: str, given: ColumnType, stored: ColumnType) -> str:
+        # A float's shortest spelling is what it means: 0.1, not 0.10000000149.
+        meant = self._text(result) if stored.name == "FLOAT" else result
+        return f"{self._cast(meant, given.text)} is not distinct from {value}"
 
+    def reads_as(self, text: str, result: str, stored: ColumnType) -> str:
+        if stored.family in NUMERIC:
+            double, again = (self._cast(each, "DOUBLE") for each in (text, self._text(result)))
+            is_near = f"{double} = {again} and ({double} <> 0 or {self._digits(text)} = 0)"
+            return f"{is_near} and {self._keeps_its_digits(text, result, stored)}"
+        if stored.family in TEMPORAL:
+            return self._is_the_same_moment(text, result, stored)
+        if stored.text.lower().startswith("interval"):
+            is_exact = "not " + self._matches(f"lower({text})", r"\.\d{7}|\.\d+\s*[a-rt-z]")
+            if stored.text.lower() == "interval":
+                return is_exact
+            return f"{is_exact} and {self._cast(text, 'interval')} = {result}"
+        if stored.text == "money":
+            return f"{self._decimals(text)} <= scale(cast({result} as numeric))"
+        if re.match(r"bit( varying)?\(", stored.text):
+            return f"{self._text(result)} = {text}"
+        return f"rtrim({result}) = rtrim({text})" if stored.max_length else "true"
 
-def _reads_as(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
-    if stored.family in NUMERIC:
-        double, again = (
-            ambient_dialect().cast_text(each, "DOUBLE", lenient=lenient)
-            for each in (text, _text(result))
+    def _keeps_its_digits(self, text: str, result: str, stored: ColumnType) -> str:
+        if stored.family is Family.FLOAT:
+            is_whole = self._is(text, r"[+-]?\d{1,38}")
+            whole, meant = (self._cast(each, "HUGEINT") for each in (result, text))
+            is_finite = self.dialect.call_text("is_finite", result)
+            is_finite += f" or not {self._matches(text, '[0-9]')}"
+            return f"({is_finite}) and case when {is_whole} then {whole} = {meant} else true end"
+        if stored.family is Family.DECIMAL and not stored.parameters:
+            return self._is(text, _PLAIN_NUMBER)
+        scale = int(stored.parameters[1]) if stored.parameters else 0
+        return (
+            f"{self._is(text, _PLAIN_NUMBER)} and case when {self._matches(text, '[eE]')} "
+            f"then {self._digits(text)} <= 15 else {self._decimals(text)} <= {scale} end"
         )
-        is_near = f"{double} = {again} and ({double} <> 0 or {_digits(text)} = 0)"
-        return f"{is_near} and {_keeps_its_digits(text, result, stored, lenient)}"
-    if stored.family in TEMPORAL:
-        return _is_the_same_moment(text, result, stored, lenient)
-    if stored.text.lower().startswith("interval"):
-        is_coarse = stored.text.lower() != "interval"
-        same = (
-            f" and {ambient_dialect().cast_text(text, 'interval', lenient=lenient)} = {result}"
-            * is_coarse
-        )
-        return "not " + _matches(f"lower({text})", r"\.\d{7}|\.\d+\s*[a-rt-z]") + same
-    if stored.text == "money":
-        return f"{_decimals(text)} <= scale(cast({result} as numeric))"
-    if re.match(r"bit( varying)?\(", stored.text):
-        return f"{_text(result)} = {text}"
-    return f"rtrim({result}) = rtrim({text})" if stored.max_length else "true"
 
+    def _digits(self, text: str) -> str:
+        """How many of a number's digits are significant."""
+        mantissa = self.dialect.call_text("first_group", text, self.dialect.literal("^([^eE]*)"))
+        return f"length(trim(both '0' from translate({mantissa}, '+-. ', '')))"
 
-def _keeps_its_digits(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
-    if stored.family is Family.FLOAT:
-        is_whole = _is(text, r"[+-]?\d{1,38}")
-        whole, meant = (
-            ambient_dialect().cast_text(each, "HUGEINT", lenient=lenient) for each in (result, text)
-        )
-        is_finite = (
-            f"{ambient_dialect().call_text('is_finite', result)} or not {_matches(text, '[0-9]')}"
-        )
-        return f"({is_finite}) and case when {is_whole} then {whole} = {meant} else true end"
-    if stored.family is Family.DECIMAL and not stored.parameters:
-        return _is(text, _PLAIN_NUMBER)
-    scale = int(stored.parameters[1]) if stored.parameters else 0
-    return (
-        f"{_is(text, _PLAIN_NUMBER)} and case when {_matches(text, '[eE]')} "
-        f"then {_digits(text)} <= 15 else {_decimals(text)} <= {scale} end"
-    )
+    def _decimals(self, text: str) -> str:
+        fraction = self.dialect.call_text("first_group", text, self.dialect.literal(r"\.(\d*)"))
+        return f"length(trim(trailing '0' from {fraction}))"
 
-
-def _digits(text: str) -> str:
-    """How many of a number's digits are significant."""
-    mantissa = ambient_dialect().call_text(
-        "first_group", text, ambient_dialect().literal("^([^eE]*)")
-    )
-    return f"length(trim(both '0' from translate({mantissa}, '+-. ', '')))"
-
-
-def _decimals(text: str) -> str:
-    fraction = ambient_dialect().call_text(
-        "first_group", text, ambient_dialect().literal(r"\.(\d*)")
-    )
-    return f"length(trim(trailing '0' from {fraction}))"
-
-
-def _is_the_same_moment(text: str, result: str, stored: ColumnType, lenient: bool) -> str:
-    # The engine would drop an offset or a PM, and read 01/02/24 as the year 1.
-    clock = rf"{_CLOCK}\s*({_ANY_ZONE if stored.has_time_zone else _UTC})?"
-    whole = clock if stored.family is Family.TIME else f"{_DAY}([ T]{clock})?|-?infinity"
-    declared = re.search(r"\((\d)\)", stored.text)
-    digits = declared[1] if declared else _FRACTION_DIGITS.get(stored.name, 6)
-    tests = [f"{_decimals(text)} <= {digits}", _is(text, whole)]
-    if stored.family is not Family.TIME:
-        exact = "TIMESTAMPTZ" if stored.has_time_zone else "TIMESTAMP"
-        tests += [f"{ambient_dialect().cast_text(text, exact, lenient=lenient)} = {result}"] * (
-            stored.name != "TIMESTAMP_NS"
-        )
-    return " and ".join(tests)
-
-
-def _nested(text: str, stored: ColumnType) -> tuple[str, str]:
-    """From JSON, or from the engine's own spelling."""
-    as_json, plain = (
-        ambient_dialect().cast_text(text, kind, lenient=True) for kind in ("JSON", stored.text)
-    )
-    result = f"coalesce(try_cast({as_json} as {stored.text}), {plain})"
-    # JSON is compared as doubles, which have only so many digits.
-    long = f"regexp_extract_all({text}, '[0-9.]{{17,}}')"
-    lost = f"list_filter({long}, lambda n: not contains({_text(result)}, n))"
-    is_equal = f"json_contains(to_json({result}), {as_json}) and len({lost}) = 0"
-    return result, f"({_text(result)} = {text} or {is_equal})"
-
-
-def _postgres_array(text: str, stored: ColumnType) -> tuple[str, str]:
-    from_json = f"array(select jsonb_array_elements_text({ambient_dialect().cast_text(text, 'JSON', lenient=True)}))"
-    own = ambient_dialect().cast_text(text, "text[]", lenient=True)
-    items = f"case when ltrim({text}) like '[%' then {from_json} else {own} end"
-    result = ambient_dialect().cast_text(items, stored.text, lenient=True)
-    exact = "numeric[]" if stored.members[0][1].family in NUMERIC else "text[]"
-    meant = ambient_dialect().cast_text(items, exact, lenient=True)
-    is_json = f"(ltrim({text}) not like '[%' or {ambient_dialect().cast_text(text, 'JSON', lenient=True)} is not null)"
-    return result, f"{is_json} and cast({result} as {exact}) = {meant}"
+    def _is_the_same_moment(self, text: str, result: str, stored: ColumnType) -> str:
+        # The engine would drop an offset or a PM, and read 01/02/24 as the year 1.
+        clock = rf"{_CLOCK}\s*({_ANY_ZONE if stored.has_time_zone else _UTC})?"
+        whole = clock if stored.family is Family.TIME else f"{_DAY}([ T]{clock})?|-?infinity"
+        declared = re.search(r"\((\d)\)", stored.text)
+        digits = declared[1] if declared else _FRACTION_DIGITS.get(stored.name, 6)
+        tests = [f"{self._decimals(text)} <= {digits}", self._is(text, whole)]
+        if stored.family is not Family.TIME and stored.name != "TIMESTAMP_NS":
+            exact = "TIMESTAMPTZ" if stored.has_time_zone else "TIMESTAMP"
+            tests.append(f"{self._cast(text, exact)} = {result}")
+        return " and ".join(tests)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from typing import Self
 
 from sqlglot import exp
 
 from contract_guard.core.errors import UnsupportedError
 from contract_guard.core.types import NUMERIC, TEMPORAL, Family
-from contract_guard.dialects import ambient_dialect
 from contract_guard.rules.coercion import is_unparsable, typed
 from contract_guard.rules.membership import matches
-from contract_guard.rules.model import Format
-from contract_guard.rules.values import Value
+from contract_guard.rules.model import Rule
+from contract_guard.rules.subject import negated
+from contract_guard.rules.values import Value, ValueRule
 from contract_guard.sql.nodes import Expression, number
 
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
@@ -47,44 +49,47 @@ _INTEGER_WIDTH = re.compile(r"([iu])(8|16|32|64|128)")
 _LARGEST_FLOAT = {"f32": "3.4028235e38", "f64": "1.7976931348623157e308"}
 
 
-def breaks_format(rule: Format, value: Value) -> Expression:
-    name, logical = rule.format.strip().lower(), typed(value)
-    if logical.type.family in TEMPORAL:
-        # A stored date has no spelling. Only one kept as text can be in the wrong format.
-        return exp.false() if value.type.family in TEMPORAL else is_unparsable(value)
-    if logical.type.family in NUMERIC:
-        return _overflows(name, logical)
-    if name not in _PATTERNS or value.type.family is Family.BINARY:
-        raise UnsupportedError("the guard has no check for this format")
-    broken = ambient_dialect().sql("not :fits", fits=matches(value, f"(?i)^({_PATTERNS[name]})$"))
-    if name.startswith("date"):
-        day = ambient_dialect().cast(
-            ambient_dialect().sql("left(:v, 10)", v=value.as_text()), "DATE", lenient=True
-        )
-        return ambient_dialect().sql(
-            ":broken or :v is not null and :day is null", broken=broken, v=value.sql, day=day
-        )
-    return broken
+@dataclass(frozen=True, kw_only=True)
+class Format(ValueRule):
+    format: str
+
+    stored = Rule.stored.extended("Format", "format")
+
+    @property
+    def demand(self) -> str:
+        return f"in the format {self.format}"
+
+    def is_broken_by(self, value: Value) -> Expression:
+        dialect, name, logical = value.dialect, self.format.strip().lower(), typed(value)
+        if logical.type.family in TEMPORAL:
+            # Only a date that is kept as text can be in the wrong format.
+            return exp.false() if value.type.family in TEMPORAL else is_unparsable(value)
+        if logical.type.family in NUMERIC:
+            return _overflows(name, logical)
+        if name not in _PATTERNS or value.type.family is Family.BINARY:
+            raise UnsupportedError("the guard has no check for this format")
+        broken = negated(matches(value, f"(?i)^({_PATTERNS[name]})$"), dialect)
+        if not name.startswith("date"):
+            return broken
+        day = dialect.cast(dialect.sql("left(:v, 10)", v=value.as_text()), "DATE", lenient=True)
+        template = ":broken or :v is not null and :day is null"
+        return dialect.sql(template, broken=broken, v=value.sql, day=day)
+
+    def counts_all_of(self, old: Self) -> bool:
+        return (self.paths, self.format) == (old.paths, old.format)
 
 
 def _overflows(name: str, value: Value) -> Expression:
+    dialect = value.dialect
     if name in _LARGEST_FLOAT:
-        double = ambient_dialect().cast(value.sql, "DOUBLE")
+        double = dialect.cast(value.sql, "DOUBLE")
         template = f":finite and abs(:v) > {_LARGEST_FLOAT[name]}"
-        return ambient_dialect().sql(
-            template, finite=ambient_dialect().call("is_finite", double), v=double
-        )
+        return dialect.sql(template, finite=dialect.call("is_finite", double), v=double)
     if (width := _INTEGER_WIDTH.fullmatch(name)) is None:
         raise UnsupportedError("the guard has no check for this format")
     bits = int(width[2])
     if bits == 128:
-        fitted = ambient_dialect().cast(
-            value.sql, "HUGEINT" if width[1] == "i" else "UHUGEINT", lenient=True
-        )
-        return ambient_dialect().sql(
-            ":v is not null and :fitted is null", v=value.sql, fitted=fitted
-        )
+        fitted = dialect.cast(value.sql, "HUGEINT" if width[1] == "i" else "UHUGEINT", lenient=True)
+        return dialect.sql(":v is not null and :fitted is null", v=value.sql, fitted=fitted)
     low, high = (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if width[1] == "i" else (0, 2**bits - 1)
-    return ambient_dialect().sql(
-        ":v < :low or :v > :high", v=value.sql, low=number(low), high=number(high)
-    )
+    return dialect.sql(":v < :low or :v > :high", v=value.sql, low=number(low), high=number(high))

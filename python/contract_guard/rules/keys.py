@@ -3,100 +3,179 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 from sqlglot import exp
 
 from contract_guard.core.types import NUMERIC, TEMPORAL, Family, row_type
-from contract_guard.dialects import ambient_dialect
-from contract_guard.rules.check import CompiledRule, Subject, commonest
-from contract_guard.rules.model import NONE_ALLOWED, Distinct, FieldPath, ForeignKey
+from contract_guard.rules.limits import NONE_ALLOWED
+from contract_guard.rules.model import Contract, FieldPath, Rule, folded
+from contract_guard.rules.subject import CompiledRule, Subject, commonest, negated
 from contract_guard.rules.values import InapplicableError, Value, single_value
-from contract_guard.sql.nodes import (
-    ROWS,
-    Expression,
-    aliased,
-    column,
-    scalar,
-    select,
-    verbatim,
-)
+from contract_guard.sql.dialect import Dialect
+from contract_guard.sql.nodes import ROWS, Expression, aliased, column, scalar, select, verbatim
 from contract_guard.sql.rows import Rows
 
 _FITS_A_BITMAP = ("SMALLINT", "INT", "BIGINT", "USMALLINT", "UINT", "UBIGINT")
 
 
-def _values(rows: Rows, paths: Sequence[FieldPath]) -> list[Value]:
-    return [single_value(rows.shape, path) for path in paths]
+@dataclass(frozen=True, kw_only=True)
+class Distinct(Rule):
+    """Counts the rows beyond the first for each key."""
+
+    stored = Rule.stored.extended("Distinct")
+    demand = "unique"
+    hint = "Keep one row for each key; a join that fans out is a common cause."
+    failure = "repeat a key"
+    reads_stored_rows = True
+    is_subquery = True
+
+    def compile(self, contract: Contract, subject: Subject) -> CompiledRule:
+        if chosen := self.filter:
+            subject = subject.only(chosen)
+        dialect, size = subject.dialect, len(self.paths)
+        values = _values(subject.table, self.paths, dialect)
+        key = [value.sql for value in values]
+        keys = _keys(subject.table.sql, key, dialect)
+        total = None
+        if subject.table != subject.batch and self.limit == NONE_ALLOWED:
+            # Duplicates stored before the rule existed must not hold up every later batch.
+            keys = _written_keys(subject, self.paths)
+            measure = _surplus_in(keys, values, dialect)
+        elif self.counts_values:
+            measure = scalar(select([dialect.sql("count(*)")], _repeated(keys, size, dialect)))
+        elif chosen:
+            measure = scalar(select([_surplus(key, dialect)], subject.table.sql))
+        else:
+            total = subject.row_count()
+            if _has_bitmap(values, dialect) and not _is_computed(subject):
+                measure = _surplus_in(keys, values, dialect)
+            elif dialect.counts_distinct_apart and not _is_computed(subject):
+                measure = scalar(select([_surplus(key, dialect)], subject.table.sql))
+            else:
+                measure = subject.over_table(_surplus(key, dialect))
+
+        def samples() -> Expression:
+            return commonest(_spelled(size, dialect), keys, None, dialect).having("count(*) > 1")
+
+        def offends() -> Expression:
+            """Every row with a repeated key: nothing says which of them is right."""
+            own = [value.sql for value in _values(subject.batch, self.paths, dialect)]
+            return _occurs_in(_repeated(keys, size, dialect), own, dialect)
+
+        return CompiledRule(measure, samples, total, offends)
+
+    def counts_all_of(self, old: Self) -> bool:
+        return {*self.paths} <= {*old.paths}
 
 
-def _complete(key: Sequence[Expression]) -> Expression:
-    return ambient_dialect().all_of(
-        [ambient_dialect().sql(":part is not null", part=part) for part in key]
+@dataclass(frozen=True, kw_only=True)
+class ForeignKey(Rule):
+    references: tuple[str, ...]
+    """As the contract wrote them. Binding to a project fills in the rest."""
+    target_id: str | None = None
+    target_paths: tuple[FieldPath, ...] = ()
+    target_classified: bool = False
+
+    stored = Rule.stored.extended(
+        "ForeignKey", "references", target_id=None, target_paths=(), target_classified=False
     )
+    hint = "Correct the keys, or add them there."
+    is_subquery = True
+
+    @property
+    def demand(self) -> str:
+        return f"found in {', '.join(self.references)}"
+
+    def compile(self, contract: Contract, subject: Subject) -> CompiledRule:
+        assert self.target_id is not None
+        if chosen := self.filter:
+            subject = subject.only(chosen)
+        dialect, size = subject.dialect, len(self.paths)
+        own = _values(subject.batch, self.paths, dialect)
+        target = subject.rows_of_asset(self.target_id)
+        try:
+            referenced = _values(target, self.target_paths, dialect)
+        except InapplicableError as cause:
+            raise InapplicableError(f"in the referenced table, {cause}") from cause
+        left, right = zip(*map(_comparable, own, referenced), strict=True)
+        keys, known = _keys(subject.batch.sql, left, dialect), _keys(target.sql, right, dialect)
+        orphaned = negated(_occurs_in(known, _key_columns(size, ROWS), dialect), dialect)
+        return CompiledRule(
+            scalar(select([dialect.sql("count(*)")], keys, orphaned)),
+            samples=lambda: commonest(_spelled(size, dialect), keys, orphaned, dialect),
+            offends=lambda: dialect.sql(
+                ":complete and not :found",
+                complete=_complete(left, dialect),
+                found=_occurs_in(known, left, dialect),
+            ),
+        )
+
+    def counts_all_of(self, old: Self) -> bool:
+        ends = [(r.paths, r.target_id, [*map(folded, r.target_paths)]) for r in (self, old)]
+        return ends[0] == ends[1]
+
+
+def _values(rows: Rows, paths: Sequence[FieldPath], dialect: Dialect) -> list[Value]:
+    return [single_value(rows.shape, path, dialect) for path in paths]
+
+
+def _complete(key: Sequence[Expression], dialect: Dialect) -> Expression:
+    return dialect.all_of([dialect.sql(":part is not null", part=part) for part in key])
 
 
 def _key_columns(size: int, table: str | None = None) -> list[Expression]:
     return [column(f"guard_key_{index}", table) for index in range(size)]
 
 
-def _keys(rows: str, key: Sequence[Expression]) -> str:
+def _keys(rows: str, key: Sequence[Expression], dialect: Dialect) -> str:
     """The keys of these rows. As in SQL, one with a null part equals and refers to nothing."""
     named = [aliased(part, f"guard_key_{index}") for index, part in enumerate(key)]
-    return ambient_dialect().subquery(select(named, rows, _complete(key)))
+    return dialect.subquery(select(named, rows, _complete(key, dialect)))
 
 
-def _occurs_in(other_keys: str, size: int, own: Sequence[Expression] = ()) -> Expression:
-    pairs = zip(_key_columns(size, "guard_other"), own or _key_columns(size, ROWS), strict=True)
-    return ambient_dialect().sql(
+def _repeated(keys: str, size: int, dialect: Dialect) -> str:
+    grouped = select(_key_columns(size), keys).group_by(*_key_columns(size))
+    return dialect.subquery(grouped.having("count(*) > 1"))
+
+
+def _occurs_in(other_keys: str, key: Sequence[Expression], dialect: Dialect) -> Expression:
+    pairs = zip(_key_columns(len(key), "guard_other"), key, strict=True)
+    return dialect.sql(
         "exists (select 1 from :other_keys as guard_other where :same)",
         other_keys=verbatim(other_keys),
-        same=ambient_dialect().all_of(
-            [ambient_dialect().sql(":a = :b", a=a, b=b) for a, b in pairs]
-        ),
+        same=dialect.all_of([dialect.sql(":a = :b", a=a, b=b) for a, b in pairs]),
     )
 
 
-def _spelled(size: int) -> Expression:
-    return ambient_dialect().call(
-        "concat_ws",
-        ambient_dialect().string(", "),
-        *(ambient_dialect().cast(part, "VARCHAR") for part in _key_columns(size)),
-    )
+def _spelled(size: int, dialect: Dialect) -> Expression:
+    parts = (dialect.cast(part, "VARCHAR") for part in _key_columns(size))
+    return dialect.call("concat_ws", dialect.string(", "), *parts)
 
 
-def _surplus(key: Sequence[Expression]) -> Expression:
+def _surplus(key: Sequence[Expression], dialect: Dialect) -> Expression:
     whole = key[0]
     if len(key) > 1:
         row = exp.Tuple(expressions=[part.copy() for part in key])
-        whole = ambient_dialect().sql(
-            "case when :complete then :key end", complete=_complete(key), key=row
-        )
-    return ambient_dialect().sql("count(:key) - count(distinct :key)", key=whole)
+        complete = _complete(key, dialect)
+        whole = dialect.sql("case when :complete then :key end", complete=complete, key=row)
+    return dialect.sql("count(:key) - count(distinct :key)", key=whole)
 
 
-def _has_bitmap(values: Sequence[Value]) -> bool:
-    is_integer = len(values) == 1 and values[0].type.name in _FITS_A_BITMAP
-    return is_integer and ambient_dialect().has("bitmap")
+def _has_bitmap(values: Sequence[Value], dialect: Dialect) -> bool:
+    return len(values) == 1 and values[0].type.name in _FITS_A_BITMAP and dialect.has("bitmap")
 
 
-def _surplus_in(keys: str, values: Sequence[Value]) -> Expression:
+def _surplus_in(keys: str, values: Sequence[Value], dialect: Dialect) -> Expression:
     key = _key_columns(len(values))
-    if not _has_bitmap(values):
-        return scalar(select([_surplus(key)], keys))
+    if not _has_bitmap(values, dialect):
+        return scalar(select([_surplus(key, dialect)], keys))
     # As exact as count(distinct), with a 64th of its hash table where the keys lie close together.
-    repeats = ambient_dialect().sql(
-        "count(*) - :found",
-        found=ambient_dialect().call("bit_count", ambient_dialect().call("bitmap", key[0])),
-    )
-    blocks = select([aliased(repeats, "guard_repeats")], keys).group_by(
-        ambient_dialect().sql(":k >> 6", k=key[0])
-    )
-    return scalar(
-        select(
-            [ambient_dialect().sql("coalesce(sum(guard_repeats), 0)")],
-            ambient_dialect().subquery(blocks),
-        )
-    )
+    found = dialect.call("bit_count", dialect.call("bitmap", key[0]))
+    repeats = aliased(dialect.sql("count(*) - :found", found=found), "guard_repeats")
+    blocks = dialect.subquery(select([repeats], keys).group_by(dialect.sql(":k >> 6", k=key[0])))
+    return scalar(select([dialect.sql("coalesce(sum(guard_repeats), 0)")], blocks))
 
 
 def _is_computed(subject: Subject) -> bool:
@@ -106,20 +185,18 @@ def _is_computed(subject: Subject) -> bool:
 
 def _written_keys(subject: Subject, paths: Sequence[FieldPath]) -> str:
     """The table's keys that the batch has too, once for each row that holds them."""
+    dialect, key = subject.dialect, _key_columns(len(paths))
 
     def keys_of(rows: Rows) -> str:
-        return _keys(rows.sql, [value.sql for value in _values(rows, paths)])
+        return _keys(rows.sql, [value.sql for value in _values(rows, paths, dialect)], dialect)
 
-    size, written = len(paths), keys_of(subject.batch)
+    written = keys_of(subject.batch)
     if stored := _displaced_by(subject, paths):
         # No stored row is read. The union only lends the batch the stored columns' collation.
-        none = select(_key_columns(size), keys_of(stored), exp.false())
-        return ambient_dialect().subquery(
-            exp.union(none, select(_key_columns(size), written), distinct=False)
-        )
-    return ambient_dialect().subquery(
-        select(_key_columns(size), keys_of(subject.table), _occurs_in(written, size))
-    )
+        none = select(key, keys_of(stored), exp.false())
+        return dialect.subquery(exp.union(none, select(key, written), distinct=False))
+    is_written = _occurs_in(written, _key_columns(len(paths), ROWS), dialect)
+    return dialect.subquery(select(key, keys_of(subject.table), is_written))
 
 
 def _displaced_by(subject: Subject, paths: Sequence[FieldPath]) -> Rows | None:
@@ -132,70 +209,6 @@ def _displaced_by(subject: Subject, paths: Sequence[FieldPath]) -> Rows | None:
     # A cast could make two keys equal after the merge has compared them.
     is_uncast = all(len({side.member(name) for side in sides}) == 1 for name in names)
     return upsert.stored if is_uncast and names >= {*map(str.lower, upsert.key)} else None
-
-
-def distinct(rule: Distinct, whole: Subject, subject: Subject) -> CompiledRule:
-    """`subject` has the rows of `whole` that the rule is about."""
-    size = len(rule.paths)
-    values = _values(subject.table, rule.paths)
-    key = [value.sql for value in values]
-    keys = _keys(subject.table.sql, key)
-    if subject.table != subject.batch and rule.limit == NONE_ALLOWED:
-        # Duplicates stored before the rule existed must not hold up every later batch.
-        keys = _written_keys(subject, rule.paths)
-        measure, total = _surplus_in(keys, values), None
-    elif rule.counts_values:
-        repeats = (
-            select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
-        )
-        measure, total = (
-            scalar(
-                select([ambient_dialect().sql("count(*)")], ambient_dialect().subquery(repeats))
-            ),
-            None,
-        )
-    elif subject is not whole:
-        measure, total = scalar(select([_surplus(key)], subject.table.sql)), None
-    elif _has_bitmap(values) and not _is_computed(subject):
-        measure, total = _surplus_in(keys, values), subject.row_count()
-    elif ambient_dialect().counts_distinct_apart and not _is_computed(subject):
-        measure, total = scalar(select([_surplus(key)], subject.table.sql)), subject.row_count()
-    else:
-        measure, total = subject.over_table(_surplus(key)), subject.row_count()
-
-    def offends() -> Expression:
-        """Every row with a repeated key: nothing says which of them is right."""
-        repeated = (
-            select(_key_columns(size), keys).group_by(*_key_columns(size)).having("count(*) > 1")
-        )
-        own = [value.sql for value in _values(subject.batch, rule.paths)]
-        return _occurs_in(ambient_dialect().subquery(repeated), size, own)
-
-    return CompiledRule(
-        measure, lambda: commonest(_spelled(size), keys).having("count(*) > 1"), total, offends
-    )
-
-
-def foreign_key(rule: ForeignKey, subject: Subject) -> CompiledRule:
-    assert rule.target_id is not None
-    own = _values(subject.batch, rule.paths)
-    target = subject.rows_of_asset(rule.target_id)
-    try:
-        referenced = _values(target, rule.target_paths)
-    except InapplicableError as cause:
-        raise InapplicableError(f"in the referenced table, {cause}") from cause
-    left, right = zip(*map(_comparable, own, referenced), strict=True)
-    keys, size = _keys(subject.batch.sql, left), len(left)
-    orphaned = ambient_dialect().sql("not :found", found=_occurs_in(_keys(target.sql, right), size))
-    return CompiledRule(
-        scalar(select([ambient_dialect().sql("count(*)")], keys, orphaned)),
-        lambda: commonest(_spelled(size), keys, orphaned),
-        offends=lambda: ambient_dialect().sql(
-            ":complete and not :found",
-            complete=_complete(left),
-            found=_occurs_in(_keys(target.sql, right), size, left),
-        ),
-    )
 
 
 def _comparable(left: Value, right: Value) -> tuple[Expression, Expression]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from enum import Enum, IntEnum
 from fractions import Fraction
-from typing import Any, Literal
+from typing import ClassVar, Self
 
 from contract_guard.core.errors import Location
-from contract_guard.core.times import Deadline
 from contract_guard.core.types import ColumnType
+from contract_guard.rules.limits import NONE_ALLOWED, Limit
+from contract_guard.rules.stored import StoredForm
+from contract_guard.rules.subject import CompiledRule, Subject
+from contract_guard.sql.dialect import Dialect
+from contract_guard.sql.nodes import Expression, as_rows, verbatim
 
 
 class Step(Enum):
@@ -31,6 +33,10 @@ def label(path: FieldPath) -> str:
     return "".join(s.value if isinstance(s, Step) else f".{s}" for s in path).removeprefix(".")
 
 
+def folded(path: FieldPath) -> FieldPath:
+    return tuple(step.lower() if isinstance(step, str) else step for step in path)
+
+
 class OnViolation(IntEnum):
     """The strictest is the greatest."""
 
@@ -45,6 +51,8 @@ class OnViolation(IntEnum):
 @dataclass(frozen=True, kw_only=True)
 class _Enforced:
     on_violation: OnViolation = OnViolation.BLOCK
+
+    stored: ClassVar[StoredForm] = StoredForm("", {"on_violation": OnViolation.BLOCK})
 
     @property
     def blocking(self) -> bool:
@@ -74,6 +82,26 @@ class Field(_Enforced):
     is_immutable: bool = False
     is_owner_only: bool = False
 
+    stored = _Enforced.stored.extended(
+        "Field",
+        "path",
+        "name",
+        "location",
+        id=None,
+        logical_type=None,
+        physical_type=None,
+        is_cast=False,
+        format=None,
+        with_time_zone=None,
+        time_zone="UTC",
+        classified=False,
+        children=(),
+        mapping=(),
+        default=None,
+        is_immutable=False,
+        is_owner_only=False,
+    )
+
     @property
     def has_fixes(self) -> bool:
         return bool(self.mapping) or self.default is not None
@@ -84,51 +112,14 @@ class Field(_Enforced):
             yield from child.walk()
 
 
-Operand = Decimal | str
-_OPERATORS: dict[str, tuple[str, Callable[..., Any]]] = {
-    "mustBe": ("{}", operator.eq),
-    "mustNotBe": ("not {}", operator.ne),
-    "mustBeGreaterThan": ("more than {}", operator.gt),
-    "mustBeGreaterOrEqualTo": ("at least {}", operator.ge),
-    "mustBeLessThan": ("less than {}", operator.lt),
-    "mustBeLessOrEqualTo": ("at most {}", operator.le),
-    "mustBeBetween": ("from {} to {}", lambda value, low, high: low <= value <= high),
-    "mustNotBeBetween": ("outside {} to {}", lambda value, low, high: not low <= value <= high),
-}
-OPERATORS = list(_OPERATORS)
-
-
-@dataclass(frozen=True)
-class Limit:
-    """What a measured value must be: every comparison holds."""
-
-    comparisons: tuple[tuple[str, tuple[Operand, ...]], ...]
-    percent: bool = False
-
-    def admits(self, value: Fraction | str) -> bool:
-        return all(_holds(name, value, operands) for name, operands in self.comparisons)
-
-    def __str__(self) -> str:
-        unit = "%" if self.percent else ""
-        return " and ".join(
-            _OPERATORS[name][0].format(*(f"{operand}{unit}" for operand in operands))
-            for name, operands in self.comparisons
-        )
-
-
-def _holds(name: str, value: Fraction | str, operands: tuple[Operand, ...]) -> bool:
-    if isinstance(value, str):
-        return name in ("mustBe", "mustNotBe") and _OPERATORS[name][1](value, str(operands[0]))
-    if any(isinstance(operand, str) for operand in operands):
-        return name == "mustNotBe"
-    return bool(_OPERATORS[name][1](value, *map(Fraction, operands)))
-
-
-NONE_ALLOWED = Limit((("mustBe", (Decimal(0),)),))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Rule(_Enforced):
+    """One promise about the rows. Each kind is a subclass in its family's file.
+
+    A subclass gives its `stored` form, its `demand`, its SQL (`compile`) and, if a change can
+    tighten it, `counts_all_of`. For a rule on single values, subclass `ValueRule`.
+    """
+
     id: str
     """The stable id under which findings are recorded: mostly the ODCS keyword."""
     location: Location
@@ -139,6 +130,30 @@ class Rule(_Enforced):
     """SQL for the rows that it is about, if not all."""
     test_id: str | None = None
     """The dbt test that it stands for."""
+
+    stored = _Enforced.stored.extended(
+        "Rule",
+        "id",
+        "location",
+        paths=(),
+        limit=Limit(comparisons=(("mustBe", (Decimal(0),)),), percent=False),
+        name=None,
+        where=None,
+        test_id=None,
+    )
+
+    hint: ClassVar[str | None] = "Correct these values in the model or upstream of it."
+    """How a failure is usually fixed."""
+    failure: ClassVar[str | None] = "fail"
+    """Ends "3 of 10 rows ...". None if what the rule measures is not failing rows."""
+    reads_stored_rows: ClassVar[bool] = False
+    is_subquery: ClassVar[bool] = False
+    """Whether its measure names its own rows, and is no aggregate over the batch."""
+
+    @property
+    def is_about_table(self) -> bool:
+        """Whether the rule needs the stored rows as well as the batch."""
+        return self.reads_stored_rows or self.has_dbt_threshold
 
     @property
     def has_dbt_threshold(self) -> bool:
@@ -154,120 +169,49 @@ class Rule(_Enforced):
     def column(self) -> str | None:
         return ", ".join(map(label, self.paths)) or None
 
-
-@dataclass(frozen=True, kw_only=True)
-class Present(Rule):
-    """Counts nulls, and the values that stand for a missing one."""
-
-    missing_values: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Allowed(Rule):
-    """Counts values that are outside the list or do not match the pattern."""
-
-    values: tuple[str, ...] | None = None
-    pattern: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Bound(Rule):
-    of: Literal["value", "length", "items", "properties"]
-    operator: Literal[">=", ">", "<=", "<", "="]
-    bound: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class MultipleOf(Rule):
-    factor: Decimal
-
-
-@dataclass(frozen=True, kw_only=True)
-class Format(Rule):
-    format: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Parses(Rule):
-    """Counts values that are not of the logical type, where storage does not guarantee it."""
-
-    logical_type: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class UniqueItems(Rule):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class UnitLength(Rule):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class Lossless(Rule):
-    """Counts values that a cast to the stored type would change."""
-
-    stored_type: ColumnType
-
-
-@dataclass(frozen=True, kw_only=True)
-class Distinct(Rule):
-    """Counts the rows beyond the first for each key."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class RowCount(Rule):
-    pass
-
-
-@dataclass(frozen=True, kw_only=True)
-class Query(Rule):
-    sql: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Condition(Rule):
-    """Counts the rows for which it is false, as a CHECK constraint does."""
-
-    sql: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class DbtTest(Rule):
-    """One that has to run as dbt compiles it."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class ForeignKey(Rule):
-    references: tuple[str, ...]
-    """As the contract wrote them. Binding to a project fills in the rest."""
-    target_id: str | None = None
-    target_paths: tuple[FieldPath, ...] = ()
-    target_classified: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
-class Latency(Rule):
-    within: timedelta
-
-
-@dataclass(frozen=True, kw_only=True)
-class Unenforced(Rule):
-    """A promise that the guard cannot check. It is reported, never passed."""
-
-    promise: str
-    why: str
-    definition: str = ""
-    """What else tells it from another promise."""
+    @property
+    def demand(self) -> str:
+        """What each row must meet."""
+        raise NotImplementedError
 
     @property
-    def deadline(self) -> Deadline | None:
-        is_one = self.definition == AVAILABLE_BY
-        return Deadline.parse([*self.promise.split(), ""][1]) if is_one else None
+    def expected(self) -> str:
+        """The whole promise. Signed waivers hash this text, so it must not change."""
+        demand = self.demand
+        if self.where:
+            demand += f", where {' '.join(self.where.split())}"
+        unit = "values" if self.counts_values else "rows"
+        return demand if self.limit == NONE_ALLOWED else f"{self.limit} {unit} not: {demand}"
 
+    @property
+    def fix(self) -> str | None:
+        """Override this where the hint depends on the rule's attributes."""
+        return self.hint
 
-AVAILABLE_BY = "timeOfAvailability"
+    @property
+    def filter(self) -> Expression | None:
+        return verbatim(as_rows(self.where)) if self.where else None
+
+    def compile(self, contract: Contract, subject: Subject) -> CompiledRule:
+        """Its part of the audit query. Call it through `compile_rule`."""
+        raise NotImplementedError
+
+    def implies(self, old: Rule, dialect: Dialect) -> bool:
+        """Whether it refuses everything that `old` does, `on_violation` aside. In doubt, no."""
+        if type(old) is not type(self):
+            return False
+        new, old = (replace(rule, paths=tuple(map(folded, rule.paths))) for rule in (self, old))
+        if not new.counts_all_of(old):
+            return False
+        if new.limit.percent != old.limit.percent:
+            return old.limit.admits(Fraction(0)) and new.limit.is_within(NONE_ALLOWED)
+        # Counting more rows could bring a count up into a range such as `mustBeGreaterThan: 5`.
+        is_comparable = old.counts_all_of(new) or old.limit.is_a_ceiling
+        return is_comparable and new.limit.is_within(old.limit)
+
+    def counts_all_of(self, old: Self) -> bool:
+        """Whether every row that the old rule counts as failing, this one counts too."""
+        return False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -286,6 +230,23 @@ class Contract(_Enforced):
     most_rows_per_write: int | None = None
     fields: tuple[Field, ...] = ()
     rules: tuple[Rule, ...] = ()
+
+    stored = _Enforced.stored.extended(
+        "Contract",
+        "id",
+        "version",
+        "name",
+        "physical_name",
+        "object_id",
+        "location",
+        "digest",
+        "asset",
+        owner=None,
+        allows_extra_columns=False,
+        most_rows_per_write=None,
+        fields=(),
+        rules=(),
+    )
 
     @property
     def written_name(self) -> str:

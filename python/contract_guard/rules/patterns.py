@@ -1,7 +1,7 @@
 """Tells whether the warehouse can run a regular expression.
 
-ODCS prescribes ECMA-262. DuckDB runs RE2, which has no look-around or back-references. Other
-engines are held to the same, so that a contract means one thing.
+ODCS prescribes ECMA-262. Every engine is held to RE2, which has no look-around or
+back-references, so that a contract means one thing.
 """
 
 from __future__ import annotations

@@ -8,12 +8,16 @@ from dataclasses import replace
 from contract_guard.core.decisions import Finding, Status
 from contract_guard.core.errors import Location, closest
 from contract_guard.core.types import ColumnType, Family, Shape, is_logically, row_type
-from contract_guard.dialects import ambient_dialect
 from contract_guard.rules.model import Contract, Field, FieldPath, Step, label
+from contract_guard.sql.dialect import Dialect
+
+_HAS_FIELDS = (Family.STRUCT, Family.ARRAY, Family.MAP, Family.JSON, Family.TEXT)
+"""Text may hold JSON."""
 
 
-def check_shape(contract: Contract, shape: Shape) -> list[Finding]:
-    return list(_members(contract, contract.fields, row_type(shape), (), contract.location))
+def check_shape(contract: Contract, shape: Shape, dialect: Dialect) -> list[Finding]:
+    row = row_type(shape)
+    return list(_members(contract, contract.fields, row, (), contract.location, dialect))
 
 
 def _members(
@@ -22,13 +26,14 @@ def _members(
     parent: ColumnType,
     path: FieldPath,
     location: Location,
+    dialect: Dialect,
 ) -> Iterator[Finding]:
     declared = {label(field.path[-1:]).lower() for field in fields}
     extras = [(name, kind) for name, kind in parent.members if name.lower() not in declared]
     for field in fields:
         name = label(field.path[-1:])
         if (kind := parent.member(name)) is not None:
-            yield from _field(contract, field, kind)
+            yield from _field(contract, field, kind, dialect)
             continue
         renamed = closest(name, (extra for extra, _ in extras), cutoff=0.5)
         yield replace(
@@ -37,7 +42,7 @@ def _members(
             expected=f"a column of type {_declared(field)}",
             fix=f"Name {renamed} {name} again." if renamed else f"Select {name} again.",
         )
-    # Postgres allows "ID" beside id, and the rules would read only one of them.
+    # An engine may allow "ID" beside id, and the rules would read only one of them.
     first = {name.lower(): name for name, _ in reversed(parent.members)}
     for name, _ in parent.members:
         if name.lower() in declared and name != first[name.lower()]:
@@ -67,10 +72,12 @@ def _members(
         )
 
 
-def _field(contract: Contract, field: Field, observed: ColumnType) -> Iterator[Finding]:
+def _field(
+    contract: Contract, field: Field, observed: ColumnType, dialect: Dialect
+) -> Iterator[Finding]:
     physical = field.physical_type
     is_foreign = physical is not None and physical.family is Family.UNKNOWN
-    if not _fits(field, observed):
+    if not _fits(field, observed, dialect):
         yield replace(
             _finding(contract, field, Status.FAIL, observed.text),
             fix=f"Produce {label(field.path)} as {_declared(field)}, without losing any value.",
@@ -81,17 +88,20 @@ def _field(contract: Contract, field: Field, observed: ColumnType) -> Iterator[F
         yield _finding(contract, field, Status.NOT_EVALUATED, unknown)
     else:
         yield _finding(contract, field, Status.PASS, observed.text)
+    if observed.family not in _HAS_FIELDS:
+        why = f"{label(field.path)} is stored as {observed.text}, which has no fields"
+        yield from (_finding(contract, c, Status.NOT_EVALUATED, why) for c in field.children)
     if observed.family is Family.STRUCT:
         named = [child for child in field.children if isinstance(child.path[-1], str)]
-        yield from _members(contract, named, observed, field.path, field.location)
+        yield from _members(contract, named, observed, field.path, field.location, dialect)
     # Inside JSON, the rows alone can tell: row rules check those fields.
     for child in field.children:
         step = child.path[-1]
         if isinstance(step, Step) and (kind := observed.member(step.name)) is not None:
-            yield from _field(contract, child, kind)
+            yield from _field(contract, child, kind, dialect)
 
 
-def _fits(field: Field, observed: ColumnType) -> bool:
+def _fits(field: Field, observed: ColumnType, dialect: Dialect) -> bool:
     has_clock = observed.family in (Family.TIMESTAMP, Family.TIME)
     if has_clock and field.with_time_zone not in (None, observed.has_time_zone):
         return False
@@ -99,10 +109,10 @@ def _fits(field: Field, observed: ColumnType) -> bool:
         # The rows then show whether the cast loses a digit.
         is_cast = (
             field.is_cast
-            and ambient_dialect().takes_any_decimal
+            and dialect.takes_any_decimal
             and field.physical_type.family is observed.family is Family.DECIMAL
         )
-        return is_cast or ambient_dialect().declared(field.physical_type).admits(observed)
+        return is_cast or dialect.declared(field.physical_type).admits(observed)
     if field.logical_type == "string" and observed.family in (Family.BINARY, Family.JSON):
         return observed.family is Family.JSON or field.format in ("binary", "byte")
     return field.logical_type is None or is_logically(field.logical_type, observed)

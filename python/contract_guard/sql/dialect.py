@@ -28,6 +28,8 @@ class Dialect:
     """Whether it counts a table without reading it, and a join reads only its keys' range."""
     counts_distinct_apart = False
     """Whether a distinct count slows the aggregates beside it by more than a second scan costs."""
+    orders_every_type = True
+    """Whether `min` takes a boolean, a uuid or a document."""
     takes_any_decimal = True
     """Whether dbt's own contract accepts, and casts, a decimal of another precision."""
 
@@ -44,6 +46,10 @@ class Dialect:
     def pattern(self, re2: str) -> str:
         """The same regular expression, as the engine reads it."""
         return re2
+
+    def nested_from_text(self, text: str, stored: ColumnType) -> tuple[str, str]:
+        """SQL that reads a list, map or struct from text, and SQL for whether nothing was lost."""
+        raise UnsupportedError("this engine cannot read a list, map or struct from text")
 
     def render(self, tree: Expression) -> str:
         if type(tree) is exp.Var:

@@ -20,6 +20,10 @@ class UnreadableSqlError(Exception):
     """sqlglot cannot parse the text as one query."""
 
 
+class SqlSyntaxError(UnreadableSqlError):
+    """The text is not valid in this dialect, though it may be in another."""
+
+
 def parse_query(text: str, dialect: Dialect) -> Expression:
     return _parsed(text, dialect.name)
 
@@ -29,7 +33,7 @@ def _parsed(text: str, language: str) -> Expression:
     try:
         statements = [tree for tree in sqlglot.parse(text, read=language) if tree is not None]
     except (SqlglotError, RecursionError) as cause:
-        raise UnreadableSqlError(str(cause).partition("\n")[0]) from cause
+        raise SqlSyntaxError(str(cause).partition("\n")[0]) from cause
     if len(statements) != 1:
         raise UnreadableSqlError(f"it holds {len(statements)} statements")
     tree = statements[0]

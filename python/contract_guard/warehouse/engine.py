@@ -13,29 +13,34 @@ from typing import Any, Protocol
 
 from sqlglot import exp
 
-from contract_guard.core.errors import WarehouseError, error
+from contract_guard.core.errors import GuardError, WarehouseError, error
 from contract_guard.core.types import Shape
 from contract_guard.sql.dialect import Dialect
-from contract_guard.sql.nodes import ROWS, aliased, as_rows
+from contract_guard.sql.nodes import ROWS, Expression, aliased, as_rows
 from contract_guard.sql.parsing import TableName
+from contract_guard.warehouse.row_file import AppendCsv, GivenRows, RowFile
 
 SCRATCH_PREFIX = "contract_guard_scratch_"
 Row = tuple[Any, ...]
 Reader = Callable[[str], list[Row]]
+Executor = Callable[[str], list[Row]]
+"""Runs a statement that changes something."""
 Records = Sequence[Mapping[str, object]]
+QueryScreen = Callable[[str], None]
+"""Raises `GuardError` for a query that could reach files, the network or settings."""
 
 
 @dataclass(frozen=True)
 class Constraint:
     broken: str
-    """The condition that breaks it."""
+    """The SQL condition that is true of a row that breaks it."""
     required: str | None = None
-    """The column, if all that it asks is that this is not null."""
+    """The column, if this is a plain NOT NULL constraint."""
 
 
 @dataclass(frozen=True)
 class Key:
-    """Columns by which a table of the ledger is searched."""
+    """Columns by which a ledger table is searched."""
 
     columns: str
     is_unique: bool = False
@@ -57,91 +62,121 @@ class Writable:
     insert_option: str = ""
 
 
+@dataclass(frozen=True)
+class LostView:
+    schema: str
+    name: str
+    why: str
+    """A sentence. It may be the warehouse's error, with any value in it masked."""
+
+
 class DependentViews(Protocol):
     """The views that the engine would drop with a table that is being replaced."""
 
     def before_replacing(self) -> None: ...
 
-    def restore(self) -> None: ...
+    def restore(self) -> list[LostView]:
+        """Puts them back on the new table. Returns those that are gone, or go with the old one."""
 
     def survivors(self) -> dict[tuple[str, str], bool]:
-        """Whether each, by its schema and name, is there now."""
+        """Whether each view, by its schema and name, exists now."""
 
 
 class Engine(ABC):
     name: str
-    """Of its dbt adapter."""
+    """The name of its dbt adapter."""
     dialect: Dialect
     is_tested = True
     has_transactions = False
     survives_failures = True
     """Whether a build can go on after one of the guard's statements has failed."""
     has_temporary_tables = False
-    """If not, they are ordinary tables in the ledger's schema, dropped as the run ends."""
+    """If not, the guard uses tables in the ledger's schema, and drops them as the run ends."""
     has_concurrent_sessions = False
-    """Whether other processes may use the ledger meanwhile, taking turns by `locked`."""
+    """Whether other processes may use the ledger at the same time, which needs `locked`."""
     has_constraints = False
     constrains_by_default = False
+    drops_before_renaming = False
+    """Whether to drop a table ahead of its replacement, which spares dbt's backup of it."""
     casts_leniently = True
     """Whether it has a TRY_CAST of its own."""
     most_columns: int | None = None
-    """That one query may select."""
+    """The most columns that one query may select."""
     default_strategy = "default"
-    """Of an incremental model."""
+    """The adapter's default `incremental_strategy`."""
     microbatch_strategy: str | None = None
     """The strategy by which it writes a microbatch, if not by replacing the batch's window."""
     ledger_timestamp = "TIMESTAMP"
     row_number: str | None = None
-    """A hidden column by which a scan skips rows, where the ledger has no indexes."""
+    """A hidden column that lets a scan skip old ledger rows, on an engine without indexes."""
     temporary_schema: tuple[str | None, str | None]
+    materializations: Sequence[str] = ("table", "view", "incremental", "snapshot", "seed")
+    """The adapter's materializations that the guard wraps."""
+    python_materializations: Sequence[str] = ("table", "incremental")
+    """Those that can build a Python model."""
+
+    @classmethod
+    def for_ledger(cls, database: str, schema: str) -> Engine:
+        """An engine without temporary tables keeps its scratch tables beside the ledger."""
+        return cls()
+
+    @classmethod
+    def roles_script(
+        cls,
+        profile: Mapping[str, str],
+        ledger_tables: Collection[str],
+        sources: Callable[[], Mapping[str, Collection[str]]],
+    ) -> str | None:
+        """SQL that lets the profile's user only append to the ledger, and only read sources.
+
+        `sources` gives their tables by schema. None if the guard has no script for the engine.
+        """
+        return None
 
     @abstractmethod
     def describe(self, read: Reader, rows: str) -> Shape:
-        """Binds a relation, or a query in parentheses, without computing a row."""
+        """The columns of a relation, or of a query in parentheses. No row is computed."""
 
     @abstractmethod
     def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
-        """Views too, in lower case."""
+        """The names of the schema's tables and views, in lower case."""
 
     def lacks(self, read: Reader, table: TableName) -> bool:
-        """Whether it is sure that there is no such table or view."""
+        """True only if the catalog shows that there is no such table or view."""
         database, schema, name = table
         return name not in self.tables_in(read, database, schema)
 
     def every_column(self, read: Reader) -> dict[TableName, list[str]] | None:
-        """None where no one query tells."""
+        """The column names of every table. None if no single query can list them."""
         return None
 
     def view_statements(self, read: Reader) -> dict[TableName, str] | None:
-        """Each live view's definition by its full name. None where no one query tells."""
+        """Each live view's definition by its full name. None if no single query lists them."""
         return None
 
     def single_views(self, read: Reader) -> Mapping[TableName, str] | None:
-        """The same, for a build that holds locks and looks at only a few."""
+        """As `view_statements`, for a build that holds locks and needs only a few views."""
         return self.view_statements(read)
 
     def view_query(self, statement: str) -> str:
         return statement
 
-    def dependent_views(self, read: Reader, relation: str) -> DependentViews | None:
-        """None unless replacing the relation would take views with it."""
+    def dependent_views(self, execute: Executor, relation: str) -> DependentViews | None:
+        """None unless replacing the relation would drop views that read it."""
         return None
 
     def writable(self, read: Reader, table: Sequence[str], relation: str) -> Writable:
-        raise error(
-            f"A checked write needs transactions, which the guard cannot count on in {self.name}.",
-            "Write through a dbt model instead.",
-        )
+        raise self._takes_no_writes()
 
     def binary(self, value: bytes) -> str:
-        """As text that the engine casts back."""
+        """The bytes as text that the engine can cast to its binary type."""
         return "\\x" + value.hex()
 
     def has_rows(self, read: Reader, relation: str) -> bool:
         return bool(read(f"select 1 from {relation} as probed limit 1"))
 
     def stand_in(self, shape: Shape) -> str:
-        """No rows, in this shape."""
+        """A subquery with these columns and no rows."""
         columns = [aliased(self.dialect.cast(exp.null(), kind.text), name) for name, kind in shape]
         return self.dialect.subquery(exp.Select(expressions=columns).where(exp.false()))
 
@@ -159,7 +194,8 @@ class Engine(ABC):
             }
             for line in lines
         ]
-        return as_rows(self.records(kinds, rows or [{}]) + " where false" * (not rows))
+        query = self.records(kinds, rows or [{}])
+        return as_rows(query if rows else f"{query} where false")
 
     def records(self, types: Mapping[str, str], rows: Records) -> str:
         """A query for these rows."""
@@ -180,26 +216,26 @@ class Engine(ABC):
         )
 
     def moment(self, value: datetime | str) -> str:
-        """As the ledger keeps it. It is in UTC."""
+        """A UTC time as SQL, in the type of the ledger's timestamps."""
         return self.dialect.cast_text(
             self.dialect.literal(str(value).removesuffix("+00:00")), self.ledger_timestamp
         )
 
     def temporary(self, name: str) -> str:
-        """As dbt spells it."""
+        """The full name of a temporary relation, as dbt writes it."""
         return self.dialect.name_of(*self.temporary_schema, name)
 
-    def temporary_view(self, read: Reader, name: str, rows: str) -> Shape:
-        self.create_temporary(read, "view", name, rows)
-        return self.describe(read, self.temporary(name))
+    def temporary_view(self, execute: Executor, name: str, rows: str) -> Shape:
+        self.create_temporary(execute, "view", name, rows)
+        return self.describe(execute, self.temporary(name))
 
-    def temporary_table(self, read: Reader, name: str, rows: str) -> Shape:
-        self.create_temporary(read, "table", name, rows)
-        return self.describe(read, self.temporary(name))
+    def temporary_table(self, execute: Executor, name: str, rows: str) -> Shape:
+        self.create_temporary(execute, "table", name, rows)
+        return self.describe(execute, self.temporary(name))
 
-    def create_temporary(self, read: Reader, kind: str, name: str, rows: str) -> None:
-        read(self.dropping(kind, self.temporary(name)))
-        read(f"create {kind} {self.temporary(name)} as select * from {rows} as given")
+    def create_temporary(self, execute: Executor, kind: str, name: str, rows: str) -> None:
+        execute(self.dropping(kind, self.temporary(name)))
+        execute(f"create {kind} {self.temporary(name)} as select * from {rows} as given")
 
     def dropping(self, kind: str, relation: str) -> str:
         return f"drop {kind} if exists {relation}"
@@ -208,29 +244,31 @@ class Engine(ABC):
         return [self.dropping("table", copy), f"create table {copy} as select * from {relation}"]
 
     def refilling(self, relation: str, source: str) -> list[str]:
-        """In place, which keeps the table's constraints, indexes and grants."""
+        """Statements that replace a table's rows and keep its constraints, indexes and grants."""
         return [f"delete from {relation}", f"insert into {relation} select * from {source}"]
 
     def regranting(self, read: Reader, relation: str) -> list[str]:
-        """Gives a relation that is about to be made anew the grants that it has now."""
+        """Statements that give a relation its present grants again, once it is recreated."""
         return []
 
     def renaming(self, relation: str, new: str) -> str | None:
-        """None if it is not known to be possible."""
+        """The statement that renames a table. None if the engine is not known to have one."""
         return None
 
     def update(
-        self, read: Reader, table: str, shape: Shape, name: str, value: str, where: str
+        self, execute: Executor, table: str, shape: Shape, name: str, value: str, where: str
     ) -> None:
         """`value` and `where` are SQL on the table's rows, under the alias `ROWS`."""
-        read(f"update {table} as {ROWS} set {self.dialect.name_of(name)} = {value} where {where}")
+        execute(
+            f"update {table} as {ROWS} set {self.dialect.name_of(name)} = {value} where {where}"
+        )
 
-    def delete(self, read: Reader, table: str, where: str) -> None:
-        read(f"delete from {table} as {ROWS} where {where}")
+    def delete(self, execute: Executor, table: str, where: str) -> None:
+        execute(f"delete from {table} as {ROWS} where {where}")
 
     def set_checks(
         self,
-        read: Reader,
+        execute: Executor,
         table: Sequence[str],
         wanted: Mapping[str, Constraint],
         *,
@@ -238,7 +276,7 @@ class Engine(ABC):
     ) -> set[str]:
         """Gives the table these constraints, by name, and no others of the guard's.
 
-        Returns those that it then has: one that stored rows break is left out.
+        Returns the names of those that it then has. One that stored rows break is left out.
         """
         return set()
 
@@ -247,19 +285,19 @@ class Engine(ABC):
         return None
 
     @contextmanager
-    def transaction(self, read: Reader, *, is_steady: bool = False) -> Iterator[None]:
-        """A steady one sees the same rows throughout."""
+    def transaction(self, execute: Executor, *, is_steady: bool = False) -> Iterator[None]:
+        """With `is_steady`, every query in it sees the same rows (repeatable read)."""
         if not self.has_transactions:
             yield
             return
-        read(self._beginning(is_steady))
+        execute(self._beginning(is_steady))
         try:
             yield
         except BaseException:
-            with suppress(WarehouseError):
-                read("rollback")
+            with suppress(WarehouseError):  # The first error says more, and nothing is committed.
+                execute("rollback")
             raise
-        read("commit")
+        execute("commit")
 
     def _beginning(self, is_steady: bool) -> str:
         return "begin"
@@ -270,9 +308,9 @@ class Engine(ABC):
 
     @contextmanager
     def locked(
-        self, read: Reader, own: Collection[str], shared: Collection[str] = ()
+        self, execute: Executor, own: Collection[str], shared: Collection[str] = ()
     ) -> Iterator[None]:
-        """Keeps other processes off these names, or for `shared` those that would own them."""
+        """Holds exclusive locks on the names in `own`, and shared locks on those in `shared`."""
         yield
 
     def is_alone(self, read: Reader) -> bool:
@@ -285,7 +323,7 @@ class Engine(ABC):
     def ledger_table(
         self, relation: str, types: Mapping[str, str], keys: Iterable[Key]
     ) -> list[str]:
-        """The statements that create it."""
+        """The statements that create a ledger table."""
         columns = (
             f"{self.dialect.name_of(name)} {self.dialect.types.get(kind, kind)}"
             for name, kind in types.items()
@@ -293,5 +331,29 @@ class Engine(ABC):
         return [f"create table {relation} ({', '.join(columns)})"]
 
     def appending(self, relation: str, names: Iterable[str], query: str) -> str:
-        """To a table of the ledger."""
+        """The statement that appends a query's rows to a ledger table."""
         return f"insert into {relation} ({', '.join(map(self.dialect.name_of, names))}) {query}"
+
+    def parse_as_written(self, text: str) -> list[Expression | None]:
+        """A user's statements. Calls stay as written: sqlglot's spelling can give another type."""
+        raise self._takes_no_writes()
+
+    def query_screen(self, read: Reader) -> QueryScreen:
+        """Keep it as long as the connection: it caches what it reads from the catalog."""
+
+        def refuse(query: str) -> None:
+            raise self._takes_no_writes()
+
+        return refuse
+
+    def load_file(
+        self, execute: Reader, append: AppendCsv, file: RowFile, table: Writable, folder: Path
+    ) -> GivenRows:
+        """Loads rows for `table` into the temporary table `LOADED`. `folder` is for copies."""
+        raise self._takes_no_writes()
+
+    def _takes_no_writes(self) -> GuardError:
+        return error(
+            f"A checked write needs transactions, which the guard cannot count on in {self.name}.",
+            "Write through a dbt model instead.",
+        )

@@ -1,15 +1,37 @@
-"""Words a warehouse's error for a trace."""
+"""Tells a warehouse's errors apart, and words them for a trace."""
 
 from __future__ import annotations
 
 import re
 
+from contract_guard.core.errors import PermissionDeniedError, WarehouseError
 from contract_guard.core.text import MASK
 
+
+class LockedError(WarehouseError):
+    """Another process holds a lock that the statement needs."""
+
+
+class FeatureNotSupportedError(WarehouseError):
+    """The statement is valid SQL that this engine does not implement."""
+
+
+_BY_SQLSTATE: dict[object, type[WarehouseError]] = {
+    "0A000": FeatureNotSupportedError,
+    "40P01": LockedError,  # deadlock_detected
+    "42501": PermissionDeniedError,  # insufficient_privilege
+    "55P03": LockedError,  # lock_not_available
+}
 _NAMES_ONLY = re.compile(
     r"(Binder|Catalog|Parser) Error|(column|relation|function|operator)\b.* does not exist"
     r"|permission denied|\[(UNRESOLVED_|TABLE_OR_VIEW_NOT_FOUND|DATATYPE_MISMATCH)"
 )
+
+
+def error_for(message: str, driver_error: BaseException | None) -> WarehouseError:
+    """Of the type that the driver's SQLSTATE stands for, if it gives one."""
+    state = getattr(driver_error, "pgcode", None) or getattr(driver_error, "sqlstate", None)
+    return _BY_SQLSTATE.get(state, WarehouseError)(message)
 
 
 def gist(cause: object, *, masked: bool = False) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import Shape
@@ -49,7 +49,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def read_aside(self, query: str) -> list[Row]:
-        """Reads where a failure does no harm, and perhaps sees only what is committed."""
+        """A failure leaves the caller's transaction intact. It may see only committed rows."""
 
     @abstractmethod
     def commit_aside(self, statements: Sequence[str]) -> None:
@@ -63,14 +63,11 @@ class Warehouse(ABC):
     def dialect(self) -> Dialect:
         return self.engine.dialect
 
-    compile: Any  # TRANSITIONAL: use a `Compiler`.
-    render: Any
-
     def read(self, query: str) -> list[Row]:
         return self.execute(query)
 
     def rows(self, sql: str) -> Rows:
-        """Binds a relation, or a query in parentheses, that has to be there. No row is read."""
+        """Describes a relation that must exist, or a query in parentheses. No row is read."""
         return Rows(sql, self.shape_of(sql))
 
     def shape_of(self, sql: str) -> Shape:
@@ -85,7 +82,7 @@ class Warehouse(ABC):
             return Missing(cause) if is_missing else Unreadable(cause)
 
     def has_table(self, table: TableName) -> bool:
-        """Or a view of that name, as the caller's transaction sees it."""
+        """Whether the caller's transaction sees a table or a view of that name."""
         database, schema, name = table
         return name.lower() in self.engine.tables_in(self.read, database, schema)
 
@@ -93,7 +90,7 @@ class Warehouse(ABC):
         return bool(self.read(f"select 1 from {relation} as probed limit 1"))
 
     def transaction(self, *, is_steady: bool = False) -> AbstractContextManager[None]:
-        """A steady one sees the same rows throughout."""
+        """With `is_steady`, every query in it sees the same rows (repeatable read)."""
         return self.engine.transaction(self.execute, is_steady=is_steady)
 
     def locked(

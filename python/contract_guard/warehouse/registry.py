@@ -10,10 +10,37 @@ from contract_guard.warehouse.engine import Engine
 from contract_guard.warehouse.postgres.engine import Postgres
 from contract_guard.warehouse.spark.engine import Spark
 from contract_guard.warehouse.untested.dialect import TranslatedDialect
+from contract_guard.warehouse.untested.engine import Catalog, Untested
 
 ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (DuckDB, Postgres, Spark)}
+STANDARD_SQL = TranslatedDialect("")
+_SERVER_TYPES = {"postgresql": Postgres.name}
+"""The ODCS server types that dbt calls otherwise."""
+
+
+def engine_class(adapter: str) -> type[Engine]:
+    """For what is known of an engine without a profile."""
+    return ENGINES.get(adapter, Untested)
+
+
+def engine_of(adapter: str, database: str, schema: str, catalog: Catalog) -> Engine:
+    """For a ledger in that database and schema. Only an untested engine uses the catalog."""
+    if adapter in ENGINES:
+        return ENGINES[adapter].for_ledger(database, schema)
+    return Untested(adapter, database, schema, catalog)
+
+
+def dialect_of(adapter: str) -> Dialect:
+    return ENGINES[adapter].dialect if adapter in ENGINES else _translated(adapter)
 
 
 @cache
-def dialect_of(adapter: str) -> Dialect:
-    return ENGINES[adapter].dialect if adapter in ENGINES else TranslatedDialect(adapter)
+def _translated(adapter: str) -> Dialect:
+    return TranslatedDialect(adapter)
+
+
+def known_dialect(kind: str) -> Dialect | None:
+    """Of a dbt adapter or an ODCS server type, if SQL written for it can be parsed."""
+    name = kind.strip().lower()
+    dialect = dialect_of(_SERVER_TYPES.get(name, name))
+    return dialect if dialect.name else None

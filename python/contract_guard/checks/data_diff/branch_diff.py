@@ -1,6 +1,7 @@
-"""Plays some changes down to the promises, the chain in force beside the proposed one.
+"""Runs changed models and their descendants until a contracted or exposed column is reached.
 
-A model whose rows come out the same on both sides ends the change there.
+Both the deployed and the proposed code run, for one branch of `is_incremental()`. A model whose
+rows come out the same on both sides stops the change there.
 """
 
 from __future__ import annotations
@@ -11,25 +12,26 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from contract_guard.checks.audit import Audit
+from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff import opacity
 from contract_guard.checks.data_diff.comparison import Comparison
 from contract_guard.checks.data_diff.pair import Pair
 from contract_guard.checks.data_diff.scope import Scope
 from contract_guard.checks.data_diff.side import Branch, Computed, Side, Step, has_branches
 from contract_guard.checks.data_diff.watches import Watch, is_watched, key_of, watch_on
-from contract_guard.checks.merge import Merge
+from contract_guard.checks.merge import added_by_dbt
 from contract_guard.checks.regressions import worsened
 from contract_guard.checks.row_resolver import RowResolver
-from contract_guard.core.decisions import Finding, Mode, violations
+from contract_guard.core.decisions import Finding, Mode
 from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
-from contract_guard.pipeline.runner import Run
 from contract_guard.policy.schedule import Timing
-from contract_guard.rules.model import DbtTest, ForeignKey, Latency, Query
+from contract_guard.rules.freshness import Latency
+from contract_guard.rules.keys import ForeignKey
+from contract_guard.rules.queries import DbtTest, Query
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql.nodes import as_rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 from contract_guard.warehouse.scratch import Scratch
@@ -54,14 +56,14 @@ class Result:
 
 @dataclass
 class BranchDiff:
-    run: Run
+    context: Context
     warehouse: Warehouse
     scratch: Scratch
     changes: Collection[str]
     scope: Scope
     branch: Branch
     whole: BranchDiff | None = None
-    """The trial on the full branch."""
+    """The diff of the full branch."""
     moment: datetime = field(init=False)
     results: list[Result] = field(default_factory=list)
     pairs: dict[str, Pair] = field(default_factory=dict)
@@ -70,14 +72,15 @@ class BranchDiff:
     _origins: dict[str, frozenset[str]] = field(default_factory=dict)
     _unknown: dict[str, str] = field(default_factory=dict)
 
-    def play(self) -> BranchDiff:
+    def run(self) -> BranchDiff:
         moment = self.moment = self.whole.moment if self.whole else datetime.now(UTC)
         self._old, self._new = (
-            Side(self.run, self.warehouse, self.scratch, moment, side) for side in (False, True)
+            Side(self.context, self.warehouse, self.scratch, moment, is_proposed)
+            for is_proposed in (False, True)
         )
         for asset in self.scope.order:
             is_changed = asset.id in self.changes
-            inputs = self.run.baseline.inputs(asset, with_proposed=is_changed)
+            inputs = self.context.diff.inputs(asset, with_proposed=is_changed)
             origins = frozenset([asset.id] * is_changed).union(
                 *(self._origins.get(name, ()) for name in inputs)
             )
@@ -91,15 +94,15 @@ class BranchDiff:
                     self._refresh(asset)
             except UnknownError as cause:
                 self._unknown[asset.id] = str(cause)
-                if origins and is_watched(self.run, asset):
-                    watch = watch_on(self.run, asset)
+                if origins and is_watched(self.context, asset):
+                    watch = watch_on(self.context, asset)
                     self.results.append(Result(watch, origins, str(cause), self.branch))
         return self
 
     def _refresh(self, asset: Asset) -> None:
         """Where it cannot be computed, both sides read its live rows."""
         is_gained, hook = asset.id in self.scope.gained, opacity.of_differing_rows(asset)
-        if is_gained and hook and asset.id in self.run.rehearsed:
+        if is_gained and hook and asset.id in self.context.previews:
             raise UnknownError(f"only a build runs the post-hook of {asset.name}")
         if (
             hook
@@ -108,42 +111,47 @@ class BranchDiff:
             or not (is_gained or asset.id in self.scope.refreshed)
         ):
             return
-        hidden: set[str] = set()
-        with suppress(UnknownError, WarehouseError):
-            snapshot = self._recipe(asset, is_changed=False)
-            step = self._old.prepare(
-                snapshot, Branch.FULL if self.branch is Branch.REBUILT else Branch.STORED
-            )
-            hidden = (
-                opacity.read_without_ref(self.run, snapshot, step.query) if is_gained else hidden
-            )
-            if asset.id in self.scope.refreshed:
+        branch = Branch.FULL if self.branch is Branch.REBUILT else Branch.STORED
+        try:
+            snapshot = self._snapshot(asset, is_changed=False)
+            step = self._old.prepare(snapshot, branch)
+        except (UnknownError, WarehouseError) as cause:
+            if is_gained:
+                why = (
+                    f"{asset.name} is a new input and does not compile, so what it reads is unknown"
+                )
+                raise UnknownError(why) from cause
+            return
+        if is_gained:
+            _refuse_hidden(asset, opacity.read_without_ref(self.context, snapshot, step.query))
+        if asset.id in self.scope.refreshed:
+            with suppress(WarehouseError):
                 self._keep(self._old, asset, self._old.compute(step))
                 self._new.rows[asset.id] = self._old.rows[asset.id]
-        _refuse_hidden(asset, hidden)
 
-    def _recipe(self, asset: Asset, *, is_changed: bool) -> SourceSnapshot:
-        baseline = self.run.baseline
-        if is_changed or not baseline.differs_from_its_snapshot(asset):
-            return baseline.snapshot(asset)
+    def _snapshot(self, asset: Asset, *, is_changed: bool) -> SourceSnapshot:
+        if is_changed:
+            return self.context.proposed.snapshot(asset)
         try:
-            return baseline.deployed_snapshot(asset)
+            return self.context.diff.deployed_snapshot(asset)
         except LookupError as cause:
             raise UnknownError(f"for {asset.name}, {cause}") from cause
 
     def _visit(self, asset: Asset, inputs: set[str], is_changed: bool) -> None:
-        new = self._recipe(asset, is_changed=is_changed)
-        is_new = is_changed and asset.id not in self.run.baseline.accepted
-        old = new if is_new else self._recipe(asset, is_changed=False)
-        parts = self.run.baseline.change(asset).code if is_changed else ()
-        differing = [self.run.history.assets[name].name for name in inputs & self._origins.keys()]
-        if why := opacity.of_change(old.asset, new.asset, parts) or opacity.of_differing_inputs(
-            asset, differing
-        ):
+        new = self._snapshot(asset, is_changed=is_changed)
+        is_new = is_changed and asset.id not in self.context.deployed.assets
+        old = new if is_new else self._snapshot(asset, is_changed=False)
+        parts = self.context.diff.change(asset).code if is_changed else ()
+        differing = [
+            self.context.guarded.history.assets[name].name for name in inputs & self._origins.keys()
+        ]
+        if why := opacity.of_change(
+            old.asset, new.asset, parts, self.warehouse.engine
+        ) or opacity.of_differing_inputs(asset, differing):
             raise UnknownError(why)
         if is_new:
             step = self._prepare(self._new, new)
-            _refuse_hidden(asset, opacity.read_without_ref(self.run, new, step.query))
+            _refuse_hidden(asset, opacity.read_without_ref(self.context, new, step.query))
             self._keep(self._new, asset, self._compute(self._new, step))
             return
         self.incrementals += [asset] * (has_branches(old.asset) or has_branches(new.asset))
@@ -158,16 +166,14 @@ class BranchDiff:
         if asset.id in self.changes:
             self._check_shape(asset, steps[1])
             was, now = (
-                opacity.read_without_ref(self.run, r, s.query)
+                opacity.read_without_ref(self.context, r, s.query)
                 for r, s in zip((old, new), steps, strict=True)
             )
             _refuse_hidden(asset, now - was)
-        with engine().transaction(
-            self.scratch.warehouse.read, is_steady=True
-        ):  # The same rows, and the same clock.
+        with self.warehouse.transaction(is_steady=True):  # The same rows, and the same clock.
             before, after = self._compute(self._old, steps[0]), self._compute(self._new, steps[1])
         timing = Timing(before.seconds, after.seconds)
-        if timing.is_slower(self.run.policy.validation.noise_seconds):
+        if timing.is_slower(self.context.policy.validation.noise_seconds):
             # Another thread may have had the processor: believe only the quicker of two runs.
             again = self._compute(self._new, steps[1]), self._compute(self._old, steps[0])
             timing = Timing(
@@ -183,21 +189,25 @@ class BranchDiff:
             after,
             self._old.queries | self._new.queries,
             lambda: self._compute(self._old, steps[0]).rows,
-            key_of(self.run, asset),
-            self.run.policy.validation.float_tolerance,
+            key_of(self.context, asset),
+            self.context.policy.validation.float_tolerance,
         )
 
     def _check_shape(self, asset: Asset, step: Step) -> None:
         """A wrong shape is refused before any row is computed, here as in the build."""
-        contract = self.run.baseline.contracts.get(asset.id)
-        if contract is None or self.run.mode(asset.id) is Mode.OBSERVE:
+        contract = self.context.proposed.contracts.get(asset.id)
+        if contract is None or self.context.diff.mode(asset.id) is Mode.OBSERVE:
             return
         try:
-            shape = engine().describe(self.scratch.warehouse.read, as_rows(step.query))
+            shape = self.scratch.warehouse.shape_of(as_rows(step.query))
         except WarehouseError as cause:
             raise self._failure(self._code_of(self._new, asset, "run"), cause) from cause
-        findings = [f for f in check_shape(contract, shape) if not Merge(asset).adds(f.column)]
-        if violations(self.run.grants.waived(asset.id, findings)):
+        findings = [
+            f
+            for f in check_shape(contract, shape, self.warehouse.dialect)
+            if not added_by_dbt(asset, f.column)
+        ]
+        if self.context.approvals.unwaived(asset.id, findings):
             raise UnknownError(f"the columns of {asset.name} break its contract")
 
     def _within_whole(
@@ -214,31 +224,34 @@ class BranchDiff:
             raise self._failure(f"a batch of {asset.name} has other columns", cause) from cause
         return (replace(old, rows=table), new) if is_old else (old, replace(new, rows=table))
 
-    def _prepare(self, chain: Side, snapshot: SourceSnapshot) -> Step:
-        asset, is_old = snapshot.asset, chain is self._old
+    def _prepare(self, side: Side, snapshot: SourceSnapshot) -> Step:
+        asset, is_old = snapshot.asset, side is self._old
         if asset.kind == "seed" and is_old:
-            return Step(asset, f"select * from {self.run.history.assets[asset.id].relation}")
+            return Step(
+                asset, f"select * from {self.context.guarded.history.assets[asset.id].relation}"
+            )
         pair = self.whole.pairs.get(asset.id) if self.whole else None
         try:
-            return chain.prepare(
+            return side.prepare(
                 snapshot, self.branch, (pair.old if is_old else pair.new).rows if pair else None
             )
         except WarehouseError as cause:
-            raise self._failure(self._code_of(chain, asset, "compile"), cause) from cause
+            raise self._failure(self._code_of(side, asset, "compile"), cause) from cause
 
-    def _compute(self, chain: Side, step: Step) -> Computed:
+    def _compute(self, side: Side, step: Step) -> Computed:
         try:
-            return chain.compute(step)
+            return side.compute(step)
         except WarehouseError as cause:
-            raise self._failure(self._code_of(chain, step.asset, "run"), cause) from cause
+            raise self._failure(self._code_of(side, step.asset, "run"), cause) from cause
 
-    def _code_of(self, chain: Side, asset: Asset, verb: str) -> str:
-        when = "as it is in force" if chain is self._old else "after the change"
+    def _code_of(self, side: Side, asset: Asset, verb: str) -> str:
+        when = "as it is deployed" if side is self._old else "after the change"
         return f"{asset.name} does not {verb} {when}"
 
     def _failure(self, what: str, cause: WarehouseError) -> UnknownError:
         message = gist(
-            str(cause).split("Candidate bindings")[0], masked=bool(self.run.classified_columns)
+            str(cause).split("Candidate bindings")[0],
+            masked=bool(self.context.guarded.classified_columns),
         )
         return UnknownError(f"{what}: {message.rstrip('.')}")
 
@@ -253,14 +266,14 @@ class BranchDiff:
             return
         self._keep(self._old, asset, pair.old)
         self._keep(self._new, asset, pair.new)
-        if is_watched(self.run, asset) and (
-            lost := watch_on(self.run, asset).lost(pair.old.rows.shape, pair.new.rows.shape)
+        if is_watched(self.context, asset) and (
+            lost := watch_on(self.context, asset).lost(pair.old.rows.shape, pair.new.rows.shape)
         ):
             raise UnknownError(f"{asset.name} would lose the field {lost}")
         if everything.is_equal:
             return
-        if is_watched(self.run, asset):
-            watch = watch_on(self.run, asset)
+        if is_watched(self.context, asset):
+            watch = watch_on(self.context, asset)
             names = watch.among(pair.names)
             found = everything if names == pair.names else pair.compare(names)
             if not found.is_equal:
@@ -278,7 +291,7 @@ class BranchDiff:
             raise UnknownError(why)
 
     def _breaches(self, asset: Asset, pair: Pair) -> list[Finding]:
-        if (contract := self.run.baseline.contracts.get(asset.id)) is None:
+        if (contract := self.context.proposed.contracts.get(asset.id)) is None:
             return []
         rules = [
             r for r in contract.rules if not isinstance(r, ForeignKey | Query | Latency | DbtTest)
@@ -286,7 +299,7 @@ class BranchDiff:
         before, after = (
             Audit(
                 contract,
-                RowResolver(self.run, self.warehouse, asset, rows, ()).subject(rows, rows),
+                RowResolver(self.context, self.warehouse, asset, rows, ()).subject(rows, rows),
                 self.warehouse,
             )
             .run(rules)
@@ -295,9 +308,9 @@ class BranchDiff:
         )
         return worsened(after, before)
 
-    def _keep(self, chain: Side, asset: Asset, computed: Computed) -> None:
-        chain.rows[asset.id] = computed.rows
-        chain.queries[computed.rows.sql] = computed.query
+    def _keep(self, side: Side, asset: Asset, computed: Computed) -> None:
+        side.rows[asset.id] = computed.rows
+        side.queries[computed.rows.sql] = computed.query
 
 
 def _refuse_hidden(asset: Asset, hidden: Collection[str]) -> None:

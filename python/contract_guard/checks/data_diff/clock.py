@@ -10,7 +10,7 @@ import sqlglot
 from sqlglot import TokenType
 from sqlglot.errors import TokenError
 
-from contract_guard.dialects import ambient_dialect
+from contract_guard.sql.dialect import Dialect
 
 _CLOCK = re.compile(
     r"(?:(?:now|get_current_timestamp|transaction_timestamp)\s*\(\s*\)"
@@ -20,9 +20,9 @@ _CLOCK = re.compile(
 )
 
 
-def stopped_at(moment: datetime, query: str) -> str:
+def stopped_at(moment: datetime, query: str, dialect: Dialect) -> str:
     try:
-        tokens = sqlglot.tokenize(query, ambient_dialect().name) if _CLOCK.search(query) else []
+        tokens = sqlglot.tokenize(query, dialect.name) if _CLOCK.search(query) else []
     except TokenError:
         return query
     for earlier, token in reversed(list(pairwise(tokens))):
@@ -32,9 +32,7 @@ def stopped_at(moment: datetime, query: str) -> str:
             and query[token.end] not in "'\""
             and (call := _CLOCK.match(query, token.start))
         ):
-            value = ambient_dialect().cast_text(
-                ambient_dialect().literal(moment.isoformat()), "TIMESTAMPTZ"
-            )
+            value = dialect.cast_text(dialect.literal(moment.isoformat()), "TIMESTAMPTZ")
             value = f"cast({value} as timestamp)" if call["local"] else value
             query = query[: call.start()] + value + query[call.end() :]
     return query

@@ -1,4 +1,4 @@
-"""Validates a change: by itself if that is enough, else with the changes that it meets."""
+"""The data diff of some changes, and its results as findings."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.checks import sla
+from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.branch_diff import BranchDiff, Result
 from contract_guard.checks.data_diff.comparison import Comparison, Figures
 from contract_guard.checks.data_diff.scope import Scope, lagging, scope_of
@@ -15,11 +16,11 @@ from contract_guard.core.decisions import Finding, Impact, ImpactStatus, Status,
 from contract_guard.core.text import MASK, counted, listed
 from contract_guard.ledger import history
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.runner import Run
+from contract_guard.policy.facts import VALUES
 from contract_guard.warehouse.protocol import Warehouse
 from contract_guard.warehouse.scratch import Scratch
 
-VALUES, VALUES_UNKNOWN = "values", "valuesUnknown"
+VALUES_UNKNOWN = "valuesUnknown"
 _MOST_COLUMNS = 10
 
 
@@ -27,7 +28,7 @@ _MOST_COLUMNS = 10
 class DataDiff:
     subject: Asset
     changes: frozenset[str]
-    """Those that were played together."""
+    """Those that were compared together."""
     results: Sequence[Result] = ()
     timing: Sequence[Finding] = ()
 
@@ -35,7 +36,7 @@ class DataDiff:
     def is_clean(self) -> bool:
         return not (self.results or violations(self.timing))
 
-    def findings(self, run: Run, impacts: Sequence[Impact]) -> list[Finding]:
+    def findings(self, context: Context, impacts: Sequence[Impact]) -> list[Finding]:
         """Where the rows could not tell, lineage may still show that no promise is reached."""
         reached = {i.unique_id for i in impacts} | {self.subject.id}
         broken = {i.unique_id for i in impacts if i.status is ImpactStatus.BROKEN}
@@ -43,11 +44,13 @@ class DataDiff:
         for result in self.results:
             is_spared = result.origins == {self.subject.id} and not result.watch.holders & reached
             if isinstance(result.found, Comparison):
-                found += _changed(run, result, result.found)
+                found += _changed(context, result, result.found)
                 if result.watch.asset.id != self.subject.id:
                     found += [replace(f, blocking=False) for f in result.breaches]
             elif not is_spared and result.watch.asset.id not in broken:
-                found.append(_finding(run, result, VALUES_UNKNOWN, f"unknown, as {result.found}"))
+                found.append(
+                    _finding(context, result, VALUES_UNKNOWN, f"unknown, because {result.found}")
+                )
         return [*(found if self.results else [same_values(self.subject, "they are")]), *self.timing]
 
 
@@ -64,76 +67,77 @@ def same_values(asset: Asset, observed: str) -> Finding:
     )
 
 
-def validate(
-    run: Run,
+def run_data_diff(
+    context: Context,
     warehouse: Warehouse,
     subject: Asset,
     changes: Collection[str],
-    pending: Collection[str],
 ) -> DataDiff:
-    def play() -> DataDiff:
+    def compare() -> DataDiff:
         scratch = Scratch(warehouse, "diff")
         try:
-            trials = _trials(run, warehouse, scratch, changes, scope_of(run, changes, pending))
+            diffs = _diffs(
+                context, warehouse, scratch, changes, scope_of(context, changes, context.pending)
+            )
             results = (
-                trials[-1].results
-                or list(_unproven_batches(run, trials))
-                or _once_rebuilt(trials[0])
+                diffs[-1].results
+                or list(_unproven_batches(context, diffs))
+                or _once_rebuilt(diffs[0])
             )
         finally:
             scratch.clear()
         # What an incremental usually costs is its batch.
-        timings = trials[0].timings | {
-            asset.id: trial.timings[asset.id]
-            for trial in trials[1:2]
-            for asset in trial.incrementals
-            if asset.id in trial.timings
+        timings = diffs[0].timings | {
+            asset.id: each.timings[asset.id]
+            for each in diffs[1:2]
+            for asset in each.incrementals
+            if asset.id in each.timings
         }
-        timing = sla.findings(run, warehouse.read, subject, changes, timings)
+        timing = sla.findings(context, warehouse.read, subject, changes, timings)
         return DataDiff(subject, frozenset(changes), results, list(timing))
 
-    # A check's rehearsed tables are on its own connection.
-    return play() if run.invocation.is_check else warehouse.aside(play)
+    # A check's previews are on its own connection.
+    return compare() if context.invocation.is_check else warehouse.aside(compare)
 
 
-def _trials(
-    run: Run, warehouse: Warehouse, scratch: Scratch, changes: Collection[str], scope: Scope
+def _diffs(
+    context: Context, warehouse: Warehouse, scratch: Scratch, changes: Collection[str], scope: Scope
 ) -> list[BranchDiff]:
     """One for each branch, up to the first that shows something."""
-    trials = [BranchDiff(run, warehouse, scratch, changes, scope, Branch.FULL).play()]
-    for branch in (Branch.STORED, Branch.EARLY) if trials[0].incrementals else ():
-        if not trials[-1].results:
-            trials.append(
-                BranchDiff(run, warehouse, scratch, changes, scope, branch, trials[0]).play()
+    diffs = [BranchDiff(context, warehouse, scratch, changes, scope, Branch.FULL).run()]
+    for branch in (Branch.STORED, Branch.EARLY) if diffs[0].incrementals else ():
+        if not diffs[-1].results:
+            diffs.append(
+                BranchDiff(context, warehouse, scratch, changes, scope, branch, diffs[0]).run()
             )
-    return trials
+    return diffs
 
 
 def _once_rebuilt(whole: BranchDiff) -> list[Result]:
     """A column that nobody read could change freely, and the stored rows may not show that yet."""
-    run, scope, pairs = whole.run, whole.scope, whole.pairs
+    context, scope, pairs = whole.context, whole.scope, whole.pairs
     if not any(
-        state and state.edited_at for state in map(run.baseline.last, (a.id for a in scope.order))
+        state and state.edited_at for state in map(context.diff.last, (a.id for a in scope.order))
     ):
         return []
-    above = run.history.upstream_first(whole.changes, lambda _: True)
-    built = history.last_built(run.ledger, whole.scratch.warehouse.read)
-    behind = lagging(run, scope, built) & {asset.id for asset in above} - {*whole.changes}
+    above = context.guarded.history.upstream_first(whole.changes, lambda _: True)
+    built = history.last_built(context.ledger, whole.scratch.warehouse.read)
+    behind = lagging(context, scope, built) & {asset.id for asset in above} - {*whole.changes}
     if not (behind and any(pairs[name].reads_more() for name in whole.changes if name in pairs)):
         return []
     wider = replace(scope, refreshed=scope.refreshed | behind)
     return (
-        BranchDiff(run, whole.warehouse, whole.scratch, whole.changes, wider, Branch.REBUILT)
-        .play()
+        BranchDiff(context, whole.warehouse, whole.scratch, whole.changes, wider, Branch.REBUILT)
+        .run()
         .results
     )
 
 
-def _unproven_batches(run: Run, trials: Sequence[BranchDiff]) -> Iterator[Result]:
+def _unproven_batches(context: Context, diffs: Sequence[BranchDiff]) -> Iterator[Result]:
     """Where every batch was empty, the incremental branch has to be what the full one proved."""
-    whole, *others = trials
+    whole, *others = diffs
     for asset in (asset for asset in whole.incrementals if asset.id in whole.changes):
-        pairs = [trial.pairs[asset.id] for trial in others if asset.id in trial.pairs]
+        pairs = [each.pairs[asset.id] for each in others if asset.id in each.pairs]
         if not pairs or any(pair.old.count or pair.new.count for pair in pairs):
             continue
         proven: set[str] = set()
@@ -141,18 +145,20 @@ def _unproven_batches(run: Run, trials: Sequence[BranchDiff]) -> Iterator[Result
             proven = full[0].shared_with(batch[0]) & full[1].shared_with(batch[1])
         if not pairs[0].is_defined_alike(unless=proven):
             why = f"the incremental branch of {asset.name} changed, and no batch of it has rows"
-            for name in (asset.id, *run.history.descendants(asset.id)):
-                if is_watched(run, promised := run.history.assets[name]):
-                    yield Result(watch_on(run, promised), frozenset([asset.id]), why, Branch.FULL)
+            for name in (asset.id, *context.guarded.history.descendants(asset.id)):
+                if is_watched(context, promised := context.guarded.history.assets[name]):
+                    yield Result(
+                        watch_on(context, promised), frozenset([asset.id]), why, Branch.FULL
+                    )
 
 
-def _changed(run: Run, result: Result, found: Comparison) -> Iterator[Finding]:
+def _changed(context: Context, result: Result, found: Comparison) -> Iterator[Finding]:
     rows = (
         f"{counted(found.changed, 'row')} changed, {found.added:,} added, {found.removed:,} removed"
     )
     rows += f" {result.branch.value}".rstrip()
     shared = replace(
-        _finding(run, result, VALUES, rows),
+        _finding(context, result, VALUES, rows),
         rows_added=found.added,
         rows_removed=found.removed,
         rows_changed=found.changed,
@@ -162,7 +168,7 @@ def _changed(run: Run, result: Result, found: Comparison) -> Iterator[Finding]:
         yield shared
     shown = list(found.columns.items())[:_MOST_COLUMNS]
     for name, figures in shown:
-        if name in run.classified_columns:
+        if name in context.guarded.classified_columns:
             figures = Figures(figures.rows, MASK, MASK)
         observed = f"{rows}; before: {figures.before}; after: {figures.after}"
         yield replace(
@@ -172,8 +178,10 @@ def _changed(run: Run, result: Result, found: Comparison) -> Iterator[Finding]:
         yield replace(shared, observed=f"{rows}; also in {listed(rest)}")
 
 
-def _finding(run: Run, result: Result, rule: str, observed: str) -> Finding:
-    origins = sorted((run.history.assets[name] for name in result.origins), key=lambda a: a.name)
+def _finding(context: Context, result: Result, rule: str, observed: str) -> Finding:
+    origins = sorted(
+        (context.guarded.history.assets[name] for name in result.origins), key=lambda a: a.name
+    )
     return Finding(
         asset=result.watch.asset.name,
         rule=rule,

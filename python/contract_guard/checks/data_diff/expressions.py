@@ -7,12 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from contract_guard.core.errors import WarehouseError
-from contract_guard.dialects import ambient_dialect
 from contract_guard.lineage.column_lineage import analyse
 from contract_guard.lineage.scopes import Input
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.parsing import TableName, UnreadableSqlError
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.scratch import Scratch
 
 _VOLATILE = re.compile(
@@ -50,7 +48,7 @@ def expressions_of(scratch: Scratch, query: str, queries: Mapping[str, str]) -> 
 
     def tables(name: TableName) -> tuple[str, Sequence[str] | None]:
         try:
-            shape = engine().describe(scratch.warehouse.read, ambient_dialect().name_of(*name))
+            shape = scratch.warehouse.shape_of(scratch.warehouse.dialect.name_of(*name))
         except WarehouseError:
             return ".".join(name), None
         return ".".join(name), [column.lower() for column, _ in shape]
@@ -58,8 +56,8 @@ def expressions_of(scratch: Scratch, query: str, queries: Mapping[str, str]) -> 
     # A column calls one of these functions if its definition changes along with them.
     marked = _BY_ORDER.sub(r"marked_\1", _VOLATILE.sub("null", whole))
     try:
-        lineage = analyse(whole, tables)
-        steady = lineage if marked == whole else analyse(marked, tables)
+        lineage = analyse(whole, tables, scratch.warehouse.dialect)
+        steady = lineage if marked == whole else analyse(marked, tables, scratch.warehouse.dialect)
     except UnreadableSqlError:
         return None
     columns = {name: value.definition for name, value in lineage.outputs.items()}

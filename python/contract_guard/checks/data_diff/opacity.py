@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from contract_guard.checks.context import Context
 from contract_guard.checks.merge import Merge
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest import config_uses, hooks
 from contract_guard.manifest.code import BATCHES, HOOKS, PLACE
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
-from contract_guard.pipeline.runner import Run
 from contract_guard.sql.parsing import UnreadableSqlError, tables_read
+from contract_guard.warehouse.engine import Engine
 
 _PLAIN = ("table", "view", "incremental")
 
 
-def of_change(old: Asset, new: Asset, parts: Collection[str]) -> str | None:
+def of_change(old: Asset, new: Asset, parts: Collection[str], engine: Engine) -> str | None:
     """Why equal queries would not mean equal rows, where these parts of the code differ."""
     if old.is_python or new.is_python:
         return f"{new.name} is a Python model, which only a build can run"
@@ -30,7 +30,7 @@ def of_change(old: Asset, new: Asset, parts: Collection[str]) -> str | None:
         return None
     if old.materialized not in _PLAIN or new.materialized not in _PLAIN:
         return f"the config of {new.name} changed how it is stored"
-    merges = [Merge(asset) for asset in (old, new) if asset.materialized == "incremental"]
+    merges = [Merge(asset, engine) for asset in (old, new) if asset.materialized == "incremental"]
     is_same = merges[0].method == merges[-1].method if merges else True
     if not is_same or (len(merges) == 1 and not merges[0].is_plain):
         return f"the config of {new.name} changed how its batches are merged"
@@ -54,18 +54,20 @@ def of_differing_inputs(asset: Asset, names: Collection[str]) -> str | None:
     return None
 
 
-def read_without_ref(run: Run, snapshot: SourceSnapshot, query: str) -> set[str]:
+def read_without_ref(context: Context, snapshot: SourceSnapshot, query: str) -> set[str]:
     """The models and contracted sources that it reads where dbt's graph does not show it."""
     try:
-        written = tables_read(query, ambient_dialect())
+        written = tables_read(query, context.ledger.dialect)
     except UnreadableSqlError:
-        written = set()
-    default = (run.ledger.database.lower(), run.ledger.schema.lower())
+        # Any word of it could be a table's name.
+        words = config_uses.words(query)
+        written = {name for name in context.guarded.project.by_table_name if name[-1] in words}
+    default = (context.ledger.database.lower(), context.ledger.schema.lower())
     names = {(*default[: 3 - len(name)], *name) for name in written}
     names |= {table.table_name for table in snapshot.tables}
-    found = filter(None, map(run.project.by_table_name.get, names))
+    found = filter(None, map(context.guarded.project.by_table_name.get, names))
     return {
         a.name
         for a in found
-        if a.id not in snapshot.nodes and (a.kind != "source" or a.id in run.contracts)
+        if a.id not in snapshot.nodes and (a.kind != "source" or a.id in context.guarded.contracts)
     }

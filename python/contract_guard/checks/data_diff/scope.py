@@ -1,4 +1,4 @@
-"""Which models a validation has to compute."""
+"""Which models a data diff has to compute."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.watches import is_watched
 from contract_guard.manifest.project import BUILT_KINDS, Asset
-from contract_guard.pipeline.runner import Run
 
 
 @dataclass(frozen=True)
@@ -21,32 +21,35 @@ class Scope:
     """Those that only the proposed code reads."""
 
 
-def scope_of(run: Run, changes: Collection[str], pending: Collection[str]) -> Scope:
-    graph = run.history
+def scope_of(context: Context, changes: Collection[str], pending: Collection[str]) -> Scope:
+    graph = context.guarded.history
     reached = {*changes}.union(*map(graph.descendants, changes))
-    watched = [name for name in reached if is_watched(run, graph.assets[name])]
-    order = [a for a in graph.upstream_first(watched, lambda _: True) if _is_computed(run, a)]
-    refreshed = {asset.id for asset in order if not run.baseline.is_present(asset.id)}
+    watched = [name for name in reached if is_watched(context, graph.assets[name])]
+    order = [a for a in graph.upstream_first(watched, lambda _: True) if _is_computed(context, a)]
+    refreshed = {asset.id for asset in order if not context.proposed.is_present(asset.id)}
     gained: set[str] = set()
     for asset in (asset for asset in order if asset.id in changes):
-        accepted = run.baseline.accepted.get(asset.id)
-        now = {parent.id for parent in run.project.inputs(run.project.assets[asset.id])}
-        was = {*accepted.inputs} if accepted else now
-        old, new = _with_ancestors(run, was), _with_ancestors(run, now)
+        state = context.deployed.assets.get(asset.id)
+        now = {
+            parent.id
+            for parent in context.guarded.project.inputs(context.guarded.project.assets[asset.id])
+        }
+        was = {*state.inputs} if state else now
+        old, new = _with_ancestors(context, was), _with_ancestors(context, now)
         gained |= new - old
         # Reading a source in place of yesterday's table of it must not show new rows as a change.
         between = {name for one_sided in was ^ now for name in graph.descendants(one_sided)}
         refreshed |= (old ^ new) | (old & new & between) | ((old | new) & {*pending})
-    refreshed |= {asset.id for asset in order if run.baseline.is_cleared(asset)}
-    return Scope(order, refreshed - {*run.rehearsed}, gained)
+    refreshed |= {asset.id for asset in order if context.diff.is_cleared(asset)}
+    return Scope(order, refreshed - {*context.previews}, gained)
 
 
-def lagging(run: Run, scope: Scope, last_built: Mapping[str, datetime]) -> set[str]:
-    """The models whose rows may predate code that is in force, theirs or from above them."""
+def lagging(context: Context, scope: Scope, last_built: Mapping[str, datetime]) -> set[str]:
+    """The models whose rows may predate deployed code, theirs or from above them."""
     edited: dict[str, datetime] = {}
     behind: set[str] = set()
     for asset in scope.order:
-        state, inputs = run.baseline.last(asset.id), run.baseline.inputs(asset, with_proposed=False)
+        state, inputs = context.diff.last(asset.id), context.diff.inputs(asset, with_proposed=False)
         times = [edited[name] for name in inputs if name in edited]
         times += [datetime.fromisoformat(state.edited_at)] if state and state.edited_at else []
         if not times:
@@ -62,11 +65,11 @@ def lagging(run: Run, scope: Scope, last_built: Mapping[str, datetime]) -> set[s
     return behind
 
 
-def _is_computed(run: Run, asset: Asset) -> bool:
-    was_stored = asset.id in run.baseline.states
+def _is_computed(context: Context, asset: Asset) -> bool:
+    was_stored = asset.id in context.deployed.states
     return asset.kind in BUILT_KINDS and (asset.is_stored or was_stored) and not asset.is_ledger
 
 
-def _with_ancestors(run: Run, asset_ids: Iterable[str]) -> set[str]:
-    known = (name for name in asset_ids if name in run.history.assets)
-    return {asset.id for asset in run.history.upstream_first(known, lambda _: True)}
+def _with_ancestors(context: Context, asset_ids: Iterable[str]) -> set[str]:
+    known = (name for name in asset_ids if name in context.guarded.history.assets)
+    return {asset.id for asset in context.guarded.history.upstream_first(known, lambda _: True)}

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from contract_guard.checks.context import Context
 from contract_guard.checks.merge import Merge
 from contract_guard.core.types import Shape
 from contract_guard.lineage import difference
 from contract_guard.manifest import declarations
 from contract_guard.manifest.project import BUILT_KINDS, Asset
-from contract_guard.pipeline.runner import Run
-from contract_guard.rules.model import NONE_ALLOWED, Distinct
+from contract_guard.rules.keys import Distinct
+from contract_guard.rules.limits import NONE_ALLOWED
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,33 @@ class Watch:
         return {*names} if self.columns is None else {*names} & self.columns
 
 
-def is_watched(run: Run, asset: Asset) -> bool:
-    accepted = run.baseline.accepted.get(asset.id)
+def is_watched(context: Context, asset: Asset) -> bool:
+    state = context.deployed.assets.get(asset.id)
     # A table that has only ever held --empty or --sample rows has no values to keep.
-    if not (accepted and accepted.was_ever_whole and asset.kind in BUILT_KINDS):
+    if not (state and state.was_ever_whole and asset.kind in BUILT_KINDS):
         return False
-    is_built = asset.id in run.project.assets and run.project.assets[asset.id].is_stored
-    return is_built and bool(accepted.definition.contract or _readers(run, asset))
+    is_built = (
+        asset.id in context.guarded.project.assets
+        and context.guarded.project.assets[asset.id].is_stored
+    )
+    return is_built and bool(state.definition.contract or _readers(context, asset))
 
 
-def watch_on(run: Run, asset: Asset) -> Watch:
+def watch_on(context: Context, asset: Asset) -> Watch:
     wanted: list[list[str]] = []
     holders = set()
-    if contract := run.baseline.deployed_contract(asset.id):
+    if contract := context.diff.deployed_contract(asset.id):
         paths = [field.path for field in contract.fields]
         # In dbt's YAML, a column may have tests and no type.
         paths += [path for rule in contract.rules for path in rule.paths] if paths else []
         wanted.append([str(path[0]).lower() for path in paths])
         holders.add(asset.id)
-    for reader in _readers(run, asset):
-        needs = declarations.needs_of(reader) if asset.id in reader.parents else None
+    for reader in _readers(context, asset):
+        needs = (
+            declarations.needs_of(reader, context.ledger.dialect)
+            if asset.id in reader.parents
+            else None
+        )
         own = [need.path[0] for need in needs or () if need.concerns(asset)]
         # With needs that all concern other parents, it still depends on which rows there are.
         wanted.append([*own, *(name.split(".")[0] for name in own), ""] if needs else [])
@@ -63,9 +71,9 @@ def watch_on(run: Run, asset: Asset) -> Watch:
     return Watch(asset, columns, frozenset(holders), frozenset(whole))
 
 
-def _readers(run: Run, asset: Asset) -> list[Asset]:
+def _readers(context: Context, asset: Asset) -> list[Asset]:
     """Its exposures, and the semantic models through which an exposure reads it."""
-    project = run.project
+    project = context.guarded.project
     ids = [asset.id, *(inlined.id for inlined in project.read_through(asset, ("ephemeral",)))]
     children = (project.assets[child] for name in ids for child in project.children.get(name, ()))
 
@@ -79,10 +87,10 @@ def _readers(run: Run, asset: Asset) -> list[Asset]:
     ]
 
 
-def key_of(run: Run, asset: Asset) -> list[str]:
+def key_of(context: Context, asset: Asset) -> list[str]:
     """The columns that tell its rows apart, if it names any."""
-    contract = run.contracts.get(asset.id)
+    contract = context.guarded.contracts.get(asset.id)
     for rule in contract.rules if contract else ():
         if isinstance(rule, Distinct) and rule.limit == NONE_ALLOWED:
             return [str(path[0]).lower() for path in rule.paths]
-    return [name.lower() for name in Merge(asset).key]
+    return [name.lower() for name in Merge(asset, context.ledger.engine).key]

@@ -1,7 +1,7 @@
-"""Asks the warehouse which consumers still bind once a model's columns change.
+"""Asks the warehouse which consumers still compile once a model's columns change.
 
 Changes that are selected in the same run are tried together. One that would not pass is taken out
-and the rest are tried again, so that no model lands on the strength of a fix that will not.
+and the rest are tried again, so that no model is published counting on a fix that will not be.
 """
 
 from __future__ import annotations
@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from contract_guard.checks.context import Context
 from contract_guard.checks.downstream.declared_columns import check_declarations
-from contract_guard.checks.merge import Merge
+from contract_guard.checks.merge import Merge, added_by_dbt, first_rows
 from contract_guard.checks.preview import Preview
 from contract_guard.checks.regressions import worsened
+from contract_guard.checks.relations import known_shape, live_rows
 from contract_guard.core.decisions import violations
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import Shape, row_type
@@ -22,11 +24,9 @@ from contract_guard.manifest import config_uses
 from contract_guard.manifest.declarations import needs_of
 from contract_guard.manifest.hooks import needs_its_build
 from contract_guard.manifest.project import Asset, Project
-from contract_guard.pipeline.runner import Run
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -38,29 +38,31 @@ class Proposal:
     query: str | None
 
 
-def prove(
-    run: Run, warehouse: Warehouse, graph: Project, proposal: Proposal, pending: Collection[str]
+def compile_consumers(
+    context: Context, warehouse: Warehouse, graph: Project, proposal: Proposal
 ) -> Mapping[str, Verdict]:
-    """A verdict for each consumer that the warehouse could judge."""
-    if (earlier := run.proven.get((proposal.asset.id, proposal.shape))) is not None:
+    """A verdict for each consumer whose query the warehouse could check."""
+    if (earlier := context.cache.verdicts.get((proposal.asset.id, proposal.shape))) is not None:
         return earlier
-    region, landing = _connected_changes(run, graph, proposal.asset, pending)
-    rejected = {name: "needs a signature." for name in landing if not run.is_authorised(name)}
+    region, included = _connected_changes(context, graph, proposal.asset, context.pending)
+    rejected = {name: "needs a signature." for name in included if not context.is_authorised(name)}
     while True:
-        trial = _Trial(run, warehouse, graph, proposal, landing - {*rejected}, rejected)
-        warehouse.aside(lambda: trial.play(region))  # noqa: B023 - it is called at once
-        others = {o: why for o, why in trial.culprits.items() if o != proposal.asset.id}
+        attempt = _CompileCheck(
+            context, warehouse, graph, proposal, included - {*rejected}, rejected
+        )
+        warehouse.aside(lambda: attempt.run(region))  # noqa: B023 - it is called at once
+        others = {o: why for o, why in attempt.culprits.items() if o != proposal.asset.id}
         if not others:
             break
         rejected |= others
-    if not trial.culprits:
+    if not attempt.culprits:
         # The models down a chain of stars will each come and ask the same.
-        run.proven.update(dict.fromkeys(trial.shapes.items(), trial.verdicts))
-    return trial.verdicts
+        context.cache.verdicts.update(dict.fromkeys(attempt.shapes.items(), attempt.verdicts))
+    return attempt.verdicts
 
 
 def _connected_changes(
-    run: Run, graph: Project, subject: Asset, pending: Collection[str]
+    context: Context, graph: Project, subject: Asset, pending: Collection[str]
 ) -> tuple[list[Asset], set[str]]:
     """What lies downstream of the subject or of a change that meets it, and those changes."""
     region: set[str] = set()
@@ -71,7 +73,7 @@ def _connected_changes(
             if asset_id not in region:
                 region |= {asset_id, *graph.descendants(asset_id)}
         nearby = graph.upstream_first(region, lambda a: a.id in pending or not a.is_stored)
-        found = {a.id for a in nearby if a.id in pending and run.baseline.has_new_code(a)}
+        found = {a.id for a in nearby if a.id in pending and context.diff.has_new_code(a)}
         fresh, changes = found - region, found - {subject.id}
     return graph.upstream_first(region, lambda asset: asset.id in region), changes
 
@@ -81,13 +83,13 @@ class _UnfitError(Exception):
 
 
 @dataclass
-class _Trial:
-    run: Run
+class _CompileCheck:
+    context: Context
     warehouse: Warehouse
     graph: Project
     proposal: Proposal
-    landing: set[str]
-    """The other changes that are taken to land."""
+    included: set[str]
+    """The other changes that are assumed to be published too."""
     rejected: dict[str, str]
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     shapes: dict[str, Shape] = field(default_factory=dict)
@@ -96,13 +98,13 @@ class _Trial:
     _origins: dict[str, set[str]] = field(default_factory=dict)
     _broken: set[str] = field(default_factory=set)
 
-    def play(self, region: list[Asset]) -> None:
-        self.sandbox = Preview(self.graph, self.warehouse)
-        self.untouched = Preview(self.graph, self.warehouse, "accepted")
-        for asset_id, rows in self.run.rehearsed.items():
-            if rows.shape != self.run.baseline.shape(passed := self.graph.assets[asset_id]):
-                for sandbox in (self.sandbox, self.untouched):
-                    sandbox.put(passed, rows.shape)
+    def run(self, region: list[Asset]) -> None:
+        self.preview = Preview(self.graph, self.warehouse, self.context.compiler)
+        self.untouched = Preview(self.graph, self.warehouse, self.context.compiler, "deployed")
+        for asset_id, rows in self.context.previews.items():
+            if rows.shape != self.context.deployed.shape(passed := self.graph.assets[asset_id]):
+                for preview in (self.preview, self.untouched):
+                    preview.put(passed, rows.shape)
         for asset in region:
             inputs = list(self.graph.inputs(asset))
             changed = [parent for parent in inputs if parent.id in self.shapes]
@@ -111,20 +113,20 @@ class _Trial:
                 self.reshape(asset, self.proposal.shape, self.proposal.query, {asset.id})
             elif any(parent.id in self._broken for parent in inputs):
                 self._broken.add(asset.id)
-            elif asset.id in self.landing and self.lands(asset, origins):
+            elif asset.id in self.included and self.try_change(asset, origins):
                 continue
             elif changed and asset.has_sql:
                 self.bind(asset, origins)
             elif changed:
                 self.judge_without_sql(asset, changed, origins)
 
-    def lands(self, asset: Asset, origins: set[str]) -> bool:
-        """Tries a selected change. False if its last accepted SQL is what has to bind."""
+    def try_change(self, asset: Asset, origins: set[str]) -> bool:
+        """Tries a selected change. False if its deployed SQL is what has to bind."""
         if asset.is_python:
             self.verdicts[asset.id] = Verdict(is_fixed=True)
             return True
         try:
-            queries = self.proposed(asset, self.sandbox)
+            queries = self.proposed(asset, self.preview)
             shape = self.stored_shape(asset, queries, is_changed=True)
         except (WarehouseError, _UnfitError) as cause:
             if isinstance(cause, WarehouseError) and self.seems_fixed(asset):
@@ -132,7 +134,7 @@ class _Trial:
                 return True
             self.rejected[asset.id] = _failure(cause)
             return False
-        self.settle(asset, shape, queries[0], origins | {asset.id}, is_fixed=True)
+        self.passes(asset, shape, queries[0], origins | {asset.id}, is_fixed=True)
         return True
 
     def seems_fixed(self, asset: Asset) -> bool:
@@ -149,19 +151,19 @@ class _Trial:
         for parent in self.graph.parents_of(asset):
             if named := self.lost(parent) & config_uses.words_on_parent(asset, parent):
                 return self.fail(asset, f"needs {min(named)} for a hook or its batches.", origins)
-        accepted = list(self.run.baseline.queries(asset).values())
+        deployed = list(self.context.diff.deployed_queries(asset).values())
         attempts: list[Callable[[Preview], list[str]]] = []
-        if accepted:
-            attempts.append(lambda box: [box.redirected(query) for query in accepted])
+        if deployed:
+            attempts.append(lambda each: [each.redirected(query) for query in deployed])
         # Compiling takes far longer than binding, so only what may now differ is compiled anew.
         may_differ = asset.materialized == "incremental" or config_uses.asks_the_warehouse(
             self.graph, asset
         )
-        if not accepted or (may_differ and not self.run.baseline.has_new_code(asset)):
-            attempts.insert(0, lambda box: self.proposed(asset, box))
+        if not deployed or (may_differ and not self.context.diff.has_new_code(asset)):
+            attempts.insert(0, lambda each: self.proposed(asset, each))
         for queries_in in attempts:
             try:
-                queries = queries_in(self.sandbox)
+                queries = queries_in(self.preview)
                 shape = self.stored_shape(asset, queries)
             except (WarehouseError, _UnfitError) as cause:
                 try:
@@ -169,30 +171,42 @@ class _Trial:
                 except (WarehouseError, _UnfitError):
                     continue  # It fails without the change too, which proves nothing.
                 return self.fail(asset, _failure(cause), origins)
-            return self.settle(asset, shape, queries[0], origins)
+            return self.passes(asset, shape, queries[0], origins)
         return None
 
-    def proposed(self, asset: Asset, sandbox: Preview) -> list[str]:
+    def proposed(self, asset: Asset, preview: Preview) -> list[str]:
         if asset.kind == "seed":
-            return [self.warehouse.compile(asset.id)]
+            return [self.context.compiler.compile(asset.id)]
         if asset.materialized != "incremental":
-            return [sandbox.compile(asset)]
+            return [preview.compile(asset)]
         branches = (False, True) if self.keeps_rows(asset) else (False,)
-        return [sandbox.compile(asset, is_incremental=branch) for branch in branches]
+        return [preview.compile(asset, is_incremental=branch) for branch in branches]
 
     def keeps_rows(self, asset: Asset) -> bool:
-        is_rebuilt = self.run.rebuilds(asset) and asset.id in self.run.invocation.selected
+        is_rebuilt = (
+            self.context.invocation.rebuilds(asset) and asset.id in self.context.invocation.selected
+        )
         keeps = asset.kind == "snapshot" or (asset.materialized == "incremental" and not is_rebuilt)
-        return keeps and self.live_shape(asset) is not None
+        if not keeps:
+            return False
+        return bool(self.context.deployed.shape(asset) or live_rows(self.warehouse, asset))
 
     def stored_shape(self, asset: Asset, queries: list[str], *, is_changed: bool = False) -> Shape:
-        shape = [self.sandbox.shape_of(query) for query in queries][-1]
+        shape = [self.preview.shape_of(query) for query in queries][-1]
         live = self.live_shape(asset)
         if keys := config_uses.key_columns(asset):
-            self.sandbox.shape_of(f"select {', '.join(keys)} from {as_rows(queries[-1])} as keyed")
-        if contract := self.run.contracts.get(asset.id):
-            before = check_shape(contract, live) if live and not is_changed else []
-            declared = [f for f in check_shape(contract, shape) if not Merge(asset).adds(f.column)]
+            self.preview.shape_of(f"select {', '.join(keys)} from {as_rows(queries[-1])} as keyed")
+        if contract := self.context.guarded.contracts.get(asset.id):
+            before = (
+                check_shape(contract, live, self.warehouse.dialect)
+                if live and not is_changed
+                else []
+            )
+            declared = [
+                f
+                for f in check_shape(contract, shape, self.warehouse.dialect)
+                if not added_by_dbt(asset, f.column)
+            ]
             if broken := worsened(declared, before):
                 raise _UnfitError(
                     f"would break its contract: {broken[0].column} is {broken[0].observed}"
@@ -205,20 +219,18 @@ class _Trial:
         elif named := {name.lower() for name, _ in lost} & config_uses.words_on_own_columns(asset):
             raise _UnfitError(f"names {min(named)} in its config or a hook")
         if live is None or not self.keeps_rows(asset):
-            return Merge(asset).first(Rows(as_rows(queries[-1]), shape)).shape
-        if mismatch := Merge(asset).mismatch(live, shape):
+            return first_rows(
+                asset, Rows(as_rows(queries[-1]), shape), self.warehouse.dialect
+            ).shape
+        if mismatch := Merge(asset, self.warehouse.engine).mismatch(live, shape):
             raise _UnfitError(mismatch)
-        return Merge(asset).shape_after(live, shape)
+        return Merge(asset, self.warehouse.engine).shape_after(live, shape)
 
     def live_shape(self, asset: Asset) -> Shape | None:
-        if not asset.is_stored or (shape := self.run.baseline.shape(asset)):
-            return shape if asset.is_stored else None
-        try:
-            return engine().describe(self.warehouse.read, asset.relation)
-        except WarehouseError:
-            return None
+        deployed = self.context.deployed.shape(asset) if asset.is_stored else None
+        return deployed or known_shape(self.warehouse, asset)
 
-    def settle(
+    def passes(
         self, asset: Asset, shape: Shape, query: str, origins: set[str], *, is_fixed: bool = False
     ) -> None:
         live = self.live_shape(asset)
@@ -228,9 +240,9 @@ class _Trial:
             self.reshape(asset, shape, query, origins)
 
     def reshape(self, asset: Asset, shape: Shape, query: str | None, origins: set[str]) -> None:
-        self.sandbox.put(asset, shape, query)
+        self.preview.put(asset, shape, query)
         # Under a new alias or schema there is no live table yet for consumers to be tried on.
-        if self.run.baseline.has_moved(asset) and (live := self.live_shape(asset)):
+        if self.context.diff.has_moved(asset) and (live := self.live_shape(asset)):
             self.untouched.put(asset, live)
         self.shapes[asset.id] = shape
         self._origins[asset.id] = origins
@@ -238,7 +250,7 @@ class _Trial:
     def judge_without_sql(self, consumer: Asset, changed: list[Asset], origins: set[str]) -> None:
         for parent in changed:
             before, after = self.live_shape(parent), self.shapes[parent.id]
-            if consumer.is_python or needs_of(consumer) is None:
+            if consumer.is_python or needs_of(consumer, self.graph.dialect) is None:
                 if self.lost(parent):
                     self.blame(origins, f"may break {consumer.name}")
             elif broken := violations(
@@ -253,7 +265,7 @@ class _Trial:
     def fail(self, asset: Asset, why: str, origins: set[str]) -> None:
         if asset.id in self.rejected:
             why += f" Its change in this run does not count: it {self.rejected[asset.id]}"
-        elif self.run.baseline.has_new_code(asset) and self.run.baseline.queries(asset):
+        elif self.context.diff.has_new_code(asset) and self.context.diff.deployed_queries(asset):
             why += " Its change does not count, as it is not selected in this run."
         self.verdicts[asset.id] = Verdict(why)
         self._broken.add(asset.id)

@@ -17,7 +17,7 @@ from contract_guard.core.types import (
 )
 from contract_guard.manifest.declarations import Need, needs_of
 from contract_guard.manifest.project import TABLE_KINDS, Asset, Project
-from contract_guard.policy.decide import CONSUMER_COLUMN
+from contract_guard.policy.facts import CONSUMER_COLUMN
 
 
 def check_declarations(
@@ -25,7 +25,7 @@ def check_declarations(
 ) -> Iterator[Finding]:
     """A need that the live table does not meet either is not this build's fault, and only warns."""
     tables = [parent for parent in project.parents_of(consumer) if parent.kind in TABLE_KINDS]
-    for need in dict.fromkeys(_without_measures(consumer)):
+    for need in dict.fromkeys(_without_measures(project, consumer)):
         had, has = before and _find(before, need), _find(after, need)
         # With several parents, a column is owed by those that have it.
         if not need.concerns(producer) or not (had or has or need.model or len(tables) == 1):
@@ -52,8 +52,8 @@ def check_declarations(
         )
 
 
-def _without_measures(consumer: Asset) -> Iterator[Need]:
-    return (replace(need, measure=None) for need in needs_of(consumer) or ())
+def _without_measures(project: Project, consumer: Asset) -> Iterator[Need]:
+    return (replace(need, measure=None) for need in needs_of(consumer, project.dialect) or ())
 
 
 def _find(shape: Shape, need: Need) -> ColumnType | None:

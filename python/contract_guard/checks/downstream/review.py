@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from contract_guard.checks.downstream.compile_check import Proposal, prove
+from contract_guard.checks.context import Context
+from contract_guard.checks.downstream.compile_check import Proposal, compile_consumers
 from contract_guard.checks.downstream.declared_columns import check_declarations
+from contract_guard.checks.relations import known_shape
 from contract_guard.core.decisions import Finding, Impact, Status
 from contract_guard.core.digests import digest
 from contract_guard.core.errors import WarehouseError
@@ -16,86 +18,93 @@ from contract_guard.lineage.column_lineage import Lineage, Tables
 from contract_guard.lineage.graph import ContextGraph
 from contract_guard.lineage.radius import Radius, Touched, Verdict, blast_radius
 from contract_guard.manifest.project import Asset, Project
-from contract_guard.pipeline.deployment import Landing
-from contract_guard.pipeline.runner import Run
-from contract_guard.policy.decide import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN
 from contract_guard.warehouse.protocol import Warehouse
 
 
 @dataclass(frozen=True)
-class Review:
+class Downstream:
     findings: Sequence[Finding] = ()
     impacts: tuple[Impact, ...] | None = None
     """None where there is no change to follow."""
     columns: Touched = field(default_factory=Touched)
-    """How its shape differs from the last accepted one."""
+    """How its shape differs from the deployed one."""
 
 
-def review(
-    run: Run, warehouse: Warehouse, asset: Asset, landing: Landing, pending: Collection[str]
-) -> Review:
-    assert landing.shape is not None
-    before, parts = run.baseline.shape(asset), run.baseline.change(asset).code
-    declared = list(_declared(run, warehouse, asset, landing.shape))
-    columns = difference.of_shapes(before, landing.shape) if before else Touched()
-    if not (parts or columns.columns) or not run.has_consumers(asset):
-        return Review(declared, () if parts else None, columns)
-    project = run.graph
-    graph = _context(run, warehouse, project)
-    accepted = run.baseline.queries(asset).get(landing.branch)
-    values = difference.of_code(graph, asset, parts, accepted, landing.query)
+def review_downstream(
+    context: Context,
+    warehouse: Warehouse,
+    asset: Asset,
+    shape: Shape,
+    query: str | None,
+    branch: str,
+) -> Downstream:
+    before, parts = context.deployed.shape(asset), context.diff.change(asset).code
+    declared = list(_declared(context, warehouse, asset, shape))
+    columns = difference.of_shapes(before, shape) if before else Touched()
+    if not (parts or columns.columns) or not context.guarded.has_consumers(asset):
+        return Downstream(declared, () if parts else None, columns)
+    project = context.guarded.graph
+    graph = _graph(context, warehouse, project)
+    deployed = context.diff.deployed_queries(asset).get(branch)
+    values = difference.of_code(graph, asset, parts, deployed, query)
     touched = Touched({*columns.columns, *values.columns}, columns.dropped, values.rows)
     verdicts: Mapping[str, Verdict] = {}
     if columns.columns:
-        verdicts = prove(
-            run, warehouse, project, Proposal(asset, landing.shape, landing.query), pending
-        )
+        verdicts = compile_consumers(context, warehouse, project, Proposal(asset, shape, query))
     radius = blast_radius(graph, asset, touched, verdicts)
     named = {finding.asset for finding in declared if finding.refuses}
     findings = [f for f in _findings(project, asset, radius, verdicts) if f.asset not in named]
-    return Review([*declared, *findings], radius.impacts, columns)
+    return Downstream([*declared, *findings], radius.impacts, columns)
 
 
-def _declaring(run: Run, asset: Asset) -> list[Asset]:
+def _declaring(context: Context, asset: Asset) -> list[Asset]:
     """The exposures and semantic models that read the asset itself."""
-    children = map(run.project.assets.__getitem__, run.project.children.get(asset.id, ()))
+    children = map(
+        context.guarded.project.assets.__getitem__,
+        context.guarded.project.children.get(asset.id, ()),
+    )
     return [child for child in children if child.kind in ("exposure", "semantic_model")]
 
 
-def _declared(run: Run, warehouse: Warehouse, asset: Asset, after: Shape) -> Iterator[Finding]:
-    for consumer in _declaring(run, asset):
-        before = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
-        yield from check_declarations(run.project, asset, consumer, before, after)
+def _declared(
+    context: Context, warehouse: Warehouse, asset: Asset, after: Shape
+) -> Iterator[Finding]:
+    for consumer in _declaring(context, asset):
+        before = context.deployed.shape(asset) or known_shape(warehouse, asset)
+        yield from check_declarations(context.guarded.project, asset, consumer, before, after)
 
 
-def hides_its_shape(run: Run, asset: Asset) -> bool:
+def hides_its_shape(context: Context, asset: Asset) -> bool:
     """Whether a review is due that only a stage can serve, there being no query to probe."""
-    may_differ = asset.is_python or (asset.kind == "seed" and run.baseline.has_new_code(asset))
-    is_relied_on = run.baseline.shape(asset) is not None and run.has_consumers(asset)
-    return may_differ and (is_relied_on or bool(_declaring(run, asset)))
+    may_differ = asset.is_python or (asset.kind == "seed" and context.diff.has_new_code(asset))
+    is_relied_on = context.deployed.shape(asset) is not None and context.guarded.has_consumers(
+        asset
+    )
+    return may_differ and (is_relied_on or bool(_declaring(context, asset)))
 
 
-def _context(run: Run, warehouse: Warehouse, project: Project) -> ContextGraph:
+def _graph(context: Context, warehouse: Warehouse, project: Project) -> ContextGraph:
     """From the ledger where it can be, which spares compiling and is not the writer's to edit."""
 
     def queries(asset: Asset) -> list[str]:
-        if accepted := run.baseline.queries(asset):
-            return list(accepted.values())
+        if deployed := context.diff.deployed_queries(asset):
+            return list(deployed.values())
         try:
-            return [warehouse.aside(lambda: warehouse.compile(asset.id))]
+            return [warehouse.aside(lambda: context.compiler.compile(asset.id))]
         except WarehouseError:
             return []
 
     def columns(asset: Asset) -> list[str] | None:
-        shape = run.baseline.shape(asset) or run.live_shape(warehouse, asset)
+        shape = context.deployed.shape(asset) or known_shape(warehouse, asset)
         return (shape and [name for name, _ in shape]) or None
 
     def analysed(query: str, inputs: Mapping[str, Sequence[str] | None], tables: Tables) -> Lineage:
-        if (key := digest([query, inputs])) not in run.lineages:
-            run.lineages[key] = column_lineage.analyse(query, tables)
-        return run.lineages[key]
+        if (key := digest([query, inputs])) not in context.cache.lineages:
+            context.cache.lineages[key] = column_lineage.analyse(query, tables, warehouse.dialect)
+        return context.cache.lineages[key]
 
-    return ContextGraph(project, queries, columns, run.promise, analysed)
+    return ContextGraph(project, queries, columns, context.guarded.promise, analysed)
 
 
 def _findings(

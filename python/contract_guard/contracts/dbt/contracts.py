@@ -1,13 +1,15 @@
-"""Which models dbt's own declarations bind, and how they merge with an ODCS contract."""
+"""Makes a contract of dbt's own YAML, and merges it with the model's ODCS contract."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from contract_guard.contracts.dbt import constraints, tests
+from contract_guard.contracts.codec import hashed_text
+from contract_guard.contracts.dbt.fields import fields_of
 from contract_guard.contracts.dbt.places import Places
+from contract_guard.contracts.dbt.rules import rules_of
 from contract_guard.core.digests import digest
 from contract_guard.core.errors import GuardError, Location, Problem
 from contract_guard.core.text import listed, quoted
@@ -15,38 +17,32 @@ from contract_guard.core.type_order import is_refinement
 from contract_guard.core.types import Family, is_logically
 from contract_guard.core.yaml_tree import to_flag, to_number
 from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset, Project
-from contract_guard.policy.model import DbtContracts
-from contract_guard.rules import model
-from contract_guard.rules.model import NONE_ALLOWED, Contract, Field, Rule
-from contract_guard.rules.order import folded, implies
+from contract_guard.rules.limits import NONE_ALLOWED
+from contract_guard.rules.membership import Allowed
+from contract_guard.rules.model import Contract, Field, Rule, folded, label
+from contract_guard.sql.dialect import Dialect
 
 _AGREE = "Make the two agree, or keep it in one of them."
 
 
 def native_contracts(
-    project: Project, project_dir: Path, extensions: Sequence[DbtContracts]
+    project: Project, project_dir: Path, is_covered: Callable[[Asset], bool]
 ) -> Iterator[tuple[str, Contract]]:
+    """For the assets whose contract dbt enforces, and those that the policy covers."""
     places = Places(project_dir)
-    extensions = [each for each in extensions if each.folders or each.tags]
     for asset in project.assets.values():
         if asset.kind not in BUILT_KINDS or not asset.is_stored or asset.is_ledger:
             continue
-        is_covered = asset.materialized in GUARDED_MATERIALIZATIONS and any(
-            each.covers(project.folder_of(asset), asset.node.get("tags") or ())
-            for each in extensions
-        )
-        if is_covered or asset.has_enforced_contract:
+        can_be_guarded = asset.materialized in GUARDED_MATERIALIZATIONS
+        if asset.has_enforced_contract or (can_be_guarded and is_covered(asset)):
             contract = _contract(project, asset, places)
-            yield from [(asset.id, contract)] * bool(contract.fields or contract.rules)
+            if contract.fields or contract.rules:
+                yield asset.id, contract
 
 
 def _contract(project: Project, asset: Asset, places: Places) -> Contract:
-    fields = tuple(constraints.fields_of(asset, places))
-    declared = [
-        *constraints.rules_of(project, asset, places),
-        *tests.rules_of(project, asset, places),
-    ]
-    rules = tuple(_beyond((), declared))
+    fields = tuple(fields_of(asset, places))
+    rules = tuple(_not_implied_by((), list(rules_of(project, asset, places)), project.dialect))
     is_open = not asset.has_enforced_contract
     nowhere = Location("", 0)
     parts: list[Field | Rule] = [*fields, *rules]
@@ -57,7 +53,7 @@ def _contract(project: Project, asset: Asset, places: Places) -> Contract:
         physical_name=None,
         object_id=None,
         location=places.of(asset),
-        digest=digest([is_open, [repr(replace(part, location=nowhere)) for part in parts]]),
+        digest=digest([is_open, [hashed_text(replace(part, location=nowhere)) for part in parts]]),
         asset=asset.name,
         owner=asset.owner,
         allows_extra_columns=is_open,
@@ -66,8 +62,10 @@ def _contract(project: Project, asset: Asset, places: Places) -> Contract:
     )
 
 
-def _beyond(known: Sequence[Rule], rules: Sequence[Rule]) -> Iterator[Rule]:
-    """Those that no earlier rule already implies. Its own remedy then applies."""
+def _not_implied_by(
+    known: Sequence[Rule], rules: Sequence[Rule], dialect: Dialect
+) -> Iterator[Rule]:
+    """Leaves out a rule that an earlier one implies, so that the earlier one's remedy applies."""
     earlier = [rule for rule in known if rule.blocking]
     for rule in rules:
         alike = (
@@ -75,12 +73,13 @@ def _beyond(known: Sequence[Rule], rules: Sequence[Rule]) -> Iterator[Rule]:
             for other in earlier
             if other.column and rule.column and other.column.lower() == rule.column.lower()
         )
-        if not any(other.limit == NONE_ALLOWED and implies(other, rule) for other in alike):
-            earlier += [rule] * (rule.blocking and not rule.where)
+        if not any(other.limit == NONE_ALLOWED and other.implies(rule, dialect) for other in alike):
+            if rule.blocking and not rule.where:
+                earlier.append(rule)
             yield rule
 
 
-def merged(odcs: Contract, native: Contract) -> Contract:
+def merged(odcs: Contract, native: Contract, dialect: Dialect) -> Contract:
     """Raises if they contradict each other."""
     if problems := list(_conflicts(odcs, native)):
         raise GuardError(*problems)
@@ -92,7 +91,7 @@ def merged(odcs: Contract, native: Contract) -> Contract:
         digest=digest([odcs.digest, native.digest]),
         allows_extra_columns=not is_closed,
         fields=(*fields, *theirs.values()),
-        rules=(*odcs.rules, *_beyond(odcs.rules, native.rules)),
+        rules=(*odcs.rules, *_not_implied_by(odcs.rules, native.rules, dialect)),
     )
 
 
@@ -103,7 +102,7 @@ def _merged_field(own: Field, other: Field | None) -> Field:
     mine, theirs = own.physical_type, other.physical_type
     if theirs is None:
         return own
-    # Both hold, so the one that says more counts: `varchar(8)` beside `varchar`.
+    # Both types must hold, so the more exact one is kept: `varchar(8)` over `varchar`.
     is_enough = mine is not None and (
         is_refinement(mine, theirs) or theirs.family is Family.UNKNOWN
     )
@@ -113,7 +112,7 @@ def _merged_field(own: Field, other: Field | None) -> Field:
 def _conflicts(odcs: Contract, native: Contract) -> Iterator[Problem]:
     theirs = {folded(field.path): field for field in native.fields}
     for own in odcs.fields:
-        name, other = model.label(own.path), theirs.get(folded(own.path))
+        name, other = label(own.path), theirs.get(folded(own.path))
         if other is None and not native.allows_extra_columns:
             cause = f"{name} is declared here, but not in dbt's contract at {native.location}."
             yield Problem(cause, _AGREE, own.location)
@@ -147,11 +146,11 @@ def _other_type(own: Field, other: Field) -> str | None:
     return None if fits else own.logical_type
 
 
-def _value_lists(contract: Contract) -> list[model.Allowed]:
+def _value_lists(contract: Contract) -> list[Allowed]:
     return [
         rule
         for rule in contract.rules
-        if isinstance(rule, model.Allowed)
+        if isinstance(rule, Allowed)
         and rule.values is not None
         and (rule.blocking, rule.where, rule.limit) == (True, None, NONE_ALLOWED)
     ]

@@ -17,7 +17,7 @@ def of_report(report: CheckReport, notices: Sequence[str], files: RepositoryFile
     for notice in notices:
         yield _command("warning", "contract_guard", [notice], None)
     for decision in documents.in_order(report.decisions):
-        level = "warning" if decision.lands else "error"
+        level = "warning" if decision.is_publishable else "error"
         title = f"contract_guard: {decision.asset}, {decision.outcome}"
         own_file = files.of_decision(report, decision)
         broken = violations(decision.findings)
@@ -50,7 +50,7 @@ def _facts(finding: Finding) -> list[str]:
 
 
 def _next_steps(decision: Decision) -> list[str]:
-    if decision.lands:
+    if decision.is_publishable:
         return [f"The policy's mode, {decision.mode}, would let it land."]
     return [f"Next step: {decision.next_step}"] * bool(decision.next_step)
 

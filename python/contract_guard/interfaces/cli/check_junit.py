@@ -37,7 +37,7 @@ def _decided(report: CheckReport, decision: Decision, files: RepositoryFiles) ->
     first = next(iter(violations(decision.findings)), None)
     package = ".".join((decision.asset_id or _SUITE).split(".")[:2])
     case = _case(decision.asset, package, files.of_decision(report, decision, first))
-    if decision.lands:
+    if decision.is_publishable:
         lines = [f"{decision.outcome}: {decision.proposed_change}", decision.reason]
         lines += wording.remarks(decision)
         SubElement(case, "system-out").text = "\n".join(map(printable, lines))

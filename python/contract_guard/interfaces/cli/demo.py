@@ -1,4 +1,4 @@
-"""Plays the logistics story. Everything that it prints is read back from dbt or the warehouse."""
+"""Runs the logistics demo. Every result that it prints comes from dbt or the warehouse."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import error
-from contract_guard.interfaces.cli.bundled import package_root
-from contract_guard.interfaces.cli.init import wire
 from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.operations.init.wire import wire
 from contract_guard.policy.signatures import new_key
 
 if TYPE_CHECKING:
@@ -48,19 +48,19 @@ class _Stage:
         self.scenes[-1]["output"].append(text)
         self.say(textwrap.indent(text, "   "))
 
-    def dbt(self, *command: str, lands: bool = True) -> Any:
+    def dbt(self, *command: str, succeeds: bool = True) -> Any:
         result = self.project.invoke(*command)
-        if result.success != lands or result.exception:
+        if result.success != succeeds or result.exception:
             raise error(
-                f"`dbt {command[0]}` did not go as the story needs. {result.exception or ''}",
+                f"`dbt {command[0]}` did not go as the demo expects. {result.exception or ''}",
                 f"See {self.project.place.directory / 'logs/dbt.log'}.",
             )
         return result.result
 
-    def build(self, actor: str, *selection: str, lands: bool = True) -> None:
+    def build(self, actor: str, *selection: str, succeeds: bool = True) -> None:
         self.show(" ".join(["$ dbt build", *selection]))
         with _acting_as(actor):
-            results = self.dbt("build", *selection, lands=lands)
+            results = self.dbt("build", *selection, succeeds=succeeds)
         for result in results:
             if result.status == "error":
                 self.show(textwrap.dedent(result.message.partition("\n")[2]))
@@ -126,31 +126,31 @@ def _invented_status(stage: _Stage) -> None:
     directory, file = stage.project.place.directory, Path("models/core/dim_customers.sql")
     sql = (directory / file).read_text(encoding="utf-8")
     with _edited(directory, {file: sql.replace("status as customer_status", _GUESS)}):
-        stage.build(_AGENT, "--select", "dim_customers+", lands=False)
+        stage.build(_AGENT, "--select", "dim_customers+", succeeds=False)
     stage.show("The live table still holds yesterday's rows:")
     stage.query(_STATUSES)
 
 
 def _denormalised_fact(stage: _Stage) -> None:
-    stage.scene("It folds three dimensions into the fact table, and updates its contract to match.")
+    stage.scene("The agent merges three dimensions into the fact table, and edits the contract.")
     with denormalised(stage.project.place.directory):
         stage.show("Its own tests pass, in a fresh schema where nothing reads the table yet:")
         replace(stage, project=replace(stage.project.place, target="ci").dbt()).build(
             _AGENT, "--select", "+fct_shipments", "dim_*", "--target", "ci"
         )
-        stage.show("In production, the guard asks the warehouse about everything downstream:")
-        stage.build(_AGENT, "--select", "fct_shipments", lands=False)
+        stage.show("In production, the guard first compiles every downstream model against it:")
+        stage.build(_AGENT, "--select", "fct_shipments", succeeds=False)
 
 
 def _new_price(stage: _Stage) -> None:
     stage.scene(
-        "It raises the base price. No rule breaks, but the revenue changes: an owner decides."
+        "The agent raises the base price. No rule fails, but revenue changes, so an owner decides."
     )
     directory, file = stage.project.place.directory, Path("models/core/fct_shipments.sql")
     sql = (directory / file).read_text(encoding="utf-8")
     stage.query(_REVENUE)
     with _edited(directory, {file: sql.replace("round(6 + ", "round(7 + ")}):
-        stage.build(_AGENT, "--select", "fct_shipments", lands=False)
+        stage.build(_AGENT, "--select", "fct_shipments", succeeds=False)
         with stage.project.connect() as (warehouse, ledger):
             trace = ledger.traces(warehouse.read, 1, outcome="escalated")[0]["trace_id"][:8]
         reason = ("--reason", "New tariff")
@@ -159,7 +159,7 @@ def _new_price(stage: _Stage) -> None:
         )
         stage.build(_AGENT, "--select", "fct_shipments")
     stage.query(_REVENUE)
-    stage.show("The tariff turns out to start next month.")
+    stage.show("The tariff turns out to start next month, so the owner rolls the change back.")
     stage.guard(_OWNER, "rollback", trace, shown=slice(None))
     stage.query(_REVENUE)
 
@@ -178,7 +178,7 @@ def _support_call(stage: _Stage) -> None:
 
 @contextmanager
 def denormalised(directory: Path) -> Iterator[None]:
-    """The agent's change, which the project keeps beside the files that it replaces."""
+    """Applies the agent's change from changes/denormalise, and undoes it afterwards."""
     changes = directory / "changes/denormalise"
     files = [path.relative_to(changes) for path in changes.rglob("*.*")]
     with _edited(directory, {file: (changes / file).read_text(encoding="utf-8") for file in files}):
@@ -206,7 +206,7 @@ def _evidence(stage: _Stage) -> None:
 
 
 def _honest_work(stage: _Stage) -> None:
-    stage.scene("With the edits undone, today's data lands unattended.")
+    stage.scene("With the edits undone, today's data is published with no approval.")
     stage.build("nightly")
     stage.query("select outcome, count(*) from decision_traces group by all order by 1")
 

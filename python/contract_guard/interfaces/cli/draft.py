@@ -65,17 +65,19 @@ def _drafts(place: ProjectPlace, request: Request) -> Drafts:
                 opened = resources.enter_context(place.dbt().open(read_only=False))
         selection = Selection(opened.project, place.directory)
         track = partial(tracked, doing="Drafting")
-        return draft_contracts(selection, opened.warehouse, request, track)
+        return draft_contracts(selection, opened.warehouse, opened.compiler, request, track)
 
 
 def _summary(drafts: Drafts, *, is_written: bool) -> Iterator[str]:
     for each in drafts.drafted:
         counts = [counted(each.columns, "column"), counted(each.rules, "rule")]
-        counts += [counted(each.suggestions, "suggestion")] * bool(each.suggestions)
+        if each.suggestions:
+            counts.append(counted(each.suggestions, "suggestion"))
         done = f"Wrote {each.file}" if is_written else f"Drafted {each.name}"
         yield f"{done}: {', '.join(counts)}."
         yield from (f"  {note}" for note in each.notes)
     yield from (f"Skipped {each.name}: {each.reason}." for each in drafts.skipped)
+    yield from (f"Warning: {warning}" for warning in drafts.warnings)
     total = f"{counted(len(drafts.drafted), 'contract')} drafted, {len(drafts.skipped):,} skipped."
     has_files = is_written and drafts.drafted
     yield f"{total} Next: review them, then run `dbt build`." if has_files else total

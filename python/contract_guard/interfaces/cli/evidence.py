@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,7 +50,7 @@ def verify(
         lines.append(f"The checkpoint vouches for the first {counted(earlier.position, 'record')}.")
     if save_checkpoint:
         with replacing(save_checkpoint) as file:
-            file.write(json.dumps(asdict(verified.checkpoint), indent=1) + "\n")
+            file.write(json.dumps(verified.checkpoint.stored(), indent=1) + "\n")
         lines.append(f"Wrote {save_checkpoint}. Keep it where no writer can reach it.")
     elif earlier is None:
         lines.append("Only a checkpoint kept elsewhere can show truncation or a rebuilt ledger.")
@@ -60,7 +59,7 @@ def verify(
 
 
 def _verify_ledger(options: Options, earlier: Checkpoint | None) -> Verified:
-    from contract_guard.checks.invocation import pinned_ledger
+    from contract_guard.core.environment import pinned_ledger
     from contract_guard.ledger.store import NoLedgerError
     from contract_guard.ledger.verification import verify
     from contract_guard.ledger.verification.checker import FaultError
@@ -188,26 +187,29 @@ def _moment(text: str, *, is_end: bool = False) -> str:
 @click.argument("assets", metavar="[ASSET]...", nargs=-1)
 @common()
 def audit(options: Options, assets: tuple[str, ...]) -> None:
-    """Check the live tables against the contracts in force, and trace the result.
+    """Check the live tables against their deployed contracts, and trace the result.
 
     Exits 0 if all is well, 1 on a breach, and else 2 if a table could not be checked.
     """
+    from contract_guard.checks.invocation import Invocation
     from contract_guard.interfaces import documents, wording
-    from contract_guard.operations.audit import patrol
-    from contract_guard.operations.write.standing import find_asset, standing_run
+    from contract_guard.operations.audit import audit_live
+    from contract_guard.operations.write.targets import find_asset
     from contract_guard.pipeline import notices
+    from contract_guard.pipeline.load import deployed_context
+    from contract_guard.pipeline.runner import Runner
 
     place = replace(options.place(), wait_seconds=30)
     with place.dbt().connect(read_only=False) as (warehouse, ledger):
-        run = standing_run(warehouse, ledger, place.directory)
-        chosen = [find_asset(run, name) for name in assets] or [
-            run.project.assets[name] for name in sorted(run.contracts)
+        context = deployed_context(warehouse, ledger, Invocation(project_dir=place.directory))
+        runner, guarded = Runner(context), context.guarded
+        chosen = [find_asset(context, name) for name in assets] or [
+            guarded.project.assets[name] for name in sorted(guarded.contracts)
         ]
         decisions = documents.in_order(
-            [patrol(run, warehouse, asset) for asset in tracked(chosen, "Auditing")]
+            [audit_live(runner, warehouse, asset) for asset in tracked(chosen, "Auditing")]
         )
-        if run.policy.webhooks:
-            notices.deliver(ledger, warehouse, run.policy, os.environ)
+        delivery = notices.deliver_any(context, warehouse)
     outcomes = {decision.outcome for decision in decisions}
     outcome = Outcome.BLOCKED if Outcome.BLOCKED in outcomes else Outcome.worst(outcomes)
     lines = [wording.refusal(d) + "\n" for d in decisions if not d.outcome.passed]
@@ -219,6 +221,7 @@ def audit(options: Options, assets: tuple[str, ...]) -> None:
     ]
     sound = sum(decision.outcome.passed for decision in decisions)
     lines.append(f"Audited {counted(len(decisions), 'contracted table')}: {sound:,} sound.")
+    lines += [printable(str(delivery))] if delivery else []
     found = list(map(documents.decision_document, decisions))
     options.show(
         "\n".join(lines), {"outcome": outcome, "passed": outcome.passed, "decisions": found}

@@ -39,16 +39,17 @@ def as_document(report: ImpactReport) -> dict[str, Any]:
             for section, kinds in _SECTIONS.items()
         },
         "decisions": [asdict(decision) for decision in report.decisions],
+        "warnings": report.warnings,
     }
 
 
 def _children(report: ImpactReport) -> dict[str, list[Impact]]:
     """By the parent through which each is reached. A subject is keyed by its name."""
     ids = {impact.unique_id for impact in report.impacts}
+    subjects = dict(zip(report.subject_ids, report.subjects, strict=True))
     children = defaultdict(list)
     for impact in report.impacts:
-        subject = report.subjects[0] if len(report.subjects) == 1 else impact.path[0].split(".")[0]
-        children[impact.via if impact.via in ids else subject].append(impact)
+        children[impact.via if impact.via in ids else subjects[impact.via]].append(impact)
     return children
 
 
@@ -74,8 +75,10 @@ def _branches(impacts: list[Impact], indent: str) -> list[tuple[Impact, str, boo
 
 def _line(impact: Impact, report: ImpactReport) -> str:
     notes = [] if impact.is_model else [impact.kind.replace("_", " ")]
-    notes += ["breaks if dropped"] * (impact.unique_id in report.broken_if_dropped)
-    notes += ["may break if dropped"] * (impact.unique_id in report.unknown_if_dropped)
+    if impact.unique_id in report.broken_if_dropped:
+        notes.append("breaks if dropped")
+    if impact.unique_id in report.unknown_if_dropped:
+        notes.append("may break if dropped")
     facts = (("owner", impact.owner), ("SLA", impact.sla), ("criticality", impact.criticality))
     notes += [f"{label} {value}" for label, value in facts if value]
     return f"{impact.name}: {impact.status.spoken}, {impact.reason}" + (
@@ -100,6 +103,7 @@ def _summary(report: ImpactReport) -> Iterator[str]:
     for earlier in report.decisions:
         when = earlier.decided_at[:19].replace("T", " ")
         yield f"Earlier: {when} UTC, {earlier.outcome} for {earlier.actor} ({earlier.trace_id[:8]})"
+    yield from (f"Warning: {warning}" for warning in report.warnings)
 
 
 def as_mermaid(report: ImpactReport) -> str:
@@ -117,6 +121,7 @@ def as_mermaid(report: ImpactReport) -> str:
                 f"{node[parent]} {arrow} {node[impact.unique_id]}{shape}:::{impact.status}"
             )
     lines += [f"classDef {status} fill:{fill},color:#000" for status, fill in _FILLS.items()]
+    lines += [f"%% Warning: {_escaped(warning)}" for warning in report.warnings]
     return "\n  ".join(["flowchart LR", *lines])
 
 

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from contract_guard.contracts.binding import bind_contracts
-from contract_guard.contracts.files import FOLDER, find_contract_files, load_contracts
-from contract_guard.core.errors import GuardError
+from contract_guard.contracts.files import FOLDER, find_contract_files, parse_file
+from contract_guard.contracts.odcs import read_document
+from contract_guard.core.errors import GuardError, Problem
 from contract_guard.core.text import counted, printable
 from contract_guard.core.types import Family
-from contract_guard.policy.files import find_policy_file, is_policy_file, load_policy, read_policy
-from contract_guard.rules.model import Contract, Unenforced, label
+from contract_guard.core.yaml_tree import Node
+from contract_guard.interfaces.cli.lint_dialect import Dialects
+from contract_guard.policy.files import (
+    covered_by,
+    find_policy_file,
+    is_policy_file,
+    load_policy,
+    read_policy,
+)
+from contract_guard.rules.model import Contract, label
+from contract_guard.rules.unenforced import Unenforced
+from contract_guard.sql.dialect import Dialect
+from contract_guard.warehouse.registry import STANDARD_SQL
 
 if TYPE_CHECKING:
     from dbt_contract_guard.standalone import DbtProject
@@ -20,27 +32,50 @@ if TYPE_CHECKING:
 Report = tuple[str, dict[str, Any]]
 
 
-def lint_files(paths: Sequence[Path]) -> Report:
+def lint_files(paths: Sequence[Path], project_arguments: Mapping[str, Any]) -> Report:
     """Each file by itself. A folder stands for the contracts in it."""
     files = [
         file for path in paths for file in (find_contract_files(path) if path.is_dir() else [path])
     ]
     policies = [*filter(is_policy_file, files), *filter(None, map(find_policy_file, paths))]
-    contracts, problems = load_contracts([f for f in files if f not in policies], Path.cwd())
+    dialects = Dialects(project_arguments)
+    contracts: list[Contract] = []
+    problems: list[Problem] = []
+    unparsed: list[Problem] = []
+    for path in (file for file in files if file not in policies):
+        try:
+            document = parse_file(path, Path.cwd())
+            contracts += _read(document, dialects.of_file(path, document), unparsed)
+        except GuardError as failure:
+            problems += failure.problems
     for path in policies:
         try:
             read_policy(path, path.as_posix())
         except GuardError as failure:
             problems += failure.problems
     if problems:
-        raise GuardError(*problems)
-    return _report(contracts, [], has_policy=bool(policies))
+        raise GuardError(*dict.fromkeys(problems))
+    warnings = [f"{each.location}: warning: {each.cause} {each.hint}" for each in unparsed]
+    return _report(contracts, warnings, has_policy=bool(policies))
+
+
+def _read(document: Node, dialects: Sequence[Dialect], unparsed: list[Problem]) -> list[Contract]:
+    """A contract with servers of several types is sound if it is on one of them."""
+    if not dialects:
+        return read_document(document, STANDARD_SQL, unparsed)
+    failures = []
+    for dialect in dialects:
+        try:
+            return read_document(document, dialect)
+        except GuardError as failure:
+            failures.append(failure)
+    raise min(failures, key=lambda failure: len(failure.problems))
 
 
 def lint_project(project: DbtProject) -> Report:
     directory = project.place.directory
-    load_policy(directory)
-    bound = bind_contracts(project.parse(), directory)
+    policy, parsed = load_policy(directory), project.parse()
+    bound = bind_contracts(parsed, directory, covered_by(parsed, policy))
     has_policy = find_policy_file(directory / FOLDER) is not None
     return _report(list(bound.contracts.values()), bound.notices, has_policy=has_policy)
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import click
 
-from contract_guard import __version__
 from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import error
 from contract_guard.core.text import printable
+from contract_guard.core.version import VERSION
 from contract_guard.interfaces.cli import draft, evidence, owners, report, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 from contract_guard.interfaces.cli.progress import working
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="contract-guard")
+@click.version_option(VERSION, prog_name="contract-guard")
 def main() -> None:
     """Check data contracts before dbt writes, and read the decisions."""
 
@@ -55,7 +55,7 @@ def init(options: Options, approvers: tuple[str, ...], remove: bool) -> None:
 
 
 def _remove(options: Options) -> None:
-    from contract_guard.interfaces.cli.init_remove import unwire
+    from contract_guard.operations.init.remove import unwire
 
     removal = unwire(options.place().directory)
     lines = [f"Restored {path}" for path in removal.restored]
@@ -69,15 +69,16 @@ def _remove(options: Options) -> None:
 
 
 def _wire(options: Options, approvers: tuple[str, ...]) -> None:
-    from contract_guard.interfaces.cli import profiles, roles
-    from contract_guard.interfaces.cli.init import wire
+    from contract_guard.interfaces.cli import roles
+    from contract_guard.operations.init import profiles
+    from contract_guard.operations.init.wire import wire
 
     place = options.place()
-    chosen, outputs = profiles.outputs(place)
+    chosen, outputs = profiles.outputs(place.directory, place.profiles_dir, place.target)
     changed = wire(place.directory, approvers, [output.get("type", "") for output in outputs])
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
-    script = roles.script(place.directory, chosen) if chosen.get("type") == "postgres" else None
+    script = roles.script(place.directory, chosen)
     lines += ["", script] if script else []
     options.show("\n".join(lines), {"changed": changed} | ({"roles": script} if script else {}))
 
@@ -90,7 +91,10 @@ def lint(options: Options, files: tuple[Path, ...]) -> None:
     from contract_guard.interfaces.cli.lint import lint_files, lint_project
 
     with working("Reading the contracts"):
-        report = lint_files(files) if files else lint_project(options.place().dbt())
+        if files:
+            report = lint_files(files, options.project_arguments())
+        else:
+            report = lint_project(options.place().dbt())
     options.show(*report)
 
 
@@ -153,7 +157,7 @@ def check(options: Options, variables: str | None, **choices: Any) -> None:
     sys.exit(
         0
         if report.passed
-        else EXIT_CODES[Outcome.worst(d.outcome for d in report.decisions if not d.lands)]
+        else EXIT_CODES[Outcome.worst(d.outcome for d in report.decisions if not d.is_publishable)]
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,12 +21,16 @@ _Command = Callable[..., None]
 
 
 @contextmanager
-def _desk(options: Options, *, read_only: bool) -> Iterator[ApprovalService]:
-    from contract_guard.operations.approve import ApprovalService, ledger_run
+def _approval_service(options: Options, *, read_only: bool) -> Iterator[ApprovalService]:
+    from contract_guard.checks.invocation import Invocation
+    from contract_guard.operations.approve import ApprovalService
+    from contract_guard.pipeline.load import ledger_context
+    from contract_guard.pipeline.runner import Runner
 
     place = options.place()
     with place.dbt().connect(read_only=read_only) as (warehouse, ledger):
-        yield ApprovalService(ledger_run(warehouse, ledger, place.directory), warehouse)
+        context = ledger_context(warehouse, ledger, Invocation(project_dir=place.directory))
+        yield ApprovalService(Runner(context), warehouse)
 
 
 def _signing(command: _Command) -> _Command:
@@ -61,8 +64,8 @@ def pending(options: Options) -> None:
     from contract_guard.interfaces.documents import decision_document
     from contract_guard.policy.reasons import ADD_AN_APPROVER
 
-    with _desk(options, read_only=True) as desk:
-        waiting, has_approvers = desk.pending(), bool(desk.run.policy.approvers)
+    with _approval_service(options, read_only=True) as service:
+        waiting, has_approvers = service.pending(), bool(service.context.policy.approvers)
     lines = [] if waiting else ["Nothing awaits a signature."]
     for each in waiting:
         decision = each.decision
@@ -85,7 +88,7 @@ def pending(options: Options) -> None:
 @_expires
 @common()
 def approve(options: Options, **arguments: Any) -> None:
-    """Sign an escalated change, so that the next build may land it."""
+    """Sign an escalated change, so that the next build may publish it."""
     _sign(options, "approve", **arguments)
 
 
@@ -135,11 +138,11 @@ def _sign(
     verdict, valid_for = Verdict(action), to_duration(expires) if expires else None
     if expires is not None and valid_for is None:
         raise error(f"--expires is {quoted(expires)}.", "Write a duration, such as 4h or 2d.")
-    with _desk(options, read_only=to_file) as desk:
-        request = desk.request(trace_id, verdict)
-        notices = desk.trust_first_approvers(may_write=not to_file)
-        notes = desk.notes(request)
-        statement = desk.statement(request, verdict, checked_reason(reason), valid_for, rules)
+    with _approval_service(options, read_only=to_file) as service:
+        request = service.request(trace_id, verdict)
+        notices = service.trust_first_approvers(may_write=not to_file)
+        notes = service.notes(request)
+        statement = service.statement(request, verdict, checked_reason(reason), valid_for, rules)
     # The warehouse is let go while a person reads, or types a passphrase.
     click.echo(
         "\n".join([*map(printable, notices), explanation(request), *map(printable, notes), ""]),
@@ -148,15 +151,15 @@ def _sign(
     if sys.stdin.isatty() and not yes and not click.confirm(f"Sign to {verdict} this?", err=True):
         raise error("Nothing was signed.", "Run it again when you have decided.")
     signed = sign(statement, key.expanduser())
-    with _desk(options, read_only=to_file) as desk:
-        receipt = desk.file(request, signed, to_file=to_file)
+    with _approval_service(options, read_only=to_file) as service:
+        receipt = service.file(request, signed, to_file=to_file)
     lines = [receipt.decision.reason]
     lines += [f"Wrote {receipt.file}. Commit it with the change."] * to_file
     if verdict is not Verdict.REJECT:
         lines.append(
             f"It still needs {receipt.needs}."
             if receipt.needs
-            else "Build or write again to land it."
+            else "Build or write again to publish it."
         )
     if verdict is Verdict.WAIVE:
         lines.append("If the code was edited too, that build may still need an approval.")
@@ -178,12 +181,11 @@ def rollback(options: Options, trace_id: str) -> None:
     from contract_guard.operations.rollback import roll_back
     from contract_guard.pipeline import notices
 
-    with _desk(options, read_only=False) as desk:
-        run = desk.run
-        decisions = roll_back(run, desk.warehouse, trace_id)
-        delivery = notices.deliver(run.ledger, desk.warehouse, run.policy, os.environ)
+    with _approval_service(options, read_only=False) as service:
+        decisions = roll_back(service.context, service.warehouse, trace_id)
+        delivery = notices.deliver_any(service.context, service.warehouse)
     lines = [f"Rolled back {decision.asset}. {decision.reason}" for decision in decisions]
-    lines += [str(delivery)] * bool(delivery.sent or delivery.waiting)
+    lines += [str(delivery)] if delivery else []
     lines.append(f"Next step: {decisions[0].next_step}")
     options.show("\n".join(map(printable, lines)), list(map(decision_document, decisions)))
 
@@ -194,8 +196,8 @@ def notify(options: Options) -> None:
     """Deliver the notices that wait in the outbox. Exits 1 if some still wait."""
     from contract_guard.pipeline import notices
 
-    with _desk(options, read_only=False) as desk:
-        delivery = notices.deliver(desk.run.ledger, desk.warehouse, desk.run.policy, os.environ)
+    with _approval_service(options, read_only=False) as service:
+        delivery = notices.deliver(service.context, service.warehouse)
     options.show(printable(str(delivery)), vars(delivery))
     sys.exit(1 if delivery.waiting else 0)
 

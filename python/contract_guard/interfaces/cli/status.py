@@ -28,7 +28,7 @@ def as_document(found: Survey, limit: int) -> dict[str, Any]:
         "target": found.target,
         "mode": found.mode,
         "mode_exceptions": [rule.model_dump(mode="json") for rule in found.exceptions],
-        "policy": policy and ("in_force" if found.in_force else "proposed"),
+        "policy": policy and ("in_force" if found.deployed else "proposed"),
         "approvers": policy
         and [
             {"name": a.name, "fingerprint": fingerprint(a.key), "teams": a.teams}
@@ -82,7 +82,7 @@ def _ledger(found: Survey) -> str:
 
 
 def _source(found: Survey) -> str:
-    if found.in_force:
+    if found.deployed:
         return ""
     standing = "not in force yet" if found.has_ledger is False else "another may be in force"
     return f" (by the policy file; {standing})"
@@ -122,9 +122,9 @@ def _coverage(found: Survey) -> str:
 
 
 def _notices(found: Survey) -> list[str]:
-    is_edited = bool(found.in_force and found.proposed and found.in_force != found.proposed)
+    is_edited = bool(found.deployed and found.proposed and found.deployed != found.proposed)
     has_no_approver = found.policy and not any(
-        policy and policy.approvers for policy in (found.in_force, found.proposed)
+        policy and policy.approvers for policy in (found.deployed, found.proposed)
     )
     return [
         *["The policy file differs from the policy in force, which is shown."] * is_edited,

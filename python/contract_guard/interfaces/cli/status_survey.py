@@ -6,16 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from contract_guard.checks.invocation import Invocation
 from contract_guard.contracts.binding import bind_contracts
 from contract_guard.core.decisions import Mode
 from contract_guard.core.errors import GuardError, Problem
-from contract_guard.interfaces.cli.init_layout import Layout
-from contract_guard.interfaces.dbt.wiring import installation_problems, wiring_problems
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.store import NoLedgerError
 from contract_guard.operations import status
-from contract_guard.operations.approve import ApprovalService, Pending, ledger_run
-from contract_guard.policy.files import load_policy
+from contract_guard.operations.approve import ApprovalService, Pending
+from contract_guard.operations.init.layout import Layout
+from contract_guard.operations.wiring import installation_problems, wiring_problems
+from contract_guard.pipeline.load import ledger_context
+from contract_guard.pipeline.runner import Runner
+from contract_guard.policy.files import covered_by, load_policy
 from contract_guard.policy.model import ModeRule, Policy
 
 
@@ -29,7 +32,7 @@ class Survey:
     ledger_place: str | None = None
     target: str | None = None
     """That for which the ledger was created, or would be."""
-    in_force: Policy | None = None
+    deployed: Policy | None = None
     proposed: Policy | None = None
     pending: list[Pending] | None = None
     let_through: list[status.LetThrough] | None = None
@@ -40,7 +43,7 @@ class Survey:
 
     @property
     def policy(self) -> Policy | None:
-        return self.in_force or self.proposed
+        return self.deployed or self.proposed
 
     @property
     def mode(self) -> Mode | None:
@@ -95,14 +98,9 @@ def _read_ledger(found: Survey, place: ProjectPlace) -> None:
             if found.has_ledger:
                 identity = ledger.identity(warehouse.read)
                 found.ledger_id, found.target = identity["ledger_id"], identity["target_name"]
-            run = ledger_run(warehouse, ledger, place.directory)
-            found.in_force = run.policy
-            found.once_built = {
-                state.known_as.lower()
-                for state in run.baseline.states.values()
-                if state.snapshot or state.definition.contract
-            }
-            found.pending = ApprovalService(run, warehouse).pending()
+            context = ledger_context(warehouse, ledger, Invocation(project_dir=place.directory))
+            found.deployed, found.once_built = context.policy, context.deployed.once_built
+            found.pending = ApprovalService(Runner(context), warehouse).pending()
             if found.observes:
                 found.let_through = status.let_through(ledger, warehouse.read)
     except NoLedgerError:
@@ -122,6 +120,11 @@ def _read_project(found: Survey, place: ProjectPlace, missing: list[Problem]) ->
                 *wiring_problems(wiring, project),
             ]
         with found.looking_at("contracts"):
-            bound = bind_contracts(project, place.directory, found.once_built)
+            bound = bind_contracts(
+                project,
+                place.directory,
+                covered_by(project, found.proposed or Policy()),
+                found.once_built,
+            )
             found.notices += bound.notices
             found.coverage = status.coverage(project, bound.contracts)

@@ -58,7 +58,9 @@ def _spoken(result: WriteResult) -> str:
     if not decision.outcome.passed:
         return wording.refusal(decision)
     lines = [f"{decision.outcome}: {decision.proposed_change}", *wording.remarks(decision)]
-    lines += ["It had already landed under this key. Nothing was written again."] * result.is_replay
+    lines += [
+        "It was already written under this key. Nothing was written again."
+    ] * result.is_replay
     return "\n".join(map(printable, [*lines, f"Trace: {decision.trace_id}"]))
 
 
@@ -97,17 +99,19 @@ def quarantine(
     """
     from contract_guard.interfaces.cli import held_rows
     from contract_guard.interfaces.documents import decision_document, write_document
-    from contract_guard.interfaces.writer import Writer, in_force, perform
+    from contract_guard.interfaces.writer import Writer, deployed, perform
     from contract_guard.operations.write.quarantine import Quarantine
-    from contract_guard.operations.write.standing import find_asset, turn
+    from contract_guard.operations.write.targets import find_asset
+    from contract_guard.pipeline import locks
 
     if action != "list" and not (ids or asset):
         raise error(f"No rows are named to {action}.", "Give their ids, or --asset.")
     if dry_run and action != "release":
         raise error("Only a release has a dry run.", "Leave --dry-run out.")
-    with Writer(**options.project_arguments()) as writer, in_force(writer) as (run, warehouse):
+    with Writer(**options.project_arguments()) as writer, deployed(writer) as (runner, warehouse):
+        context = runner.context
         held = Quarantine(
-            run, warehouse, ids, find_asset(run, asset, contracted=False) if asset else None
+            context, warehouse, ids, find_asset(context, asset, contracted=False) if asset else None
         )
         counts = held.counts()
         if action == "list":
@@ -115,22 +119,23 @@ def quarantine(
             layout = held_rows.as_csv if options.format == "csv" else held_rows.as_text
             return options.show(layout(rows, sum(counts.values())), rows)
         parts = [
-            (replace(held, asset=run.baseline.as_deployed(n)), count) for n, count in counts.items()
+            (replace(held, asset=context.deployed.as_asset(n)), count)
+            for n, count in counts.items()
         ]
         if action == "discard":
             decisions = [part.discard(count, reason) for part, count in parts]
             text = f"Discarded {counted(sum(counts.values()), 'held row')}."
             return options.show(text, list(map(decision_document, decisions)))
         for asset_id in counts:
-            if asset_id not in run.contracts or asset_id.startswith("snapshot."):
-                cause = f"{asset_id} is a snapshot, or has no contract in force."
-                raise error(cause, "Mend the rows where they come from and build, or discard them.")
+            if asset_id not in context.guarded.contracts or asset_id.startswith("snapshot."):
+                cause = f"{asset_id} is a snapshot, or has no deployed contract."
+                raise error(cause, "Fix the rows where they come from and build, or discard them.")
         results = []
         for part, _ in parts:
             assert part.asset is not None
-            with turn(run, warehouse, part.asset):
+            with locks.for_write(context, warehouse, part.asset):
                 results.append(
-                    perform(run, warehouse, part.asset, part.release(is_dry_run=dry_run))
+                    perform(runner, warehouse, part.asset, part.release(is_dry_run=dry_run))
                 )
     options.show(
         "\n\n".join(map(_spoken, results)) or "No row is held.", list(map(write_document, results))

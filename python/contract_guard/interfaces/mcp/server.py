@@ -14,8 +14,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
 
-from contract_guard import __version__
 from contract_guard.core.errors import GuardError
+from contract_guard.core.version import VERSION
 from contract_guard.interfaces.mcp.bounds import bounded
 from contract_guard.interfaces.mcp.tools import Document, Tools
 from contract_guard.interfaces.project import ProjectPlace
@@ -47,7 +47,7 @@ def serve(place: ProjectPlace) -> None:
     MCPServer(
         "contract_guard",
         instructions=_INSTRUCTIONS,
-        version=__version__,
+        version=VERSION,
         log_level="WARNING",
         tools=served,
     ).run("stdio")

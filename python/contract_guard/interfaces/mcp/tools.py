@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from contract_guard.checks.context import Context
+from contract_guard.checks.relations import describe
 from contract_guard.checks.write_limits import protections
 from contract_guard.core.decisions import Decision, Outcome, Status
 from contract_guard.interfaces import api, documents
 from contract_guard.interfaces.cli import impact as impact_layouts
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.interfaces.writer import Writer, in_force
+from contract_guard.interfaces.writer import Writer, deployed
 from contract_guard.ledger.tables import impact_record, trace_from_row
 from contract_guard.lineage.radius import all_downstream
 from contract_guard.operations.approve import ApprovalService
-from contract_guard.operations.write.standing import find_asset
+from contract_guard.operations.write.targets import find_asset
 from contract_guard.pipeline import notices
-from contract_guard.pipeline.runner import Run
+from contract_guard.pipeline.runner import Runner
 from contract_guard.rules.findings import promise_of
 from contract_guard.rules.model import Contract, label
-from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.failures import gist
+from contract_guard.warehouse.protocol import Unreadable, Warehouse
 
 Document = dict[str, Any]
 _IN_BRIEF = "trace_id decided_at actor action asset outcome risk proposed_change reason approved_by"
@@ -43,22 +46,26 @@ class Tools:
         )
 
     @contextmanager
-    def _in_force(self) -> Iterator[tuple[Run, Warehouse]]:
-        with self._writer() as writer, in_force(writer) as opened:
-            yield opened
+    def _deployed(self) -> Iterator[tuple[Context, Warehouse]]:
+        with self._writer() as writer, deployed(writer) as (runner, warehouse):
+            yield runner.context, warehouse
 
     def list_assets(self, contains: str = "", offset: int = 0) -> Document:
-        """List the tables and exposures that have landed, contracted ones first, 100 at a time."""
-        with self._in_force() as (run, _):
-            assets = [a for a in run.project.assets.values() if contains.lower() in a.name.lower()]
-            assets.sort(key=lambda asset: (asset.id not in run.contracts, asset.name))
+        """List the tables and exposures that are deployed, contracted ones first, 100 at a time."""
+        with self._deployed() as (context, _):
+            assets = [
+                a
+                for a in context.guarded.project.assets.values()
+                if contains.lower() in a.name.lower()
+            ]
+            assets.sort(key=lambda asset: (asset.id not in context.guarded.contracts, asset.name))
             entries = [
                 {
                     "name": a.name,
                     "id": a.id,
                     "kind": a.kind,
                     "owner": a.owner,
-                    "has_contract": a.id in run.contracts,
+                    "has_contract": a.id in context.guarded.contracts,
                 }
                 for a in assets[max(offset, 0) :]
             ]
@@ -69,25 +76,33 @@ class Tools:
 
         It has the contract, consumers and SLAs, what you may change alone, and earlier decisions.
         """
-        with self._in_force() as (run, warehouse):
-            found = find_asset(run, asset, contracted=False)
-            contract, promise = run.contracts.get(found.id), run.promise(found.id)
-            consumers = sorted(
-                all_downstream(run.project, found, run.promise), key=lambda i: i.is_model
+        with self._deployed() as (context, warehouse):
+            found = find_asset(context, asset, contracted=False)
+            contract, promise = (
+                context.guarded.contracts.get(found.id),
+                context.guarded.promise(found.id),
             )
-            shape = run.live_shape(warehouse, found) or ()
+            consumers = sorted(
+                all_downstream(context.guarded.project, found, context.guarded.promise),
+                key=lambda i: i.is_model,
+            )
+            live = describe(warehouse, found) if found.is_stored else None
+            shape = live.shape if isinstance(live, Rows) else ()
             slas = [(found.name, promise and promise.sla), *((i.name, i.sla) for i in consumers)]
             return {
                 "name": found.name,
                 "relation": found.node.get("relation_name"),
                 "owner": found.owner,
                 "columns": [{"name": name, "type": kind.text} for name, kind in shape],
+                "unreadable": gist(live.cause, masked=True)
+                if isinstance(live, Unreadable)
+                else None,
                 "contract": contract and _contract(contract),
                 "slas": [{"of": name, "sla": sla} for name, sla in slas if sla],
                 "consumers": list(map(impact_record, consumers)),
-                "authority": _authority(run, found.id, [name for name, _ in shape]),
+                "authority": _authority(context, found.id, [name for name, _ in shape]),
                 "decisions": list(
-                    map(_in_brief, run.ledger.traces(warehouse.read, 5, asset_id=found.id))
+                    map(_in_brief, context.ledger.traces(warehouse.read, 5, asset_id=found.id))
                 ),
             }
 
@@ -143,13 +158,13 @@ class Tools:
 
     def request_approval(self, trace_id: str, reason: str) -> Document:
         """Ask the owners to approve an escalated trace. Once they have, build or write again."""
-        with self._in_force() as (run, warehouse):
-            desk = ApprovalService(run, warehouse)
-            asked = desk.ask(trace_id, reason)
-            delivery = notices.deliver(run.ledger, warehouse, run.policy, os.environ)
+        with self._deployed() as (context, warehouse):
+            service = ApprovalService(Runner(context), warehouse)
+            asked = service.ask(trace_id, reason)
+            delivery = notices.deliver(context, warehouse)
             needs = [
                 each.needs
-                for each in desk.pending()
+                for each in service.pending()
                 if each.decision.trace_id == asked.request_digest
             ]
         return {
@@ -167,10 +182,10 @@ class Tools:
         limit: int = 20,
     ) -> Document:
         """List the newest decisions, or with `trace_id` read one with its evidence."""
-        with self._in_force() as (run, warehouse):
+        with self._deployed() as (context, warehouse):
             if trace_id is not None:
-                return _for_acting(run.ledger.decision(warehouse.read, trace_id))
-            rows = run.ledger.traces(
+                return _for_acting(context.ledger.decision(warehouse.read, trace_id))
+            rows = context.ledger.traces(
                 warehouse.read, min(max(limit, 1), 100), asset=asset, outcome=outcome
             )
         return {"traces": list(map(_in_brief, rows))}
@@ -216,12 +231,16 @@ def _contract(contract: Contract) -> Document:
     }
 
 
-def _authority(run: Run, asset_id: str, columns: list[str]) -> Document:
-    policy, contract = run.policy, run.contracts.get(asset_id)
+def _authority(context: Context, asset_id: str, columns: list[str]) -> Document:
+    policy, contract = context.policy, context.guarded.contracts.get(asset_id)
     own = contract.most_rows_per_write if contract else None
-    marks = {name: protections(run, asset_id, name) for name in columns if contract}
+    marks = {
+        name: protections(context, context.guarded.project.assets[asset_id], name)
+        for name in columns
+        if contract
+    }
     return {
-        "mode": run.mode(asset_id),
+        "mode": context.diff.mode(asset_id),
         "alone": "New rows that keep the contract, descriptions, tighter rules, "
         "and code changes that keep every contracted or exposed value.",
         "needs_approval": "Looser contracts or tests, changed contracted or exposed values, "
@@ -233,7 +252,8 @@ def _authority(run: Run, asset_id: str, columns: list[str]) -> Document:
         "update_or_delete_cap": policy.writes.model_dump(exclude={"columns"})
         | ({} if own is None else {"most_rows": min(own, policy.writes.most_rows)}),
         "code_change_limits": [
-            limits.model_dump(exclude_none=True) for limits in policy.limits_for(run.actor)
+            limits.model_dump(exclude_none=True)
+            for limits in policy.limits_for(context.invocation.actor)
         ],
         "freezes_today": [
             freeze.name for freeze in policy.freezes if freeze.holds(datetime.now(UTC))

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import (
     CHANGES,
@@ -17,7 +16,6 @@ from contract_guard.ledger.tables import (
     TRACES,
     Record,
 )
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.engine import Reader, Row
 
 MOST_ROWS = 200_000
@@ -73,9 +71,9 @@ class History:
 def read_history(ledger: Ledger, read: Reader, limit: int) -> History:
     ledger.check_exists(read)
     needed = {TRACES, *(kind.table for kind in KINDS.values())}
-    if needed - engine().tables_in(read, ledger.database, ledger.schema):
+    if needed - ledger.engine.tables_in(read, ledger.database, ledger.schema):
         ledger.check_whole(read)
-    with engine().transaction(read, is_steady=True):
+    with ledger.engine.transaction(read, is_steady=True):
         newest = f"decided_at is not null order by decided_at desc, trace_id limit {limit:d}"
         decisions = ledger.plain_rows(read, TRACES, newest, TRACE_COLUMNS)
         ((total,),) = read(f"select count(*) from {ledger.relation(TRACES)}")
@@ -88,7 +86,7 @@ def _evidence(ledger: Ledger, read: Reader, kind: Kind, decisions: Sequence[Reco
         # By time, not by rank: without transactions, a trace added meanwhile would shift ranks.
         traces = (
             f"select trace_id from {ledger.relation(TRACES)} "
-            f"where decided_at >= {engine().moment(oldest['decided_at'])}"
+            f"where decided_at >= {ledger.engine.moment(oldest['decided_at'])}"
         )
         return f"from {ledger.relation(kind.table)} where {kind.where} and trace_id in ({traces})"
 
@@ -104,7 +102,7 @@ def _evidence(ledger: Ledger, read: Reader, kind: Kind, decisions: Sequence[Reco
         oldest = decision
     rows: dict[str, list[Row]] = defaultdict(list)
     if oldest and counts:
-        names = ", ".join(map(ambient_dialect().name_of, kind.columns))
+        names = ", ".join(map(ledger.dialect.name_of, kind.columns))
         for row in read(f"select trace_id, {names} {rows_back_to(oldest)} order by {kind.order}"):
             rows[row[0]].append(tuple(row[1:]))
     return Evidence(dict(rows), {key: count for key, count in counts.items() if key not in rows})

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from string import Template
 
-from contract_guard import __version__
+from contract_guard.core.version import VERSION
 from contract_guard.interfaces.report.coverage import Coverage
 from contract_guard.interfaces.report.history import History
 from contract_guard.interfaces.report.packing import packed
@@ -19,7 +19,7 @@ _SCRIPTS = ("dom", "data", "chart", "overview", "radius", "decision", "coverage"
 
 def as_page(history: History, coverage: Coverage) -> str:
     document = {
-        "version": __version__,
+        "version": VERSION,
         "written_at": f"{datetime.now(UTC):%Y-%m-%d %H:%M}",
         "place": history.place,
         "ledger_id": history.identity["ledger_id"],

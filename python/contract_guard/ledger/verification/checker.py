@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from contract_guard.core.stored import Stored
 from contract_guard.ledger import seals
 from contract_guard.ledger.tables import SIGNATURES, TRACES, Record
 from contract_guard.policy import signatures
@@ -13,6 +14,7 @@ from contract_guard.policy.model import Approver
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 """What JSON raises that is not as the guard wrote it."""
+_CHECKPOINT = Stored("ledger_id position hash")
 _GRANTING = (Verdict.APPROVE, Verdict.WAIVE)
 
 
@@ -21,6 +23,13 @@ class Checkpoint:
     ledger_id: str
     position: int
     hash: str
+
+    def stored(self) -> Record:
+        return _CHECKPOINT.write(self)
+
+    @classmethod
+    def from_stored(cls, stored: Record) -> Checkpoint:
+        return cls(**_CHECKPOINT.read(stored))
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,7 @@ class FaultError(Exception):
 class Checker:
     identity: Record
     approvers: Sequence[Approver]
-    """All who were ever in force, under each of their names."""
+    """All who were ever in a deployed policy, under each of their names."""
     position_of: Callable[[str], int | None]
     """Of the first link with this hash. It is asked only in order to name a fault."""
     earlier: Checkpoint | None = None

@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from contract_guard.core.errors import error
+from contract_guard.core.stored import Stored
 from contract_guard.ledger import seals, tables
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import Record
@@ -29,6 +30,7 @@ from contract_guard.ledger.verification.verify import verify
 from contract_guard.policy.model import Approver
 from contract_guard.warehouse.engine import Reader
 
+_SELECTION = Stored("asset since before")
 _LONGEST_LINE = 200_000_000
 
 
@@ -65,7 +67,7 @@ def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) ->
         write(
             format_version=tables.FORMAT_VERSION,
             identity={name: checker.identity[name] for name in ("ledger_id", "target_name")},
-            selection=asdict(selection),
+            selection=_SELECTION.write(selection),
             approvers=[{"name": each.name, "key": each.key} for each in approvers],
         )
 
@@ -75,7 +77,7 @@ def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) ->
         write(link=link, **({"rows": rows} if selection.has(link) else {}))
 
     verified = verify(ledger, read, None, begin, visit)
-    write(checkpoint=asdict(verified.checkpoint))
+    write(checkpoint=verified.checkpoint.stored())
     return Export(verified, selection, selected, approvers)
 
 
@@ -85,7 +87,7 @@ def verify_export(path: Path, earlier: Checkpoint | None) -> Export:
         header = _parsed(next(lines, b""))
         if (version := header["format_version"]) > tables.FORMAT_VERSION:
             raise error(f"The export has format {version}.", "Upgrade dbt-contract-guard.")
-        selection, selected = Selection(**header["selection"]), 0
+        selection, selected = Selection(**_SELECTION.read(header["selection"])), 0
         approvers = list(map(Approver.model_validate, header["approvers"]))
         identity = {name: header["identity"][name] for name in ("ledger_id", "target_name")}
     except UNREADABLE as cause:
@@ -98,7 +100,7 @@ def verify_export(path: Path, earlier: Checkpoint | None) -> Export:
             if (line := _parsed(text)).keys() != {"checkpoint"}:
                 selected += _check_line(checker, selection, line)
                 continue
-            last = Checkpoint(**line["checkpoint"])
+            last = Checkpoint.from_stored(line["checkpoint"])
         except UNREADABLE as cause:
             if not text.endswith(b"\n"):
                 break

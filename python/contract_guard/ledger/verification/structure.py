@@ -8,7 +8,6 @@ from contract_guard.ledger import seals
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, COLUMNS, IDENTITY, TEXTS
 from contract_guard.ledger.verification.checker import FaultError
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.engine import Reader
 
 _EARLIEST, _LATEST = "1900-01-01 00:00:00", "9999-01-01 00:00:00"
@@ -16,7 +15,7 @@ _EARLIEST, _LATEST = "1900-01-01 00:00:00", "9999-01-01 00:00:00"
 
 def check_structure(ledger: Ledger, read: Reader) -> None:
     """Raises `GuardError` if there is no trace of a ledger, or it has another format."""
-    present = engine().tables_in(read, ledger.database, ledger.schema)
+    present = ledger.engine.tables_in(read, ledger.database, ledger.schema)
     if not any(table.startswith("contract_guard_") for table in present & {*COLUMNS}):
         raise ledger.absent()
     if IDENTITY in present:
@@ -45,18 +44,18 @@ def _check_columns(
 ) -> None:
     """A seal is of values as their own type has them: retyped, 3.4 could pass for 3."""
     relation = ledger.relation(table)
-    found = {name.lower(): kind for name, kind in engine().describe(read, relation)}
+    found = {name.lower(): kind for name, kind in ledger.engine.describe(read, relation)}
     for name, kind in COLUMNS[table].items():
         if name not in found:
             raise FaultError("removed", f"{table} has lost the column {name}")
-        if engine().is_tested and found[name].family is not parse_type(kind).family:
+        if ledger.engine.is_tested and found[name].family is not parse_type(kind).family:
             raise FaultError("edited", f"{table}.{name} has become a {found[name].text}")
     # Without transactions, an engine may add a column of its own, or an upgrade be half done.
-    may_have_more = may_have_more or not engine().has_transactions
+    may_have_more = may_have_more or not ledger.engine.has_transactions
     if (added := found.keys() - COLUMNS[table].keys()) and not may_have_more:
         raise FaultError("inserted", f"{table} has a column {min(added)}, which no seal covers")
     try:
-        if number := engine().row_number:
+        if number := ledger.engine.row_number:
             read(f"select {number} from {relation} limit 0")
     except WarehouseError as cause:
         raise FaultError("edited", f"{table} is no longer a table") from cause
@@ -64,7 +63,7 @@ def _check_columns(
 
 def _check_times(ledger: Ledger, read: Reader, table: str) -> None:
     """A warehouse can hold times that Python cannot."""
-    earliest, latest = map(engine().moment, (_EARLIEST, _LATEST))
+    earliest, latest = map(ledger.engine.moment, (_EARLIEST, _LATEST))
     for name in (name for name, kind in COLUMNS[table].items() if kind == "TIMESTAMP"):
         where = f"{name} < {earliest} or {name} > {latest} limit 1"
         for row in ledger.plain_rows(read, table, where, ["trace_id"]):

@@ -8,12 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from contract_guard.core.digests import digest
-from contract_guard.dialects import ambient_dialect
-from contract_guard.ledger.state import POLICY
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import STATE, TEXTS, Record
 from contract_guard.ledger.verification.checker import UNREADABLE, FaultError
-from contract_guard.policy.model import Approver
+from contract_guard.policy.model import POLICY, Approver
 from contract_guard.warehouse.engine import Reader
 
 _PAGE = 200
@@ -58,7 +56,7 @@ def check_unnamed(ledger: Ledger, read: Reader) -> None:
     if read(f"select 1 from {relation} where coalesce(digest, '') = '' limit 1"):
         raise stray
     while page := read(
-        f"select distinct digest from {relation} where digest > {ambient_dialect().literal(last)} "
+        f"select distinct digest from {relation} where digest > {ledger.dialect.literal(last)} "
         f"order by 1 limit {_PAGE}"
     ):
         if any(text is None for _, text in _stored(ledger, read, [key for (key,) in page])):
@@ -72,7 +70,7 @@ def _stored(
     """None for a text that has another digest."""
     wanted = sorted({*keys})
     for start in range(0, len(wanted), _PAGE):
-        listed = ", ".join(map(ambient_dialect().literal, wanted[start : start + _PAGE]))
+        listed = ", ".join(map(ledger.dialect.literal, wanted[start : start + _PAGE]))
         for row in ledger.plain_rows(read, TEXTS, f"digest in ({listed})"):
             yield row["digest"], row["text"] if digest(row.get("text")) == row["digest"] else None
 

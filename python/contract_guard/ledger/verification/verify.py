@@ -7,16 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from contract_guard.checks.invocation import pinned_ledger
+from contract_guard.core.environment import pinned_ledger
 from contract_guard.core.errors import GuardError
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger import chain, seals
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
 from contract_guard.ledger.verification import texts
 from contract_guard.ledger.verification.checker import Checker, Checkpoint, FaultError, Verified
 from contract_guard.ledger.verification.structure import check_structure
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.engine import Reader
 
 Spans = dict[int, tuple[int, int]]
@@ -33,7 +31,7 @@ def verify(
 ) -> Verified:
     """Raises the first `FaultError`. `visit` gets each linked record once it is checked."""
     check_structure(ledger, read)
-    with engine().transaction(read, is_steady=True):
+    with ledger.engine.transaction(read, is_steady=True):
         identity, approvers = ledger.identity(read), texts.approvers_ever(ledger, read)
         checker = Checker(identity, approvers, partial(_position_of, ledger, read), earlier)
         if pinned := pinned_ledger():
@@ -41,7 +39,9 @@ def verify(
         begin(checker)
         spans = {table: _spans(ledger, read, table) for table in seals.SEALED}
         for links in _pages(ledger, read):
-            for link, rows, damage in _records(ledger, read, links, dict(_within(spans, links))):
+            for link, rows, damage in _records(
+                ledger, read, links, dict(_within(ledger, spans, links))
+            ):
                 checker.link(link)
                 _check_record(checker, link, rows, damage)
                 visit(link, rows)
@@ -54,14 +54,14 @@ def verify(
     try:
         chain.deployed_assets(ledger, read, identity)
     except GuardError as cause:
-        raise FaultError("edited", "what is in force is not what the chain sums up") from cause
+        raise FaultError("edited", "the deployed state is not what the chain sums up") from cause
     return Verified(checkpoint, checker.signatures, unlinked)
 
 
 def _position_of(ledger: Ledger, read: Reader, link_hash: str) -> int | None:
     ((position,),) = read(
         f"select min(case when position > 0 then position else -1 end) "
-        f"from {ledger.relation(CHAIN)} where hash = {ambient_dialect().literal(link_hash)}"
+        f"from {ledger.relation(CHAIN)} where hash = {ledger.dialect.literal(link_hash)}"
     )
     return None if position is None else int(position)
 
@@ -83,7 +83,9 @@ def _records(
 ) -> Iterator[tuple[Record, seals.Contents, FaultError | None]]:
     """Each with its rows, and with the fault of a text that they name."""
     trace_ids = [link.get("trace_id", "") for link in links]
-    found = chain.contents(ledger, read, ", ".join(map(_listed, trace_ids)), within)
+    found = chain.contents(
+        ledger, read, ", ".join((_listed(ledger, each) for each in trace_ids)), within
+    )
     records = [found.get(trace_id, {}) for trace_id in trace_ids]
     damage = texts.damage(ledger, read, [row for own in records for row in own.get(STATE, ())])
     return zip(links, records, map(damage.get, trace_ids), strict=True)
@@ -97,18 +99,18 @@ def _check_record(
         raise replace(damage, position=link.get("position"), trace_id=link.get("trace_id"))
 
 
-def _listed(trace_id: str) -> str:
+def _listed(ledger: Ledger, trace_id: str) -> str:
     """Rendering a literal costs as much as hashing a record."""
     return (
         f"'{trace_id}'"
         if _NEEDS_NO_ESCAPE.fullmatch(trace_id)
-        else ambient_dialect().literal(trace_id)
+        else ledger.dialect.literal(trace_id)
     )
 
 
 def _spans(ledger: Ledger, read: Reader, table: str) -> Spans | None:
     """Without an index, each page would scan the whole table. None if the engine cannot tell."""
-    number, relation = engine().row_number, ledger.relation(table)
+    number, relation = ledger.engine.row_number, ledger.relation(table)
     if not number:
         return None
     rows = read(
@@ -119,13 +121,15 @@ def _spans(ledger: Ledger, read: Reader, table: str) -> Spans | None:
     return {int(page): (first, last) for page, first, last in rows}
 
 
-def _within(spans: dict[str, Spans | None], links: list[Record]) -> Iterator[tuple[str, str]]:
+def _within(
+    ledger: Ledger, spans: dict[str, Spans | None], links: list[Record]
+) -> Iterator[tuple[str, str]]:
     pages = {(link["position"] - 1) // chain.PAGE for link in links}
     for table, own in spans.items():
         if own is None:
             yield table, "true"
         elif ends := [end for page in pages for end in own.get(page, ())]:
-            yield table, f"t.{engine().row_number} between {min(ends)} and {max(ends)}"
+            yield table, f"t.{ledger.engine.row_number} between {min(ends)} and {max(ends)}"
 
 
 def _check_unlinked(ledger: Ledger, read: Reader, checker: Checker) -> int:

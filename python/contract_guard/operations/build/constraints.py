@@ -1,36 +1,31 @@
-"""A backstop in the engine: the contract's rules on single values, as CHECK constraints."""
+"""The contract's rules on single values as CHECK constraints, which also stop raw SQL."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from contract_guard.checks.audit import all_rules
+from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Finding, Mode, Status
 from contract_guard.core.digests import digest
 from contract_guard.core.errors import UnsupportedError
 from contract_guard.core.text import listed
 from contract_guard.core.types import Shape, spelling_in
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest import config_uses
 from contract_guard.manifest.project import Asset
 from contract_guard.pipeline.plan import Request, stage_name
-from contract_guard.pipeline.runner import Run
 from contract_guard.rules import findings as wording
-from contract_guard.rules.check import Subject
 from contract_guard.rules.compile import compile_rule, is_about_table
-from contract_guard.rules.model import (
-    NONE_ALLOWED,
-    Condition,
-    Contract,
-    ForeignKey,
-    Present,
-    Step,
-    label,
-)
+from contract_guard.rules.keys import ForeignKey
+from contract_guard.rules.limits import NONE_ALLOWED
+from contract_guard.rules.membership import Present
+from contract_guard.rules.model import Contract, Rule, Step, label
+from contract_guard.rules.queries import Condition
+from contract_guard.rules.subject import Subject
 from contract_guard.rules.values import InapplicableError
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.engine import Constraint
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -39,7 +34,7 @@ from contract_guard.warehouse.protocol import Warehouse
 class Constraints:
     """Those that one build gives its table."""
 
-    run: Run
+    context: Context
     warehouse: Warehouse
     asset: Asset
     are_present: bool = False
@@ -47,16 +42,18 @@ class Constraints:
 
     @property
     def _contract(self) -> Contract | None:
-        run = self.run
+        context, engine = self.context, self.warehouse.engine
         is_on = (
-            engine().constrains_by_default
-            if run.policy.constraints is None
-            else run.policy.constraints
+            engine.constrains_by_default
+            if context.policy.constraints is None
+            else context.policy.constraints
         )
         is_wanted = (
-            is_on and engine().has_constraints and run.mode(self.asset.id) is not Mode.OBSERVE
+            is_on
+            and engine.has_constraints
+            and context.diff.mode(self.asset.id) is not Mode.OBSERVE
         )
-        return run.baseline.contracts.get(self.asset.id) if is_wanted else None
+        return context.proposed.contracts.get(self.asset.id) if is_wanted else None
 
     def prepare(
         self, request: Request, rows: Rows | None, shape_after: Shape, findings: Sequence[Finding]
@@ -65,12 +62,12 @@ class Constraints:
 
         There are none for a stage that is copied into place, which would leave constraints behind.
         """
-        accepted = self.run.baseline.accepted.get(self.asset.id)
+        state = self.context.deployed.assets.get(self.asset.id)
         is_table = (
             request.materialization in ("table", "incremental", "seed") and request.can_roll_back
         )
-        is_concerned = self._contract or (accepted and accepted.has_constraints)
-        if not (is_table and is_concerned) or self.run.invocation.is_check:
+        is_concerned = self._contract or (state and state.has_constraints)
+        if not (is_table and is_concerned):
             return
         self._are_due = self._contract is not None
         if rows is None:
@@ -86,28 +83,39 @@ class Constraints:
 
     def lift(self) -> None:
         """Off the live table, until `complete`."""
-        engine().set_checks(self.warehouse.read, self._table(self.asset.node["alias"]), {})
+        self.warehouse.engine.set_checks(
+            self.warehouse.execute, self._table(self.asset.node["alias"]), {}
+        )
         self._are_due = self._contract is not None
 
     def _table(self, name: str) -> tuple[str, ...]:
         return self.asset.node["database"], self.asset.node["schema"], name
 
-    def complete(self, live: Callable[[], Rows], findings: Sequence[Finding]) -> Iterator[Finding]:
-        """What had to wait until the rows were in place and the hooks had run."""
-        if self._are_due and (missing := self._set(self.asset.node["alias"], live(), findings)):
-            yield Finding(
-                asset=self.asset.name,
-                rule="constraint",
-                status=Status.NOT_EVALUATED,
-                expected="a constraint for each rule on single values",
-                observed=f"the stored rows or the engine allow none for {listed(missing, 5)}",
-            )
+    def complete(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Adds those that had to wait until the rows were in place and the hooks had run."""
+        if not self._are_due:
+            return []
+        missing = self._set(
+            self.asset.node["alias"], self.warehouse.rows(self.asset.relation), findings
+        )
+        unconstrained = Finding(
+            asset=self.asset.name,
+            rule="constraint",
+            status=Status.NOT_EVALUATED,
+            expected="a database constraint for each rule on single values",
+            observed=f"no database constraint could be added for {listed(missing, 5)}: rows that "
+            "are already stored break it, or the database cannot express it. Builds and writes "
+            "are still checked",
+        )
+        return [unconstrained] if missing else []
 
     def breach_in(self, cause: object) -> Finding | None:
         """If the failure is one of these constraints, stopping a hook or a merge."""
         if self._contract is None:
             return None
-        if not (broken := engine().broken_constraint(str(cause), self.asset.node["alias"])):
+        if not (
+            broken := self.warehouse.engine.broken_constraint(str(cause), self.asset.node["alias"])
+        ):
             return None
         return Finding(
             asset=self.asset.name,
@@ -120,21 +128,26 @@ class Constraints:
         )
 
     def _set(self, name: str, rows: Rows, findings: Sequence[Finding]) -> list[str]:
-        wanted = dict(checks(self._contract, rows, findings)) if self._contract else {}
+        """Returns the rules that it could not set, each as its column and its id."""
+        contract, dialect = self._contract, self.warehouse.dialect
+        own = list(constraints_for(contract, rows, findings, dialect)) if contract else []
+        wanted = {key: constraint for _, key, constraint in own}
         is_stage = name != self.asset.node["alias"]
         table = self._table(name)
-        present = engine().set_checks(self.warehouse.read, table, wanted, is_audited=is_stage)
+        present = self.warehouse.engine.set_checks(
+            self.warehouse.execute, table, wanted, is_audited=is_stage
+        )
         self.are_present = bool(present)
-        return [each.rpartition(" ")[0] for each in wanted if each not in present]
+        return [f"{rule.column} ({rule.id})" for rule, key, _ in own if key not in present]
 
 
-def checks(
-    contract: Contract, rows: Rows, findings: Sequence[Finding]
-) -> Iterator[tuple[str, Constraint]]:
-    """Each with its name."""
+def constraints_for(
+    contract: Contract, rows: Rows, findings: Sequence[Finding], dialect: Dialect
+) -> Iterator[tuple[Rule, str, Constraint]]:
+    """Each with its rule and its name. A rule that `findings` show to fail gets none."""
     admitted = {f.key for f in findings if f.status is Status.FAIL and not f.remedy}
-    subject = Subject(rows, rows, lambda _: rows, lambda _: None)
-    for rule in all_rules(contract, rows.shape):
+    subject = Subject(rows, rows, lambda _: rows, lambda _: None, dialect=dialect)
+    for rule in all_rules(contract, rows.shape, dialect):
         is_on_one_value = not (
             is_about_table(rule) or isinstance(rule, ForeignKey | Condition)
         ) and not any(isinstance(step, Step) for path in rule.paths for step in path)
@@ -148,7 +161,7 @@ def checks(
                 offends = compile_rule(rule, contract, subject).offends
             except (InapplicableError, UnsupportedError):
                 continue
-            if offends and (condition := ambient_dialect().render(offends())):
+            if offends and (condition := dialect.render(offends())):
                 is_required = (
                     isinstance(rule, Present)
                     and len(rule.paths[0]) == 1
@@ -156,6 +169,7 @@ def checks(
                 )
                 column = spelling_in(rows.shape, str(rule.paths[0][0]))
                 yield (
+                    rule,
                     f"{label(rule.paths[0])} {rule.id} {digest(condition)[:8]}",
                     Constraint(condition, column if is_required else None),
                 )

@@ -7,23 +7,23 @@ Whatever a run leaves half done, the next one puts back and traces.
 from __future__ import annotations
 
 import json
-import re
 import uuid
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
+from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import WarehouseError
+from contract_guard.core.stored import Stored
 from contract_guard.core.text import counted
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.tables import INTENT, JOURNAL, TRACES
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.attempt import new_decision
-from contract_guard.pipeline.plan import Mode, Plan, Request
-from contract_guard.pipeline.runner import Run
-from contract_guard.warehouse.ambient import engine
+from contract_guard.pipeline.entry import Entry, new_trace
+from contract_guard.pipeline.plan import Plan, Publishing, Request
+from contract_guard.pipeline.runner import Runner
 from contract_guard.warehouse.protocol import Warehouse
 
+_INTENT = Stored("name relation database schema backup is_renamed is_first rows_before")
 _REPLACED_WHOLE = ("delta", "iceberg")
 
 
@@ -43,12 +43,12 @@ class Publication:
 
     @classmethod
     def begin(
-        cls, run: Run, warehouse: Warehouse, asset: Asset, request: Request, plan: Plan
+        cls, context: Context, warehouse: Warehouse, asset: Asset, request: Request, plan: Plan
     ) -> Publication | None:
-        if engine().has_transactions:
+        if warehouse.engine.has_transactions:
             return None
         node, read, entry_id = asset.node, warehouse.read, uuid.uuid4().hex
-        is_table = plan.mode is not Mode.VIEW
+        is_table = plan.publishing is not Publishing.VIEW
         own = cls(
             asset.name,
             asset.relation,
@@ -69,52 +69,57 @@ class Publication:
             renaming = (
                 None
                 if asset.config.get("location_root")
-                else engine().renaming(own.relation, own._backup)
+                else warehouse.engine.renaming(own.relation, own._backup(warehouse))
             )
             own = replace(own, is_renamed=bool(renaming))
-            warehouse.commit_aside([] if renaming else engine().copying(own.relation, own._backup))
-        intent = run.ledger.journal(INTENT, entry_id, asset.id, asdict(own))
+            warehouse.commit_aside(
+                [] if renaming else warehouse.engine.copying(own.relation, own._backup(warehouse))
+            )
+        intent = context.ledger.journal(INTENT, entry_id, asset.id, _INTENT.write(own))
         warehouse.commit_aside([intent, *filter(None, [renaming])])
         return own
 
-    @property
-    def _backup(self) -> str:
-        return ambient_dialect().name_of(self.database, self.schema, self.backup)
+    def _backup(self, warehouse: Warehouse) -> str:
+        return warehouse.dialect.name_of(self.database, self.schema, self.backup)
 
     def has_backup(self, warehouse: Warehouse) -> bool:
-        return bool(self.backup) and self.backup in engine().tables_in(
+        return bool(self.backup) and self.backup in warehouse.engine.tables_in(
             warehouse.read, self.database, self.schema
         )
 
     def undo(self, warehouse: Warehouse) -> bool:
         """True if the table is sure to be as it was. Safe to repeat."""
-        dropping = engine().dropping("table", self.relation)
+        dropping = warehouse.engine.dropping("table", self.relation)
         if self.is_first:
             warehouse.commit_aside([dropping])
         elif self.has_backup(warehouse):
-            renaming = engine().renaming(self._backup, self.relation)
-            copying = engine().copying(self._backup, self.relation)
+            renaming = warehouse.engine.renaming(self._backup(warehouse), self.relation)
+            copying = warehouse.engine.copying(self._backup(warehouse), self.relation)
             warehouse.commit_aside([dropping, renaming] if renaming else copying)
             self.finish(warehouse)
         return self.is_first or self.backup is not None
 
     def finish(self, warehouse: Warehouse) -> None:
         if self.backup:
-            warehouse.commit_aside([engine().dropping("table", self._backup)])
+            warehouse.commit_aside([warehouse.engine.dropping("table", self._backup(warehouse))])
 
 
-def drop_ahead(run: Run, warehouse: Warehouse, asset: Asset, request: Request) -> bool:
-    """On DuckDB a rollback brings the table back, so dbt need not keep it as a backup."""
+def drop_ahead(context: Context, warehouse: Warehouse, asset: Asset, request: Request) -> bool:
+    """Where a rollback brings the table back, so dbt need not keep it as a backup."""
     is_plain = request.materialization == request.live_type == "table" and request.can_roll_back
-    if is_dropped := is_plain and engine().name == "duckdb" and not run.project.has_foreign_keys:
-        warehouse.read(engine().dropping("table", asset.relation))
+    if (
+        is_dropped := is_plain
+        and warehouse.engine.drops_before_renaming
+        and not context.guarded.project.has_foreign_keys
+    ):
+        warehouse.execute(warehouse.engine.dropping("table", asset.relation))
     return is_dropped
 
 
-def reconcile(run: Run, warehouse: Warehouse) -> None:
-    """Settles each asset's last intent, if no trace has."""
-    ledger, read = run.ledger, warehouse.read
-    # Two plain scans: Spark takes seconds to plan the same as one query with subqueries.
+def reconcile(runner: Runner, warehouse: Warehouse) -> None:
+    """Finishes or undoes each asset's last publication, if an interrupted run left it open."""
+    ledger, read = runner.context.ledger, warehouse.read
+    # Two plain scans: an engine may take seconds to plan the same as one query with subqueries.
     newest = "row_number() over (partition by asset_id order by written_at desc) as place"
     last_intents = read(
         f"select asset_id, body, written_at from (select asset_id, body, written_at, {newest} "
@@ -129,40 +134,40 @@ def reconcile(run: Run, warehouse: Warehouse) -> None:
     intents = [
         (
             asset_id,
-            Publication(**json.loads(body)),
+            Publication(**_INTENT.read(json.loads(body))),
             *(bool(at and at > written_at) for at in moments.get(asset_id, (None, None))),
         )
         for asset_id, body, written_at in last_intents
     ]
     places = {(own.database, own.schema) for _, own, *_ in intents if own.backup}
-    present = {name for place in places for name in engine().tables_in(warehouse.read, *place)}
-    for asset_id, own, has_landed, is_traced in intents:
-        if has_landed and own.backup in present:
+    present = {
+        name for place in places for name in warehouse.engine.tables_in(warehouse.read, *place)
+    }
+    for asset_id, own, is_published, is_traced in intents:
+        if is_published and own.backup in present:
             own.finish(warehouse)
         elif own.backup in present or not is_traced:
-            _settle(run, warehouse, asset_id, own)
+            _reconcile(runner, warehouse, asset_id, own)
 
 
-def _settle(run: Run, warehouse: Warehouse, asset_id: str, own: Publication) -> None:
+def _reconcile(runner: Runner, warehouse: Warehouse, asset_id: str, own: Publication) -> None:
     is_undone = own.undo(warehouse)
-    fate = "What was live before is live again." if is_undone else "They may have landed."
+    fate = "What was live before is live again." if is_undone else "They may be live."
     if own.rows_before is not None:
         with suppress(WarehouseError):
             now = warehouse.read(f"select count(*) from {own.relation}")[0][0]
             fate += f" It had {counted(own.rows_before, 'row')}, and has {now:,}."
     reason = f"An earlier run was interrupted while it published audited rows. {fate}"
-    decision = new_decision(run, own.name, f"Settle a build of {own.name}.", Outcome.ERROR, reason)
-    decision = replace(decision, action="reconcile", asset_id=asset_id, enforced=is_undone)
+    decision = new_trace(
+        runner.context,
+        Outcome.ERROR,
+        action="reconcile",
+        asset=own.name,
+        asset_id=asset_id,
+        proposed_change=f"Finish or undo a build of {own.name}.",
+        reason=reason,
+        enforced=is_undone,
+    )
     # It is no decision of this run's, which goes on.
-    warehouse.commit_aside(run.entry(decision))
-    run.bound.notices.append(f"{own.name}: {reason}")
-
-
-def drop_scratch(run: Run, warehouse: Warehouse) -> None:
-    """What would have been temporary, on an engine that has no such thing."""
-    names = engine().tables_in(warehouse.read, run.ledger.database, run.ledger.schema)
-    for name in (name for name in names if re.fullmatch(r"contract_guard_scratch_\w+", name)):
-        try:
-            warehouse.read(engine().dropping("view", run.ledger.relation(name)))
-        except WarehouseError:
-            warehouse.read(engine().dropping("table", run.ledger.relation(name)))
+    warehouse.commit_aside(Entry(decision).statements(runner.context))
+    runner.say(f"{own.name}: {reason}")

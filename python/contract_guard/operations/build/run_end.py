@@ -1,48 +1,111 @@
-"""Checks again, at the run's end, what passed on the strength of a build that was still to come."""
+"""The end of a build: decisions on what was published without the guard's last word."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from contract_guard.checks.audit import Audit
+from contract_guard.checks.candidate import Assumption, Candidate, Result
+from contract_guard.checks.relations import known_shape, live_rows
 from contract_guard.checks.row_resolver import RowResolver
-from contract_guard.core.decisions import Finding, violations
-from contract_guard.core.errors import GuardError, WarehouseError
+from contract_guard.checks.views import view_finding
+from contract_guard.core.decisions import Decision, Status, violations
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.attempt import decide, decide_error, escaped
-from contract_guard.pipeline.runner import Run
-from contract_guard.rules.model import ForeignKey
-from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
+from contract_guard.operations.lifecycle import is_custom
+from contract_guard.pipeline.attempt import Attempt
+from contract_guard.pipeline.change_review import ChangeReview
+from contract_guard.pipeline.deployment import Built
+from contract_guard.pipeline.entry import Entry
+from contract_guard.pipeline.operation import Operation
+from contract_guard.pipeline.runner import Runner
+from contract_guard.policy import reasons
+from contract_guard.rules.keys import ForeignKey
 from contract_guard.warehouse.protocol import Warehouse
 
 
-def recheck(run: Run, warehouse: Warehouse) -> None:
-    landed = {decision.asset_id for decision in run.decisions if decision.lands}
-    for (asset_id, is_view), awaited in sorted(run.provisional.items()):
-        stands = is_view or asset_id in landed
-        # An asset that was awaited unseen has to be looked at even if it did land.
-        if not stands or all(is_seen and other in landed for other, is_seen in awaited.items()):
+def trace_the_rest(
+    runner: Runner, warehouse: Warehouse, failures: Mapping[str, str | None]
+) -> None:
+    """Traces what dbt ran without reaching the guard. `failures` has dbt's error for each node."""
+    decisions = runner.progress.decisions
+    refused = {decision.asset_id for decision in decisions if not decision.is_publishable}
+    traced = {decision.asset_id for decision in decisions}
+    for asset_id, failure in failures.items():
+        asset = runner.context.guarded.project.assets.get(asset_id)
+        if asset is None or asset.is_ledger or not asset.is_stored:
             continue
-        asset = run.project.assets[asset_id]
-        try:
-            if not (
-                broken := violations(
-                    run.grants.waived(asset.id, _audit(run, warehouse, asset, is_view))
-                )
-            ):
-                continue
-            decision = decide(run, asset, "Check again", broken)
-        except (GuardError, WarehouseError) as cause:
-            decision = decide_error(run, asset, "Check again", cause)
-        run.record(warehouse, escaped(decision))
+        if failure and asset_id not in refused:
+            runner.record_failure(warehouse, asset, failure)
+        elif not failure and asset_id not in traced and is_custom(asset):
+            runner.run(warehouse, _Unhooked(runner, warehouse, asset))
 
 
-def _audit(run: Run, warehouse: Warehouse, asset: Asset, is_view: bool) -> list[Finding]:
-    contract = run.baseline.deployed_contract(asset.id) or run.contracts.get(asset.id)
-    if contract is None:
-        return []
-    live = Rows(asset.relation, engine().describe(warehouse.read, asset.relation))
-    audit = Audit(
-        contract, RowResolver(run, warehouse, asset, live, ()).subject(live, live), warehouse
-    )
-    references = [rule for rule in contract.rules if isinstance(rule, ForeignKey)]
-    return (audit.everything() if is_view else audit.run(references)).findings
+def check_assumptions(runner: Runner, warehouse: Warehouse) -> list[Decision]:
+    """Audits again what passed only because of a build that was still to come."""
+    published = {d.asset_id for d in runner.progress.decisions if d.is_publishable}
+    # An asset whose rows could not be foreseen has to be looked at even if it was published.
+    unmet = {
+        (each.asset_id, each.scope)
+        for each in runner.progress.assumptions
+        if not all(is_seen and name in published for name, is_seen in each.awaited.items())
+    }
+    assets = runner.context.guarded.project.assets
+    return [
+        runner.run(warehouse, _Recheck(warehouse, assets[asset_id], scope))
+        for asset_id, scope in sorted(unmet, key=lambda key: (key[0], key[1].value))
+    ]
+
+
+class _AlreadyPublished(Operation):
+    def annotate(self, decision: Decision) -> Decision:
+        return decision if decision.is_publishable else reasons.escaped(decision)
+
+
+class _Unhooked(_AlreadyPublished):
+    """A custom materialization that runs no hook. All that is left is to say if it was right."""
+
+    def __init__(self, runner: Runner, warehouse: Warehouse, asset: Asset) -> None:
+        self._change_review = ChangeReview(runner.progress, warehouse, asset)
+        super().__init__(asset, f"Build {asset.materialized}", self._change_review)
+        self._warehouse = warehouse
+
+    def stage(self, attempt: Attempt) -> None:
+        guarded, why = (
+            attempt.context.guarded,
+            f"the materialization '{self.asset.materialized}' runs no hooks",
+        )
+        views = (guarded.contracts[view.id] for view in guarded.contracted_views(self.asset))
+        attempt.add(Result([view_finding(view, Status.NOT_EVALUATED, why) for view in views]))
+        if self._change_review.needs_data_diff:
+            self._change_review.run_data_diff()
+
+    def built(self) -> Built:
+        return Built(shape=known_shape(self._warehouse, self.asset))
+
+
+class _Recheck(_AlreadyPublished):
+    def __init__(self, warehouse: Warehouse, asset: Asset, scope: Assumption.Scope) -> None:
+        super().__init__(asset, "Check again")
+        self._warehouse = warehouse
+        self._scope = scope
+
+    def stage(self, attempt: Attempt) -> Candidate | None:
+        context, warehouse, scopes = attempt.context, self._warehouse, Assumption.Scope
+        contract = context.diff.deployed_contract(self.asset.id) or context.guarded.contracts.get(
+            self.asset.id
+        )
+        if contract is None or (live := live_rows(warehouse, self.asset)) is None:
+            return None
+        subject = RowResolver(context, warehouse, self.asset, live, ()).subject(live, live)
+        audit = Audit(contract, subject, warehouse)
+        references = [rule for rule in contract.rules if isinstance(rule, ForeignKey)]
+        result = audit.everything() if self._scope is scopes.VIEW else audit.run(references)
+        broken = violations(result.findings)
+        attempt.add(
+            Result(dropped_keys=broken) if self._scope is scopes.REFERENCED_KEYS else Result(broken)
+        )
+        return None
+
+    def is_worth_recording(self, entry: Entry) -> bool:
+        decision = entry.decision
+        return not decision.outcome.passed or any(not f.approved_by for f in decision.findings)

@@ -1,11 +1,11 @@
-"""Declares an asset's columns, no more exactly than all of its builds will bear."""
+"""Drafts an asset's columns, with types that fit its table and each of its queries."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from contract_guard.checks.merge import Merge
+from contract_guard.checks.merge import added_by_dbt
 from contract_guard.core.text import listed
 from contract_guard.core.types import (
     ENUM_MARK,
@@ -19,7 +19,7 @@ from contract_guard.manifest.documentation import documented, path_of
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.draft.shapes import Known
 from contract_guard.operations.draft.sketch import Column, ColumnPath, Sketch
-from contract_guard.warehouse.ambient import engine
+from contract_guard.sql.dialect import Dialect
 
 _LOGICAL_TYPES = {
     Family.TEXT: "string",
@@ -41,8 +41,8 @@ def logical_type(kind: ColumnType | None) -> str | None:
     return _LOGICAL_TYPES.get(kind.family) if kind else None
 
 
-def outline(asset: Asset, name: str, known: Known) -> Sketch:
-    sketch = Sketch(asset, name, [])
+def outline(asset: Asset, name: str, known: Known, dialect: Dialect) -> Sketch:
+    sketch = Sketch(asset, name, dialect, [])
     if shapes := known.shapes(asset):
         _from_warehouse(sketch, shapes, known)
     else:
@@ -68,7 +68,7 @@ def _from_warehouse(sketch: Sketch, shapes: Sequence[Shape], known: Known) -> No
     absent = [
         name
         for name in entries
-        if not ({name, name.partition(".")[0]} & everywhere or Merge(asset).adds(name))
+        if not ({name, name.partition(".")[0]} & everywhere or added_by_dbt(asset, name))
     ]
     if absent:
         sketch.notes.append(f"Left out, as only the YAML has them: {listed(absent, 10)}.")
@@ -83,11 +83,11 @@ def _column(
 ) -> Column:
     first, entry = kinds[0], entries.get(name.lower(), {})
     written = entry.get("data_type")
-    declared = engine().dialect.declared(parse_type(written)) if written else None
+    declared = sketch.dialect.declared(parse_type(written)) if written else None
     is_declared = declared is not None and all(map(declared.admits, kinds))
     is_enforced = declared is not None and sketch.asset.has_enforced_contract
     if all(first.admits(kind) and kind.admits(first) for kind in kinds):
-        column = _typed((name,), first, entries)
+        column = _typed((name,), first, entries, sketch.dialect)
         if len({kind.max_length for kind in kinds}) > 1:
             column.physical_type = None
     else:
@@ -111,28 +111,34 @@ def _column(
     return column
 
 
-def _typed(path: ColumnPath, kind: ColumnType, entries: Mapping[str, Mapping[str, Any]]) -> Column:
-    column = Column(path, kind, physical_type(kind), entries.get(".".join(path).lower(), {}))
+def _typed(
+    path: ColumnPath, kind: ColumnType, entries: Mapping[str, Mapping[str, Any]], dialect: Dialect
+) -> Column:
+    column = Column(
+        path, kind, physical_type(kind, dialect), entries.get(".".join(path).lower(), {})
+    )
     if kind.family is Family.STRUCT:
-        column.members = [_typed((*path, name), member, entries) for name, member in kind.members]
+        column.members = [
+            _typed((*path, name), member, entries, dialect) for name, member in kind.members
+        ]
     elif kind.family is Family.ARRAY and kind.members:
-        column.item = _typed(path, kind.members[0][1], entries)
+        column.item = _typed(path, kind.members[0][1], entries, dialect)
         column.item.declared = {}
     return column
 
 
-def physical_type(kind: ColumnType) -> str | None:
-    """None where its spelling would not be read as the same type."""
+def physical_type(kind: ColumnType, dialect: Dialect) -> str | None:
+    """None if a contract that named the type would be read as meaning another."""
     if kind.family is Family.UNKNOWN or kind.text.endswith(ENUM_MARK):
         return None
-    return kind.text if engine().dialect.declared(parse_type(kind.text)).admits(kind) else None
+    return kind.text if dialect.declared(parse_type(kind.text)).admits(kind) else None
 
 
 def _from_yaml(sketch: Sketch, known: Known) -> None:
     is_enforced = sketch.asset.has_enforced_contract
     for entry in documented(sketch.asset).values():
         name, *fields = path_of(entry)
-        if fields or Merge(sketch.asset).adds(name):
+        if fields or added_by_dbt(sketch.asset, name):
             continue
         kind = parse_type(entry["data_type"]) if entry.get("data_type") else None
         spelling = kind.text if kind and kind.family is not Family.UNKNOWN else None

@@ -1,4 +1,4 @@
-"""Spells a sketch as an ODCS 3.1 document."""
+"""Writes a sketch as an ODCS 3.1 document."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 from contract_guard.contracts import odcs
 from contract_guard.core import yaml_tree
+from contract_guard.core.yaml_editor import as_yaml
 from contract_guard.manifest.documentation import meta_of, tags_of
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.draft.columns import logical_type
 from contract_guard.operations.draft.sketch import Column, ColumnPath, Promise, Sketch
-from contract_guard.operations.draft.yaml_text import as_yaml
 from contract_guard.rules.model import Contract
 
 Entry = dict[str, Any]
@@ -38,8 +38,10 @@ def document(sketch: Sketch, team: Entry | None = None, earlier: Contract | None
 
 
 def as_contract(sketch: Sketch) -> Contract:
-    """As a build will read it."""
-    return odcs.read_document(yaml_tree.parse(as_yaml(document(sketch)), sketch.name))[0]
+    """The sketch as a build would load it from its file."""
+    return odcs.read_document(
+        yaml_tree.parse(as_yaml(document(sketch)), sketch.name), sketch.dialect
+    )[0]
 
 
 def team_of(asset: Asset, groups: Mapping[str, Any]) -> Entry | None:
@@ -80,7 +82,7 @@ class _Object:
     def __init__(self, sketch: Sketch) -> None:
         self._sketch = sketch
         self._keys: dict[ColumnPath, Entry] = {}
-        """What the promises add to each property, and under no path to the object."""
+        """The keys that the rules add to each property. The empty path is the table itself."""
 
     def entry(self) -> Entry:
         sketch, asset = self._sketch, self._sketch.asset
@@ -121,7 +123,7 @@ class _Object:
 
     def _add(self, promise: Promise) -> None:
         paths, kind = promise.paths, promise.kind
-        # A keyword has no severity of its own.
+        # A keyword such as `required: true` cannot have a severity or a threshold.
         is_keyword = promise.is_blocking and not (
             promise.tolerated or self._inherits_warning(promise)
         )

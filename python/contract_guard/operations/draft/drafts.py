@@ -3,33 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from contract_guard.core.errors import GuardError, WarehouseError
+from contract_guard.core.yaml_editor import as_yaml
 from contract_guard.manifest import hooks
 from contract_guard.manifest.code import macros_used
+from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.operations.draft import profile
 from contract_guard.operations.draft.columns import outline
 from contract_guard.operations.draft.document import as_contract, document, team_of
+from contract_guard.operations.draft.dry_run import DryRun, soften
 from contract_guard.operations.draft.links import Links
 from contract_guard.operations.draft.privacy import Privacy
-from contract_guard.operations.draft.promises import Translation
+from contract_guard.operations.draft.promises import add_promises
 from contract_guard.operations.draft.selection import Selection, Skipped
 from contract_guard.operations.draft.shapes import Shapes
 from contract_guard.operations.draft.sketch import Sketch
-from contract_guard.operations.draft.trial import Trial, soften
-from contract_guard.operations.draft.yaml_text import as_yaml
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 
 _HEADING = "Drafted by `contract-guard draft`. Review it: the next build enforces it."
 _CHANGES_ROWS = re.compile(r"\b(delete\s+from|update\s.+?\sset|merge\s+into)\b", re.I | re.S)
-_HOOKED = "Only warns, as the guard audits before the post-hook that may mend the rows."
+_HOOKED = "Only warns, as the guard audits before the post-hook that may fix the rows."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +61,13 @@ class Draft:
 class Drafts:
     drafted: list[Draft] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def draft_contracts(
     selection: Selection,
     warehouse: Warehouse | None,
+    compiler: Compiler,
     request: Request,
     track: Callable[[Sequence[Asset]], Iterable[Asset]] = iter,
 ) -> Drafts:
@@ -84,8 +86,9 @@ def draft_contracts(
         p for p in selection.problems if not (p.location and p.location.file in replaced)
     ]:
         raise GuardError(*unread)
-    with closing(Shapes(selection.project, warehouse)) as shapes:
-        drafter = _Drafter(selection, shapes, warehouse, request)
+    shapes = Shapes(selection.project, warehouse, compiler)
+    drafter = _Drafter(selection, shapes, warehouse, request)
+    try:
         for asset in track(list(files)):
             try:
                 made = drafter.draft(asset, files[asset])
@@ -96,10 +99,15 @@ def draft_contracts(
                 result.drafted.append(made)
             else:
                 result.skipped.append(made)
+    finally:
+        try:
+            shapes.close()
+        except WarehouseError as cause:
+            result.warnings.append(f"Temporary views may be left in the warehouse: {gist(cause)}")
     return result
 
 
-def _is_mended_by_hook(project: Project, asset: Asset) -> bool:
+def _is_fixed_by_hook(project: Project, asset: Asset) -> bool:
     post_hooks = asset.config.get("post-hook") or ()
     if not hooks.may_change_rows(post_hooks):
         return False
@@ -120,30 +128,43 @@ class _Drafter:
 
     def draft(self, asset: Asset, file: str) -> Draft | Skipped:
         selection, known = self._selection, self._shapes.of(asset)
-        sketch = outline(asset, selection.name_of(asset), known)
+        sketch = outline(asset, selection.name_of(asset), known, selection.project.dialect)
         if not sketch.columns and not known.shapes(asset):
-            reason = f"it is not built, its YAML lists no columns, and {known.gap}. Build it first"
-            return Skipped(sketch.name, reason)
+            reason = f"it {self._shapes.lack(asset)}, its YAML lists no columns, and {known.gap}"
+            return Skipped(sketch.name, f"{reason}. Build it first")
         self._privacy.classify(sketch)
-        Translation(selection.project, Links(selection, self._shapes), sketch).add_promises()
-        if _is_mended_by_hook(selection.project, asset):
+        add_promises(sketch, selection.project, Links(selection, self._shapes))
+        if _is_fixed_by_hook(selection.project, asset):
             sketch.promises = [
                 soften(sketch, p, _HOOKED) if p.is_blocking else p for p in sketch.promises
             ]
         if self._warehouse:
-            Trial(sketch, self._shapes, self._warehouse).run()
+            DryRun(sketch, self._shapes, self._warehouse).run()
         if known.shapes(asset) and not known.rows(asset):
-            sketch.notes.append("Its rules were tried on no rows, as it is not built.")
+            sketch.notes.append(
+                f"Its rules were tried on no rows, as it {self._shapes.lack(asset)}."
+            )
+        sketch.notes += self._failures(sketch)
         rules = len(sketch.promises)
         if self._request.profile:
             self._suggest(sketch)
-        as_contract(sketch)  # No file is written that would stop the next build.
+        as_contract(sketch)  # Raises if the next build could not load the file.
         team = team_of(asset, selection.project.manifest.get("groups") or {})
         written = document(sketch, team, selection.contracts.get(asset.id))
         notes = list(dict.fromkeys(sketch.notes))
         text = as_yaml(written, [_HEADING, *notes])
         suggestions = len(sketch.promises) - rules
         return Draft(sketch.name, file, len(sketch.columns), rules, suggestions, notes, text)
+
+    def _failures(self, sketch: Sketch) -> Iterator[str]:
+        """A note for each table or query of the draft that the warehouse could not read."""
+        shapes, asset = self._shapes, sketch.asset
+        if failure := shapes.of(asset).failure:
+            yield failure
+        targets = (promise.target.asset for promise in sketch.promises if promise.target)
+        for table in (asset, *self._selection.project.inputs(asset), *targets):
+            if table.id in shapes.unreadable:
+                yield f"Drafted without the table {table.name}, which {shapes.lack(table)}."
 
     def _suggest(self, sketch: Sketch) -> None:
         rows = self._shapes.of(sketch.asset).rows(sketch.asset)
@@ -152,6 +173,6 @@ class _Drafter:
             return
         may_show = partial(self._privacy.may_show, sketch.asset)
         try:
-            profile.suggest(sketch, rows, self._warehouse.read, may_show)
+            profile.suggest(sketch, rows, self._warehouse, may_show)
         except WarehouseError as cause:
             sketch.notes.append(f"Profiling failed: {gist(cause, masked=True)}")

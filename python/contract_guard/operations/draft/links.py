@@ -1,4 +1,4 @@
-"""Turns a dbt relationship or foreign key into a promise that binds, whatever the names."""
+"""Drafts a dbt relationship or foreign key: in ODCS, or as SQL if ODCS cannot name its target."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from contract_guard.checks.merge import Merge
+from contract_guard.checks.merge import added_by_dbt, first_rows
 from contract_guard.contracts.references import find_field
 from contract_guard.core.types import row_type, spelling_in
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.documentation import documented, unquoted
 from contract_guard.manifest.hooks import needs_its_build
 from contract_guard.manifest.project import Asset
@@ -17,8 +16,6 @@ from contract_guard.operations.draft.selection import Selection
 from contract_guard.operations.draft.shapes import Shapes
 from contract_guard.operations.draft.sketch import Promise, Sketch, Target, UntranslatableError
 
-_CALL = re.compile(r"\s*(?:\{\{)?\s*(ref|source)\s*\((.*)\)\s*(?:\}\})?\s*", re.DOTALL)
-_VERSION = re.compile(r"""\bv(?:ersion)?\s*=\s*["']?([\w.]+)["']?""")
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 """All that ODCS 3.1 allows in `table.column`."""
 
@@ -28,8 +25,9 @@ class Links:
         self._selection = selection
         self._shapes = shapes
 
-    def linked(self, sketch: Sketch, promise: Promise, to: str, fields: Sequence[str]) -> Promise:
-        asset = self._asset(to)
+    def linked(
+        self, sketch: Sketch, promise: Promise, asset: Asset, fields: Sequence[str]
+    ) -> Promise:
         if len(fields) != len(promise.paths) or any(len(path) > 1 for path in promise.paths):
             raise UntranslatableError("it does not pair columns with columns")
         columns = tuple(self._column(asset, unquoted(field)) for field in fields)
@@ -37,10 +35,10 @@ class Links:
         if asset.kind == "source" and self._selection.binds(asset.name, asset):
             name = asset.name
         if not self._selection.binds(name, asset):
-            raise UntranslatableError("its target has no name of its own")
+            raise UntranslatableError("its target's name also stands for another table")
         promise = replace(promise, target=Target(asset, name, columns))
-        if promise.is_blocking and (late := self._unforeseeable(sketch.asset, asset)):
-            remark = f"Only warns, as {late.name} may be built later, and cannot be foreseen."
+        if promise.is_blocking and (late := self._built_too_late(sketch.asset, asset)):
+            remark = f"Only warns, as {late.name} may be built later, so its new rows are unknown."
             promise = replace(promise, is_blocking=False, remark=remark)
         own = [sketch.name, *(path[0] for path in promise.paths)] if len(columns) > 1 else []
         is_plain = all(map(_PLAIN.fullmatch, (name, *columns, *own)))
@@ -49,23 +47,11 @@ class Links:
         target = Target(asset, self._selection.name_of(asset), columns)
         return replace(promise, kind="sql", target=target, query=self._orphans(promise, target))
 
-    def _asset(self, to: str) -> Asset:
-        if (call := _CALL.fullmatch(to)) is None:
-            raise UntranslatableError("its target is no ref() or source()")
-        version = _VERSION.search(call[2])
-        parts = re.findall(r"""["']([^"']*)["']""", _VERSION.sub("", call[2]))
-        name = ".".join([*parts, *([f"v{version[1]}"] if version else [])])
-        names = self._selection.names
-        is_source = call[1] == "source"
-        found = names.every(name) if is_source else names.best(name)
-        matches = [asset for asset in found if (asset.kind == "source") == is_source]
-        if len(matches) != 1 or not matches[0].is_stored:
-            raise UntranslatableError("its target is not one stored table")
-        return matches[0]
-
     def _column(self, asset: Asset, name: str) -> str:
         known = self._shapes.of(asset)
-        if rows := known.table or (known.query and Merge(asset).first(known.query)):
+        if rows := known.table or (
+            known.query and first_rows(asset, known.query, self._selection.project.dialect)
+        ):
             if row_type(rows.shape).member(name):
                 return spelling_in(rows.shape, name)
         elif _PLAIN.fullmatch(name) or name.lower() in documented(asset):
@@ -73,14 +59,14 @@ class Links:
         raise UntranslatableError(f"{asset.name} has no column {name}")
 
     def _may_refer_to(self, asset: Asset, column: str) -> bool:
-        """A relationship to a column that the target's contract lacks does not bind."""
+        """A relationship cannot refer to a column that the target's contract lacks."""
         contract = self._selection.contracts.get(asset.id)
         if contract and contract.fields and not contract.allows_extra_columns:
             return find_field(contract.fields, [column]) is not None
-        return not Merge(asset).adds(column)
+        return not added_by_dbt(asset, column)
 
-    def _unforeseeable(self, own: Asset, target: Asset) -> Asset | None:
-        """dbt tests once both are built. The guard must know the target's new rows earlier."""
+    def _built_too_late(self, own: Asset, target: Asset) -> Asset | None:
+        """The target, or an ancestor of it, whose new rows may be unknown when `own` is audited."""
         project = self._selection.project
         earlier = {asset.id for asset in project.upstream_first([own.id], lambda _: True)}
         for asset in project.upstream_first([target.id], lambda a: a.id not in earlier):
@@ -93,14 +79,12 @@ class Links:
         name, columns = target.name, target.columns
         # A rule's query finds tables by their stored names first.
         if self._selection.names.best(name, physical=True) != [target.asset]:
-            raise UntranslatableError("its target has no name of its own")
-        own = [f"child.{ambient_dialect().name_of(path[0])}" for path in promise.paths]
-        same = (
-            f"parent.{ambient_dialect().name_of(c)} = {mine}"
-            for c, mine in zip(columns, own, strict=True)
-        )
+            raise UntranslatableError("its target's name also stands for another table")
+        name_of = self._selection.project.dialect.name_of
+        own = [f"child.{name_of(path[0])}" for path in promise.paths]
+        same = (f"parent.{name_of(c)} = {mine}" for c, mine in zip(columns, own, strict=True))
         return (
             "select count(*) from {object} as child\n"
             f"where {' and '.join(f'{mine} is not null' for mine in own)} and not exists (\n"
-            f"  select 1 from {ambient_dialect().name_of(*name.split('.', 1))} as parent where {' and '.join(same)})"
+            f"  select 1 from {name_of(*name.split('.', 1))} as parent where {' and '.join(same)})"
         )

@@ -23,9 +23,13 @@ class Privacy:
         self._labels: dict[str, dict[str, str]] = {}
 
     def classify(self, sketch: Sketch) -> None:
-        """A column without a label takes its table's, or that of its namesake upstream."""
+        """A column without a label takes its table's, or that of a same-named column upstream."""
         own = self._labels_of(sketch.asset)
-        inherited = {n: label for a in self._holders(sketch.asset) for n, label in self._kept(a)}
+        inherited = {
+            n: label
+            for a in self._classified_ancestors(sketch.asset)
+            for n, label in self._classified(a)
+        }
 
         def mark(column: Column) -> None:
             name = ".".join(column.path).lower()
@@ -39,25 +43,26 @@ class Privacy:
             mark(column)
 
     def may_show(self, asset: Asset, column: Column) -> bool:
-        """Below classified data, a new name may be a classified column renamed."""
+        """Downstream of classified data, a column with a new name may be a classified one."""
         if column.classification:
             return not is_classified(column.classification)
         project, name = self._selection.project, column.path[0]
-        holders = self._holders(asset)
-        # The first holders are below no other, so what they leave unclassified is so.
+        holders = self._classified_ancestors(asset)
+        # Only an ancestor with no classified data upstream shows that a column is safe.
         first = (h for h in holders if not {*holders} & {*_ancestors(project, h)})
         return not holders or any(
             row_type(rows.shape).member(name) is not None
             for holder in first
-            if _WHOLE_TABLE not in dict(self._kept(holder)) and (rows := self._shapes.table(holder))
+            if _WHOLE_TABLE not in dict(self._classified(holder))
+            and (rows := self._shapes.table(holder))
         )
 
-    def _holders(self, asset: Asset) -> list[Asset]:
+    def _classified_ancestors(self, asset: Asset) -> list[Asset]:
         """The ancestors that have classified columns."""
         ancestors = _ancestors(self._selection.project, asset)
-        return [ancestor for ancestor in ancestors if any(self._kept(ancestor))]
+        return [ancestor for ancestor in ancestors if any(self._classified(ancestor))]
 
-    def _kept(self, asset: Asset) -> Iterator[tuple[str, str]]:
+    def _classified(self, asset: Asset) -> Iterator[tuple[str, str]]:
         return (pair for pair in self._labels_of(asset).items() if is_classified(pair[1]))
 
     def _labels_of(self, asset: Asset) -> dict[str, str]:

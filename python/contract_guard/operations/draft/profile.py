@@ -1,4 +1,4 @@
-"""Suggests rules that today's rows happen to keep. None of them blocks."""
+"""Suggests rules that today's rows pass. None of them blocks."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from decimal import Decimal
 
 from contract_guard.core.text import counted
 from contract_guard.core.types import NUMERIC, Family, row_type
-from contract_guard.dialects import ambient_dialect
 from contract_guard.operations.draft.sketch import Column, Promise, Sketch
-from contract_guard.rules.check import count_where
+from contract_guard.rules.subject import count_where
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import Expression, aliased, column, select
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.engine import Reader
+from contract_guard.warehouse.protocol import Warehouse
 
 MOST_VALUES = 10
 LONGEST_VALUE = 40
@@ -21,7 +21,10 @@ FEWEST_UNIQUE_ROWS = 10
 _COLUMNS_PER_QUERY = 100
 
 
-def suggest(sketch: Sketch, rows: Rows, read: Reader, may_show: Callable[[Column], bool]) -> None:
+def suggest(
+    sketch: Sketch, rows: Rows, warehouse: Warehouse, may_show: Callable[[Column], bool]
+) -> None:
+    dialect = warehouse.dialect
     columns = [c for c in sketch.columns if c.kind and row_type(rows.shape).member(c.path[0])]
     promised = {(p.kind, p.paths) for p in sketch.promises}
     for key in (p for p in sketch.promises if p.kind == "primaryKey"):
@@ -29,11 +32,11 @@ def suggest(sketch: Sketch, rows: Rows, read: Reader, may_show: Callable[[Column
     for start in range(0, len(columns), _COLUMNS_PER_QUERY):
         group = columns[start : start + _COLUMNS_PER_QUERY]
         measures = [
-            ambient_dialect().sql("count(*)"),
-            *(measure for each in group for measure in _measures(each)),
+            dialect.sql("count(*)"),
+            *(measure for each in group for measure in _measures(each, dialect)),
         ]
         named = [aliased(measure, f"guard_{index}") for index, measure in enumerate(measures)]
-        total, *counts = map(int, read(ambient_dialect().render(select(named, rows.sql)))[0])
+        total, *counts = map(int, warehouse.read(dialect.render(select(named, rows.sql)))[0])
         if not total:
             sketch.notes.append("Nothing is suggested, as it has no rows.")
             return
@@ -50,7 +53,7 @@ def suggest(sketch: Sketch, rows: Rows, read: Reader, may_show: Callable[[Column
                 found.append(Promise("range", paths, "", False, remark, bounds=zero))
             is_small = 1 < distinct <= min(MOST_VALUES, present // ROWS_PER_VALUE)
             if _family(each) is Family.TEXT and is_small and may_show(each):
-                values = tuple(sorted(_values(each, rows, read)))
+                values = tuple(sorted(_values(each, rows, warehouse)))
                 if max(map(len, values)) <= LONGEST_VALUE:
                     found.append(Promise("values", paths, "", False, remark, values))
             sketch.promises += [p for p in found if (p.kind, p.paths) not in promised]
@@ -60,26 +63,24 @@ def _family(each: Column) -> Family | None:
     return each.kind.family if each.kind else None
 
 
-def _text(each: Column) -> Expression:
-    return ambient_dialect().call("exact", ambient_dialect().cast(column(each.path[0]), "VARCHAR"))
+def _text(each: Column, dialect: Dialect) -> Expression:
+    return dialect.call("exact", dialect.cast(column(each.path[0]), "VARCHAR"))
 
 
-def _measures(each: Column) -> Iterator[Expression]:
+def _measures(each: Column, dialect: Dialect) -> Iterator[Expression]:
     """Present, distinct and negative values. Amounts and times are unique only by chance."""
     value, family = column(each.path[0]), _family(each)
-    yield ambient_dialect().sql("count(:v)", v=value)
-    key = _text(each) if family is Family.TEXT else value
-    yield ambient_dialect().sql(
+    yield dialect.sql("count(:v)", v=value)
+    key = _text(each, dialect) if family is Family.TEXT else value
+    yield dialect.sql(
         "count(distinct :v)" if family in (Family.TEXT, Family.INTEGER) else "0", v=key
     )
-    yield (
-        count_where(ambient_dialect().sql(":v < 0", v=value))
-        if family in NUMERIC
-        else ambient_dialect().sql("0")
-    )
+    is_negative = dialect.sql(":v < 0", v=value)
+    yield count_where(is_negative, dialect) if family in NUMERIC else dialect.sql("0")
 
 
-def _values(each: Column, rows: Rows, read: Reader) -> list[str]:
-    present = ambient_dialect().sql(":v is not null", v=column(each.path[0]))
-    query = select([aliased(_text(each), "guard_value")], rows.sql, present).distinct()
-    return [value for (value,) in read(ambient_dialect().render(query.limit(MOST_VALUES)))]
+def _values(each: Column, rows: Rows, warehouse: Warehouse) -> list[str]:
+    dialect = warehouse.dialect
+    present = dialect.sql(":v is not null", v=column(each.path[0]))
+    query = select([aliased(_text(each, dialect), "guard_value")], rows.sql, present).distinct()
+    return [value for (value,) in warehouse.read(dialect.render(query.limit(MOST_VALUES)))]

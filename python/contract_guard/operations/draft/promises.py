@@ -1,154 +1,94 @@
-"""Turns dbt's tests and constraints into promises that are never stricter than they are."""
+"""Drafts a rule for each of dbt's tests and constraints. None is stricter than its origin."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from decimal import Decimal
-from functools import partial
-from typing import Any
 
-from contract_guard.core.types import NUMERIC
+from contract_guard.contracts.dbt.reader import NO_RULE, Claim, claims_of
+from contract_guard.core.types import NUMERIC, ColumnType, Family
 from contract_guard.core.yaml_tree import to_number
-from contract_guard.dialects import ambient_dialect
-from contract_guard.manifest import data_tests
-from contract_guard.manifest.documentation import constraints_of, unquoted
-from contract_guard.manifest.project import Asset, Project
-from contract_guard.operations.draft import values
+from contract_guard.manifest.project import Project
 from contract_guard.operations.draft.links import Links
-from contract_guard.operations.draft.sketch import Column, Promise, Sketch, UntranslatableError
+from contract_guard.operations.draft.sketch import (
+    Column,
+    ColumnPath,
+    Promise,
+    Scalar,
+    Sketch,
+    UntranslatableError,
+)
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.parsing import UnreadableSqlError, tables_read
 
-_TESTS = {
-    None: ("not_null", "unique", "accepted_values", "relationships"),
-    "dbt_utils": ("unique_combination_of_columns", "accepted_range"),
-}
-_BOUNDS = {"min_value": "Minimum", "max_value": "Maximum"}
-_Reading = tuple[str, Callable[[], Promise]]
+
+def add_promises(sketch: Sketch, project: Project, links: Links) -> None:
+    found = []
+    for claim in claims_of(project, sketch.asset):
+        if claim.is_singular:
+            continue
+        try:
+            found.append(_promise(sketch, claim, links))
+        except UntranslatableError as cause:
+            sketch.notes.append(f"Left to dbt: {claim.title}, as {cause}.")
+    sketch.promises += [
+        promise
+        for promise in dict.fromkeys(found)
+        if promise.is_blocking or replace(promise, is_blocking=True) not in found
+    ]
 
 
-class Translation:
-    def __init__(self, project: Project, links: Links, sketch: Sketch) -> None:
-        self._project = project
-        self._links = links
-        self._sketch = sketch
-
-    def add_promises(self) -> None:
-        sketch, found = self._sketch, []
-        for origin, read in (*self._constraints(), *self._tests()):
-            try:
-                found.append(replace(read(), origin=origin))
-            except UntranslatableError as cause:
-                sketch.notes.append(f"Left to dbt: {origin}, as {cause}.")
-        sketch.promises += [
-            promise
-            for promise in dict.fromkeys(found)
-            if promise.is_blocking or replace(promise, is_blocking=True) not in found
-        ]
-
-    def _column(self, written: object) -> Column:
-        name = str(written or "").strip()
-        for path in ((name,), (unquoted(name),), tuple(map(unquoted, name.split(".")))):
-            if column := self._sketch.column_at(path):
-                return column
-        raise UntranslatableError("it is about no column of the contract")
-
-    def _paths(self, names: object) -> tuple[tuple[str, ...], ...]:
-        if not isinstance(names, list) or not names:
-            raise UntranslatableError("it lists no columns")
-        return tuple(dict.fromkeys(self._column(name).path for name in names))
-
-    def _constraints(self) -> Iterator[_Reading]:
-        for each, names in constraints_of(self._sketch.asset):
-            place = f" on {', '.join(names)}" if names else ""
-            yield f"the {each['type']} constraint{place}", partial(self._constraint, each, names)
-
-    def _constraint(self, given: Mapping[str, Any], names: object) -> Promise:
-        match str(given["type"]):
-            case "not_null" if len(self._paths(names)) == 1:
-                return Promise("required", self._paths(names))
-            case "unique":
-                return Promise("unique", self._paths(names))
-            case "primary_key":
-                return Promise("primaryKey", self._paths(names))
-            case "foreign_key":
-                promise = Promise("relationship", self._paths(names))
-                to, columns = given.get("to") or "", given.get("to_columns") or ()
-                return self._links.linked(self._sketch, promise, to, columns)
-            case "check" if given.get("expression"):
-                return Promise("sql", (), query=_breaches(given["expression"]))
-        raise UntranslatableError("no rule says the same")
-
-    def _tests(self) -> Iterator[_Reading]:
-        for test in data_tests.about(self._project, self._sketch.asset):
-            if generic := test.node.get("test_metadata"):
-                column = generic["kwargs"].get("column_name")
-                place = f" on {column}" if column else ""
-                yield f"the test {generic['name']}{place}", partial(self._test, test, generic)
-
-    def _test(self, test: Asset, generic: Mapping[str, Any]) -> Promise:
-        name, namespace = generic["name"], generic.get("namespace")
-        if name not in _TESTS.get(namespace, ()):
-            raise UntranslatableError("no rule says the same")
-        if data_tests.is_redefined(self._project, test):
-            raise UntranslatableError("the project redefines that test")
-        if test.config.get("where"):
-            raise UntranslatableError("it has a `where`")
-        is_blocking = str(test.config.get("severity") or "error").lower() == "error"
-        tolerated = _tolerated(test.config, "error_if" if is_blocking else "warn_if")
-        # The other tests count failing values, where a rule counts rows.
-        if tolerated is None or (tolerated and name != "not_null"):
-            raise UntranslatableError("it has a threshold")
-        promise = Promise("required", (), is_blocking=is_blocking, tolerated=tolerated)
-        return self._rule(name, generic["kwargs"], promise)
-
-    def _rule(self, name: str, given: Mapping[str, Any], promise: Promise) -> Promise:
-        if name == "unique_combination_of_columns":
-            paths = self._paths(given.get("combination_of_columns"))
-            return replace(promise, kind="unique", paths=paths)
-        column = self._column(given.get("column_name"))
-        promise = replace(promise, paths=(column.path,))
-        match name:
-            case "unique":
-                return replace(promise, kind="unique")
-            case "accepted_values":
-                is_quoted = bool(given.get("quote", True))
-                allowed = values.accepted(given.get("values"), column.kind, is_quoted=is_quoted)
-                return replace(promise, kind="values", values=allowed)
-            case "accepted_range":
-                return replace(promise, kind="range", bounds=tuple(_bounds(given, column)))
-            case "relationships":
-                promise = replace(promise, kind="relationship")
-                to, field = str(given.get("to")), str(given.get("field"))
-                return self._links.linked(self._sketch, promise, to, [field])
-        return promise
-
-
-def _tolerated(config: Mapping[str, Any], key: str) -> int | None:
-    """How many failures pass. None if that is no plain number."""
-    most = data_tests.tolerated(str(config.get(key) or "!= 0"))
-    if most is None or (config.get("fail_calc") or "count(*)").lower() != "count(*)":
-        return None
-    limit = config.get("limit")
-    return most if limit is None or int(limit) > most else None
-
-
-def _bounds(given: Mapping[str, Any], column: Column) -> Iterator[tuple[str, Decimal]]:
-    if column.kind is None or column.kind.family not in NUMERIC:
+def _promise(sketch: Sketch, claim: Claim, links: Links) -> Promise:
+    if claim.kind is None:
+        raise UntranslatableError(claim.obstacle)
+    if claim.where:
+        raise UntranslatableError("it has a `where`")
+    # The other tests count failing values, where a rule counts rows.
+    if claim.tolerated is None or (claim.tolerated and claim.kind != "required"):
+        raise UntranslatableError("it has a threshold")
+    promise = Promise(claim.kind, (), claim.title, claim.is_blocking, tolerated=claim.tolerated)
+    if claim.kind == "sql" and claim.expression:
+        return replace(promise, query=_count_of_breaches(claim.expression, sketch.dialect))
+    columns = [_column(sketch, path) for path in claim.paths]
+    kind = columns[0].kind if columns else None
+    if claim.kind == "range" and (kind is None or kind.family not in NUMERIC):
         raise UntranslatableError("the column is not known to be a number")
-    written = {end: given[key] for key, end in _BOUNDS.items() if given.get(key) is not None}
-    if not written:
-        raise UntranslatableError("it has no bound")
-    for end, bound in written.items():
-        if (number := to_number(str(bound))) is None:
-            raise UntranslatableError("its bound is computed")
-        yield end.lower() if given.get("inclusive", True) else f"exclusive{end}", number
+    if claim.obstacle:
+        raise UntranslatableError(claim.obstacle)
+    promise = replace(
+        promise,
+        paths=tuple(dict.fromkeys(column.path for column in columns)),
+        values=tuple(dict.fromkeys(typed(value, kind) for value in claim.values)),
+        bounds=claim.bounds,
+    )
+    if claim.kind == "required" and len(promise.paths) > 1:
+        raise UntranslatableError(NO_RULE)
+    if claim.target:
+        return links.linked(sketch, promise, claim.target, claim.target_columns)
+    return promise
 
 
-def _breaches(condition: str) -> str:
+def _column(sketch: Sketch, path: ColumnPath) -> Column:
+    # A dot may be part of a column's name, or lead to a struct's field.
+    name = ".".join(path)
+    if column := sketch.column_at((name,)) or sketch.column_at(tuple(name.split("."))):
+        return column
+    raise UntranslatableError("it is about no column of the contract")
+
+
+def typed(text: str, kind: ColumnType | None) -> Scalar:
+    """A number or flag only if YAML spells it the same, so that the list still equals dbt's."""
+    family = kind.family if kind else None
+    if family in NUMERIC and (number := to_number(text)) is not None:
+        return number if f"{number:f}" == text else text
+    if family is Family.BOOLEAN and text in ("true", "True", "false", "False"):
+        return text.lower() == "true"
+    return text
+
+
+def _count_of_breaches(condition: str, dialect: Dialect) -> str:
     rest = f"where not ({condition.strip()})"
     try:
-        is_on_one_row = tables_read(f"select 1 from own {rest}", ambient_dialect()) == {("own",)}
+        is_on_one_row = tables_read(f"select 1 from own {rest}", dialect) == {("own",)}
     except UnreadableSqlError:
         is_on_one_row = False
     if not is_on_one_row:

@@ -27,7 +27,7 @@ class Selection:
         self.directory = directory
         self.names = Names(project.assets.values(), project.name)
         files = find_contract_files(directory / FOLDER)
-        self._loaded, self.problems = load_contracts(files, directory)
+        self._loaded, self.problems = load_contracts(files, directory, project.dialect)
         self.contracts: dict[str, Contract] = {
             asset.id: contract
             for contract in self._loaded
@@ -63,7 +63,7 @@ class Selection:
         )
 
     def name_of(self, asset: Asset) -> str:
-        """It names the version, so that a newer one does not take the contract over."""
+        """The name includes a model's version, so that a newer one does not take the contract."""
         return next((n for n in _spellings(asset) if self.binds(n, asset)), qualified_name(asset))
 
     def binds(self, name: str, asset: Asset) -> bool:

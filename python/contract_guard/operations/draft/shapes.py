@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import uuid
 import warnings
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from contract_guard.checks.merge import Merge
+from contract_guard.checks.merge import added_by_dbt, first_rows
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import Shape
+from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.config_uses import reads_rows_to_compile
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
 from contract_guard.warehouse.failures import gist
-from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.protocol import Unreadable, Warehouse
+from contract_guard.warehouse.scratch import Scratch
 
 
 @dataclass(frozen=True)
@@ -24,20 +23,25 @@ class Known:
     table: Rows | None = None
     query: Rows | None = None
     batch: Shape | None = None
-    """Of an incremental model's later builds."""
+    """The columns of an incremental model's later builds."""
     has_inputs: bool = False
     """Whether the query reads real tables, and no empty stand-in."""
     gap: str | None = None
     """Why the query's columns are unknown."""
+    failure: str | None = None
+    """A note for the draft, if describing a query failed and the draft goes on without it."""
 
     def shapes(self, asset: Asset) -> list[Shape]:
-        """Each that a contract has to admit. A snapshot's own columns need no declaring."""
+        """Every set of columns that a contract must allow, without those dbt adds to a snapshot."""
         found = (self.table and self.table.shape, self.query and self.query.shape, self.batch)
-        adds = Merge(asset).adds
-        return [tuple(part for part in shape if not adds(part[0])) for shape in found if shape]
+        return [
+            tuple(part for part in shape if not added_by_dbt(asset, part[0]))
+            for shape in found
+            if shape
+        ]
 
     def rows(self, asset: Asset) -> Rows | None:
-        """Those that a build would audit, where they can be had without computing a model."""
+        """The rows that a build would audit, if they can be read without computing a model."""
         query = self.query if self.has_inputs else None
         if asset.kind == "snapshot":
             return query  # Its table also holds history.
@@ -45,12 +49,16 @@ class Known:
 
 
 class Shapes:
-    def __init__(self, project: Project, warehouse: Warehouse | None) -> None:
+    def __init__(self, project: Project, warehouse: Warehouse | None, compiler: Compiler) -> None:
         self._project = project
         self._warehouse = warehouse
+        self._compiler = compiler
+        self._scratch = Scratch(warehouse, "draft") if warehouse else None
         self._known: dict[str, Known] = {}
         self._tables: dict[str, Rows | None] = {}
         self._stand_ins: dict[str, str] = {}
+        self.unreadable: dict[str, str] = {}
+        """The warehouse's error for each table that may exist but cannot be read, by asset id."""
 
     def of(self, asset: Asset) -> Known:
         def is_needed(parent: Asset) -> bool:
@@ -62,24 +70,23 @@ class Shapes:
         return self._known[asset.id]
 
     def table(self, asset: Asset) -> Rows | None:
-        if asset.id not in self._tables:
-            self._tables[asset.id] = None
-            if self._warehouse and asset.is_stored:
-                with suppress(WarehouseError):  # It is not built yet.
-                    shape = engine().describe(self._warehouse.read, asset.relation)
-                    self._tables[asset.id] = Rows(asset.relation, shape)
-        return self._tables[asset.id]
+        """None if it is missing or unreadable. `lack` says which."""
+        if self._warehouse and asset.is_stored and asset.id not in self._tables:
+            found = self._warehouse.describe(asset.relation, asset.table_name)
+            self._tables[asset.id] = found if isinstance(found, Rows) else None
+            if isinstance(found, Unreadable):
+                self.unreadable[asset.id] = _brief(found.cause, masked=True)
+        return self._tables.get(asset.id)
+
+    def lack(self, asset: Asset) -> str:
+        """Why its table is not available, worded to follow the asset's name."""
+        cause = self.unreadable.get(asset.id)
+        return f"cannot be read ({cause})" if cause else "is not built"
 
     def close(self) -> None:
-        """On some engines a temporary view outlives its session."""
-        for name in self._stand_ins.values() if self._warehouse else ():
-            with suppress(WarehouseError):
-                self._connected.read(engine().dropping("view", engine().temporary(name)))
-
-    @property
-    def _connected(self) -> Warehouse:
-        assert self._warehouse is not None
-        return self._warehouse
+        """On some engines a temporary view outlives its connection."""
+        if self._scratch:
+            self._scratch.clear()
 
     def _learn(self, asset: Asset) -> Known:
         known = Known(self.table(asset))
@@ -90,22 +97,27 @@ class Shapes:
             stand_ins = {p.id: self._stand_in(p, self._first_shape(p)) for p in unbuilt}
             query = self._query(asset, stand_ins, is_incremental=False)
         except WarehouseError as cause:
-            why = gist(cause)[:200].rstrip(".")
-            return replace(known, gap=f"its query cannot be described ({why})")
+            if known.table:
+                return replace(known, failure=_not_described("query", cause))
+            return replace(known, gap=f"its query cannot be described ({_brief(cause)})")
         known = replace(known, query=query, has_inputs=not unbuilt)
-        if asset.materialized == "incremental":
-            with suppress(WarehouseError):
-                if not known.table:
-                    stand_ins[asset.id] = self._stand_in(asset, query.shape)
-                batch = self._query(asset, stand_ins, is_incremental=True)
-                known = replace(known, batch=batch.shape)
-        return known
+        if asset.materialized != "incremental":
+            return known
+        try:
+            if not known.table:
+                stand_ins[asset.id] = self._stand_in(asset, query.shape)
+            return replace(known, batch=self._query(asset, stand_ins, is_incremental=True).shape)
+        except WarehouseError as cause:
+            return replace(known, failure=_not_described("incremental query", cause))
 
     def _gap(self, asset: Asset, unbuilt: list[Asset]) -> str | None:
         if self._warehouse is None:
             return "the warehouse cannot be reached"
         if asset.kind == "source":
-            return "the warehouse has no such table"
+            is_unreadable = asset.id in self.unreadable
+            return (
+                "its table cannot be read" if is_unreadable else "the warehouse has no such table"
+            )
         if asset.is_python:
             return "a Python model has no query to describe"
         # A macro may hide a missing input behind a query with other columns.
@@ -113,23 +125,35 @@ class Shapes:
             if not self._known[parent.id].query:
                 return f"the columns of {parent.name}, which it reads, are unknown"
         if unbuilt and reads_rows_to_compile(self._project, asset):
-            return f"its SQL may depend on the rows of {unbuilt[0].name}, which is not built"
+            first = unbuilt[0]
+            return f"its SQL may depend on the rows of {first.name}, which {self.lack(first)}"
         return None
 
     def _first_shape(self, asset: Asset) -> Shape:
         query = self._known[asset.id].query
         assert query is not None
-        return Merge(asset).first(query).shape
+        return first_rows(asset, query, self._project.dialect).shape
 
     def _stand_in(self, asset: Asset, shape: Shape) -> str:
+        """The name of an empty view with these columns, to be read in place of the asset."""
+        assert self._scratch is not None
         if asset.id not in self._stand_ins:
-            name = f"contract_guard_draft_{uuid.uuid4().hex[:12]}"
-            engine().create_temporary(self._connected.read, "view", name, engine().stand_in(shape))
-            self._stand_ins[asset.id] = name
+            view = self._scratch.view(self._scratch.warehouse.engine.stand_in(shape))
+            self._stand_ins[asset.id] = self._scratch.names[view.sql]
         return self._stand_ins[asset.id]
 
     def _query(self, asset: Asset, stand_ins: dict[str, str], *, is_incremental: bool) -> Rows:
+        assert self._warehouse is not None
         # dbt's seed reader warns of each `column_types` entry that a file lacks.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            query = self._connected.compile(asset.id, stand_ins, is_incremental=is_incremental)
-        return Rows(as_rows(query), engine().describe(self._connected.read, as_rows(query)))
+            query = self._compiler.compile(asset.id, stand_ins, is_incremental=is_incremental)
+        return self._warehouse.rows(as_rows(query))
+
+
+def _brief(cause: WarehouseError, *, masked: bool = False) -> str:
+    return gist(cause, masked=masked)[:200].rstrip(".")
+
+
+def _not_described(query: str, cause: WarehouseError) -> str:
+    why = _brief(cause, masked=True)
+    return f"A build may give other columns, as its {query} cannot be described ({why})."

@@ -1,14 +1,16 @@
-"""A contract in the making, before it is spelled as ODCS."""
+"""A drafted contract, before it is written as ODCS."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
+from contract_guard.contracts.dbt.reader import Kind
 from contract_guard.core.types import ColumnType
 from contract_guard.manifest.project import Asset
+from contract_guard.sql.dialect import Dialect
 
 ColumnPath = tuple[str, ...]
 Scalar = str | bool | Decimal
@@ -22,13 +24,13 @@ class UntranslatableError(Exception):
 class Column:
     path: ColumnPath
     kind: ColumnType | None
-    """What rules are chosen for. None if it is unknown, or differs between builds."""
+    """The type for which rules are chosen. None if it is unknown, or differs between builds."""
     physical_type: str | None = None
     declared: Mapping[str, Any] = field(default_factory=dict)
     """Its entry in dbt's YAML."""
     classification: str | None = None
     only_warns: bool = False
-    """Of its presence and type. Its rules keep their own severity."""
+    """Whether a missing column or a wrong type only warns. Its rules keep their own severity."""
     members: list[Column] = field(default_factory=list)
     item: Column | None = None
 
@@ -42,7 +44,9 @@ class Target:
 
 @dataclass(frozen=True)
 class Promise:
-    kind: Literal["required", "unique", "primaryKey", "values", "range", "relationship", "sql"]
+    """A drafted rule."""
+
+    kind: Kind
     paths: tuple[ColumnPath, ...]
     origin: str = field(default="", compare=False)
     is_blocking: bool = True
@@ -59,7 +63,8 @@ class Promise:
 class Sketch:
     asset: Asset
     name: str
-    """One that binds to this asset alone."""
+    """A name that stands for this asset alone."""
+    dialect: Dialect
     columns: list[Column]
     allows_extra_columns: bool = False
     promises: list[Promise] = field(default_factory=list)

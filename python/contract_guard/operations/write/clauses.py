@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from contract_guard.core.errors import error
 from contract_guard.core.types import Shape
-from contract_guard.dialects import ambient_dialect
 from contract_guard.manifest.project import Asset
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.dml import Dml
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.parsing import TableName
 from contract_guard.warehouse.engine import Writable
+from contract_guard.warehouse.row_file import GivenRows
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Target:
     asset: Asset
     table: Writable
     names: frozenset[TableName]
-    """By which a statement may call it."""
+    """The names by which a statement may refer to it."""
+    dialect: Dialect
 
     @property
     def shape(self) -> Shape:
@@ -31,15 +33,14 @@ class Target:
         return self.table.defaults
 
     def stored_row(self, alias: str) -> str:
-        """What the query of an update or a delete starts with. `alias` is quoted."""
+        """The row's id and stored values, which an update or a delete selects first."""
         old = (
-            f"{alias}.{ambient_dialect().name_of(name)} as {self.old(name)}"
-            for name, _ in self.shape
+            f"{alias}.{self.dialect.name_of(name)} as {self.old(name)}" for name, _ in self.shape
         )
         return ", ".join([f"{self.table.row_id.format(alias)} as guard_row", *old])
 
     def old(self, name: str) -> str:
-        """The column of the stage with this one's stored value."""
+        """The stage's column that holds this column's stored value."""
         return f"guard_old_{[own.lower() for own, _ in self.shape].index(name.lower())}"
 
 
@@ -48,53 +49,35 @@ class Clause:
     operation: Dml
     query: str
     columns: Sequence[str] | None = None
-    """That the query's values are for. None means the table's own, in order."""
+    """The columns that the query's values go to. None means all of the table's, in order."""
     is_by_name: bool = False
-    """Whether the query's own names say so instead."""
+    """Whether the query's own column names decide that instead."""
     shape: Shape | None = None
-    """Of the query, if that is known without asking."""
+    """The query's columns, if they are known without asking the warehouse."""
     clocked: frozenset[str] = frozenset()
     """The columns that it sets to the time of writing."""
 
 
-@dataclass(frozen=True)
-class Given:
-    """The rows of a file, or of some objects."""
-
-    query: str
-    names: Sequence[str]
-    has_gaps: bool = False
-    """Whether some rows lack a key that others have."""
-    shape: Shape | None = None
-
-    def clauses(self, target: Target, key: Sequence[str] | None) -> list[Clause]:
-        """With a key, a row that has a stored one's updates it."""
-        if key is None:
-            return [Clause(Dml.INSERT, self.query, self.names, shape=self.shape)]
-        position = {name.lower(): n for n, name in enumerate(self.names)}
-        if not key or not {*key} <= {*position} or self.has_gaps:
-            raise error(
-                "An upsert needs the contract's key, and the same columns, in every row.",
-                "Give them, or use a MERGE statement.",
-            )
-        values = [f"guard_source.v{n}" for n in range(len(self.names))]
-        source = (
-            f"{as_rows(self.query)} as guard_source "
-            f"({', '.join(f'v{n}' for n in position.values())})"
+def clauses_for_rows(rows: GivenRows, target: Target, key: Sequence[str] | None) -> list[Clause]:
+    """An insert. With a key it is an upsert: a row whose key is already stored is an update."""
+    if key is None:
+        return [Clause(Dml.INSERT, rows.query, rows.names, shape=rows.shape)]
+    aliases = {name.lower(): f"v{n}" for n, name in enumerate(rows.names)}
+    if not key or not {*key} <= {*aliases} or rows.has_gaps:
+        raise error(
+            "An upsert needs the contract's key, and the same columns, in every row.",
+            "Give them, or use a MERGE statement.",
         )
-        stored = f"{target.asset.relation} as guard_stored"
-        on = " and ".join(
-            f"guard_stored.{ambient_dialect().name_of(name)} = "
-            f"{ambient_dialect().cast_text(values[position[name.lower()]], kind.text, lenient=True)}"
-            for name, kind in target.shape
-            if name.lower() in key
-        )
-        updates = (
-            f"select {target.stored_row('guard_stored')}, {', '.join(values)} from {stored}, "
-            f"{source} where {on}"
-        )
-        inserts = f"select * from {source} where not exists (select 1 from {stored} where {on})"
-        return [
-            Clause(Dml.UPDATE, updates, self.names),
-            Clause(Dml.INSERT, inserts, self.names),
-        ]
+    values = ", ".join(f"guard_source.v{n}" for n in range(len(rows.names)))
+    source = f"{as_rows(rows.query)} as guard_source ({', '.join(aliases.values())})"
+    stored = f"{target.asset.relation} as guard_stored"
+    on = " and ".join(
+        f"guard_stored.{target.dialect.name_of(name)} = "
+        + target.dialect.cast_text(f"guard_source.{aliases[name.lower()]}", kind.text, lenient=True)
+        for name, kind in target.shape
+        if name.lower() in key
+    )
+    stored_row = target.stored_row("guard_stored")
+    updates = f"select {stored_row}, {values} from {stored}, {source} where {on}"
+    inserts = f"select * from {source} where not exists (select 1 from {stored} where {on})"
+    return [Clause(Dml.UPDATE, updates, rows.names), Clause(Dml.INSERT, inserts, rows.names)]

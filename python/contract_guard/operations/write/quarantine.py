@@ -7,18 +7,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC
 
+from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.core.digests import digest
 from contract_guard.core.errors import error
 from contract_guard.core.text import MASK, counted, quoted
-from contract_guard.dialects import ambient_dialect
 from contract_guard.ledger.tables import QUARANTINE, RESOLVED, Record
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.write.clauses import Clause, Target
 from contract_guard.operations.write.write import Request
-from contract_guard.pipeline.attempt import new_decision
+from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.remedies import as_json, json_member
-from contract_guard.pipeline.runner import Run
 from contract_guard.sql.dml import Dml
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -27,7 +26,7 @@ _SHORTEST_ID = 6
 
 @dataclass(frozen=True)
 class Quarantine:
-    run: Run
+    context: Context
     warehouse: Warehouse
     ids: Sequence[str] = ()
     """The starts of held rows' ids, or of their traces'. None stands for all."""
@@ -35,14 +34,16 @@ class Quarantine:
 
     @property
     def _rows(self) -> str:
-        ledger = self.run.ledger
-        starts = [ambient_dialect().literal(prefix.lower()) for prefix in self.ids]
+        ledger = self.context.ledger
+        starts = [self.warehouse.dialect.literal(prefix.lower()) for prefix in self.ids]
         named = " or ".join(
-            ambient_dialect().call_text("starts_with", name, s)
+            self.warehouse.dialect.call_text("starts_with", name, s)
             for s in starts
             for name in ("held_id", "trace_id")
         )
-        own = f"asset_id = {ambient_dialect().literal(self.asset.id)}" if self.asset else "true"
+        own = (
+            f"asset_id = {self.warehouse.dialect.literal(self.asset.id)}" if self.asset else "true"
+        )
         return (
             f"(select * from {ledger.relation(QUARANTINE)} where {own} "
             f"and held_id not in (select held_id from {ledger.relation(RESOLVED)}) "
@@ -77,7 +78,7 @@ class Quarantine:
         return [self._shown(dict(zip(names, row, strict=True))) for row in rows]
 
     def _shown(self, record: Record) -> Record:
-        classified = self.run.classified_columns
+        classified = self.context.guarded.classified_columns
         row = {
             n: MASK if v is not None and n.lower() in classified else v
             for n, v in json.loads(record["row"]).items()
@@ -85,8 +86,8 @@ class Quarantine:
         return record | {"row": row, "held_at": record["held_at"].replace(tzinfo=UTC).isoformat()}
 
     def _resolving(self, decision: Decision) -> Sequence[str]:
-        query = f"select held_id, {ambient_dialect().literal(decision.trace_id)} as resolver from {self._rows}"
-        return [self.run.ledger.inserting(RESOLVED, query)]
+        query = f"select held_id, {self.warehouse.dialect.literal(decision.trace_id)} as resolver from {self._rows}"
+        return [self.context.ledger.inserting(RESOLVED, query)]
 
     def release(self, *, is_dry_run: bool) -> Request:
         ((ids,),) = self.warehouse.read(
@@ -105,15 +106,20 @@ class Quarantine:
         names = [
             name
             for (name,) in read(
-                f"select distinct unnest({ambient_dialect().call_text('json_keys', 'row_values')}) from {rows} "
+                f"select distinct unnest({self.warehouse.dialect.call_text('json_keys', 'row_values')}) from {rows} "
                 "order by 1"
             )
         ]
         values = ", ".join(
-            f"{json_member('guard_held.row_values', name)} as v{n}" for n, name in enumerate(names)
+            f"{json_member('guard_held.row_values', name, self.warehouse.dialect)} as v{n}"
+            for n, name in enumerate(names)
         )
         stored = f"{target.asset.relation} as guard_stored"
-        now = as_json(target.shape, lambda name: f"guard_stored.{ambient_dialect().name_of(name)}")
+        now = as_json(
+            target.shape,
+            lambda name: f"guard_stored.{self.warehouse.dialect.name_of(name)}",
+            self.warehouse.dialect,
+        )
         same = f"{now} = guard_held.stored_values"
         clauses = [
             Clause(Dml.INSERT, f"select {values} from {rows} where stored_values is null", names)
@@ -137,7 +143,15 @@ class Quarantine:
         assert self.asset is not None
         proposal = f"Discard {counted(count, 'held row')} of {self.asset.name}."
         why = f"Discarded: {quoted(reason)}." if reason else "Discarded, with no reason given."
-        decision = new_decision(self.run, self.asset.name, proposal, Outcome.ALLOWED, why)
-        decision = replace(decision, action="discard", asset_id=self.asset.id)
-        self.warehouse.commit_aside([*self.run.entry(decision), *self._resolving(decision)])
+        decision = new_trace(
+            self.context,
+            Outcome.ALLOWED,
+            action="discard",
+            asset=self.asset.name,
+            asset_id=self.asset.id,
+            proposed_change=proposal,
+            reason=why,
+        )
+        trace = Entry(decision).statements(self.context)
+        self.warehouse.commit_aside([*trace, *self._resolving(decision)])
         return decision

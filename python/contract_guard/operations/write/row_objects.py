@@ -17,19 +17,19 @@ from uuid import UUID
 from contract_guard.core.errors import error
 from contract_guard.core.text import quoted
 from contract_guard.core.types import ColumnType, Family, row_type
-from contract_guard.dialects import ambient_dialect
-from contract_guard.operations.write import csv_layout
-from contract_guard.operations.write.clauses import Given, Target
+from contract_guard.operations.write.clauses import Target
 from contract_guard.rules.conversion import plain_spelling
 from contract_guard.rules.values import TEXT
-from contract_guard.warehouse.ambient import engine
+from contract_guard.warehouse import csv_layout
+from contract_guard.warehouse.engine import Engine
+from contract_guard.warehouse.row_file import GivenRows
 
 MAX_OBJECTS = 100_000
 _DEEPEST = 64
 
 
 class _Bytes(str):
-    """As the engine spells them."""
+    """Bytes, as text that the engine casts back."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,11 @@ class RowObjects:
     """Each value as text, which loses no digit."""
 
     @classmethod
-    def of(cls, objects: Iterable[Any]) -> RowObjects:
+    def of(cls, objects: object, engine: Engine) -> RowObjects:
         rows: list[dict[str, str | None]] = []
-        is_many = isinstance(objects, Iterable) and not isinstance(objects, Mapping)
-        for each in objects if is_many else [objects]:
+        if isinstance(objects, Mapping) or not isinstance(objects, Iterable):
+            objects = [objects]
+        for each in objects:
             row = (
                 dataclasses.asdict(each)
                 if dataclasses.is_dataclass(each) and not isinstance(each, type)
@@ -53,12 +54,12 @@ class RowObjects:
                 )
             if len(rows) == MAX_OBJECTS:
                 raise error(f"There are more than {MAX_OBJECTS:,} rows.", "Send them as a file.")
-            rows.append({_unicode(str(name)): _text(value) for name, value in row.items()})
+            rows.append({_unicode(str(name)): _text(value, engine) for name, value in row.items()})
         if not rows:
             raise error("There are no rows.", "Give at least one.")
         return cls(rows)
 
-    def load(self, target: Target) -> Given:
+    def load(self, target: Target) -> GivenRows:
         keys = list(dict.fromkeys(key for row in self.rows for key in row))
         names = csv_layout.stored_names(keys, [name for name, _ in target.shape])
         for key, name in zip(keys, names, strict=True):
@@ -85,17 +86,17 @@ class RowObjects:
         )
         aliases = [f"v{n}" for n in range(len(names))]
         columns = (
-            alias if kind is TEXT else f"{ambient_dialect().cast_text(alias, kind.text)} as {alias}"
+            alias if kind is TEXT else f"{target.dialect.cast_text(alias, kind.text)} as {alias}"
             for alias, (_, kind) in zip(aliases, shape, strict=True)
         )
         query = (
             f"select {', '.join(columns)} from (values ({'), ('.join(rows)})) "
             f"as guard_values ({', '.join(aliases)})"
         )
-        return Given(query, names, any(len(row) < len(keys) for row in self.rows), shape)
+        return GivenRows(query, names, any(len(row) < len(keys) for row in self.rows), shape)
 
     def _type_of(self, key: str, stored: ColumnType | None) -> ColumnType:
-        """The stored one if every value plainly fits it, which spares the engine proving that."""
+        """The stored type if every value clearly fits it, which saves a query to check that."""
         if stored is None or (fits := plain_spelling(stored)) is None:
             return TEXT
         texts = (row.get(key, "absent") for row in self.rows)
@@ -108,11 +109,11 @@ def _literal(text: str | None) -> str:
     return " || chr(0) || ".join("'" + part.replace("'", "''") + "'" for part in text.split("\0"))
 
 
-def _text(value: Any) -> str | None:
+def _text(value: Any, engine: Engine) -> str | None:
     if isinstance(value, Enum):
-        return _text(value.value)
+        return _text(value.value, engine)
     if isinstance(value, bytes | bytearray):
-        return _Bytes(engine().binary(bytes(value)))
+        return _Bytes(engine.binary(bytes(value)))
     if isinstance(value, bool | Mapping | list | tuple):
         return _unicode(_json(value, 0))
     return None if value is None else _unicode(_scalar(value))

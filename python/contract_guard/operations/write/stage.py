@@ -10,20 +10,18 @@ from contract_guard.core.decisions import Finding, Sample, Status
 from contract_guard.core.errors import WarehouseError, error, suggest
 from contract_guard.core.text import counted, quoted
 from contract_guard.core.types import NUMERIC, TEMPORAL, ColumnType, Family, row_type
-from contract_guard.dialects import ambient_dialect
 from contract_guard.operations.write.clauses import Clause, Target
 from contract_guard.rules import findings as wording
-from contract_guard.rules.check import commonest
 from contract_guard.rules.conversion import conversion
 from contract_guard.rules.model import Contract
+from contract_guard.rules.subject import commonest
 from contract_guard.sql.dml import Dml
 from contract_guard.sql.nodes import as_rows, verbatim
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.ambient import engine
-from contract_guard.warehouse.engine import Reader
+from contract_guard.warehouse.protocol import Warehouse
 
 STAGE = "contract_guard_write"
-"""A temporary table, which both engines find before any other of that name."""
+"""A temporary table, which the engine finds before any other of that name."""
 IS_WRITTEN = f"guard_operation <> '{Dml.DELETE}'"
 
 
@@ -31,7 +29,7 @@ IS_WRITTEN = f"guard_operation <> '{Dml.DELETE}'"
 class Stage:
     """Beside the new values, each row has `guard_operation`, `guard_row` and the old ones."""
 
-    read: Reader
+    warehouse: Warehouse
     target: Target
     contract: Contract
     given: dict[Dml, set[str]] = field(default_factory=dict)
@@ -39,15 +37,31 @@ class Stage:
     clocked: set[str] = field(default_factory=set)
     counts: Counter[Dml] = field(default_factory=Counter)
 
+    relation = STAGE
+
+    def old(self, name: str) -> str:
+        return self.target.old(name)
+
+    def summary(self, held: int = 0) -> str:
+        counts = [*((each.value, self.counts[each]) for each in Dml), ("hold", held)]
+        parts = (f"{verb} {counted(count, 'row')}" for verb, count in counts if count)
+        return ", ".join(parts) or "no row changes"
+
+    def recount(self, fixed: set[str]) -> None:
+        """After a remedy has removed rows, or changed these columns."""
+        if Dml.UPDATE in self.given:
+            self.given[Dml.UPDATE] |= {name.lower() for name in fixed}
+        self.count()
+
     @property
     def _names(self) -> list[str]:
-        return [ambient_dialect().name_of(name) for name, _ in self.target.shape]
+        return [self.warehouse.dialect.name_of(name) for name, _ in self.target.shape]
 
     def fill(self, clauses: Sequence[Clause]) -> list[Finding]:
         """Returns what keeps the rows from being stored as they were written."""
         parts, invented = [], []
         for clause in clauses:
-            shape = clause.shape or engine().describe(self.read, as_rows(clause.query))
+            shape = clause.shape or self.warehouse.shape_of(as_rows(clause.query))
             values = shape[0 if clause.operation is Dml.INSERT else len(self._stored) :]
             names = self._columns(clause, [name for name, _ in values])
             invented += [name for name in names if not row_type(self.target.shape).member(name)]
@@ -66,14 +80,14 @@ class Stage:
 
         def create(*, lenient: bool) -> None:
             queries = (self._query(*part, converted, lenient) for part in parts)
-            engine().create_temporary(
-                self.read, "table", STAGE, as_rows(" union all ".join(queries))
+            self.warehouse.engine.create_temporary(
+                self.warehouse.execute, "table", STAGE, as_rows(" union all ".join(queries))
             )
 
         try:
-            create(lenient=engine().casts_leniently)
+            create(lenient=self.warehouse.engine.casts_leniently)
         except WarehouseError:
-            if engine().casts_leniently:
+            if self.warehouse.engine.casts_leniently:
                 raise
             create(lenient=True)  # Far slower there, but it finds the values at fault.
         return list(self._unstorable(converted))
@@ -108,25 +122,27 @@ class Stage:
         is_insert = clause.operation is Dml.INSERT
         given = {name: f"v{n}" for n, name in enumerate(kinds)}
         columns = [
-            f"{ambient_dialect().cast_text('null', kind)} as {name}" if is_insert else name
+            f"{self.warehouse.dialect.cast_text('null', kind)} as {name}" if is_insert else name
             for name, kind in self._stored.items()
         ]
         for number, (name, stored) in enumerate(self.target.shape):
-            lost = ambient_dialect().cast_text("null", "VARCHAR")
+            lost = self.warehouse.dialect.cast_text("null", "VARCHAR")
             if own := given.get(name.lower()):
-                value, differs = conversion(own, kinds[name.lower()], stored, lenient=lenient)
+                value, differs = conversion(
+                    own, kinds[name.lower()], stored, self.warehouse.dialect, lenient=lenient
+                )
                 lost = (
-                    f"case when {differs} then {ambient_dialect().cast_text(own, 'VARCHAR')} end"
+                    f"case when {differs} then {self.warehouse.dialect.cast_text(own, 'VARCHAR')} end"
                     if differs
                     else lost
                 )
             elif is_insert:
-                value = ambient_dialect().cast_text(
+                value = self.warehouse.dialect.cast_text(
                     self.target.defaults.get(name.lower(), "null"), stored.text
                 )
             else:
                 value = self.target.old(name)
-            columns.append(f"{value} as {ambient_dialect().name_of(name)}")
+            columns.append(f"{value} as {self.warehouse.dialect.name_of(name)}")
             columns += [f"{lost} as guard_lost_{number}"] * (number in converted)
         aliases = [*(() if is_insert else self._stored), *given.values()]
         return (
@@ -162,7 +178,7 @@ class Stage:
             f"count(case when {test} then 1 end)" if operation in self.given else "0"
             for operation, test in tests.items()
         ]
-        (row,) = self.read(f"select {', '.join([*own, *further])} from {STAGE}")
+        (row,) = self.warehouse.read(f"select {', '.join([*own, *further])} from {STAGE}")
         self.counts = Counter(dict(zip(Dml, row, strict=False)))
         return list(row[len(own) :])
 
@@ -170,7 +186,7 @@ class Stage:
         """SQL for an update that alters one of these columns, or any."""
         wanted = {name.lower() for name in names} or self.given.get(Dml.UPDATE, set())
         tests = [
-            f"{_exactly(own, kind)} is distinct from {_exactly(self.target.old(name), kind)}"
+            f"{self._exactly(own, kind)} is distinct from {self._exactly(self.target.old(name), kind)}"
             for (name, kind), own in zip(self.target.shape, self._names, strict=True)
             if name.lower() in wanted
         ]
@@ -191,11 +207,9 @@ class Stage:
     def _lossy(self, number: int, count: int) -> Finding:
         name, kind = self.target.shape[number]
         value = verbatim(f"guard_lost_{number}")
-        samples = self.read(
-            ambient_dialect().render(
-                commonest(value, STAGE, ambient_dialect().sql(":v is not null", v=value))
-            )
-        )
+        dialect = self.warehouse.dialect
+        query = commonest(value, STAGE, dialect.sql(":v is not null", v=value), dialect)
+        samples = self.warehouse.read(dialect.render(query))
         own = self.contract.field_of(name)
         found = Finding(
             asset=self.contract.asset,
@@ -247,11 +261,15 @@ class Stage:
             )
         )
         values = ", ".join(["guard_operation", *list(self._stored)[1:], *timeless])
-        row = ambient_dialect().call_text(
-            "sha256", ambient_dialect().cast_text(f"row({values})", "VARCHAR")
+        row = self.warehouse.dialect.call_text(
+            "sha256", self.warehouse.dialect.cast_text(f"row({values})", "VARCHAR")
         )
-        whole = ambient_dialect().call_text("sha256", "coalesce(string_agg(h, '' order by h), '')")
-        ((digest,),) = self.read(f"select {whole} from (select {row} as h from {STAGE}) as hashes")
+        whole = self.warehouse.dialect.call_text(
+            "sha256", "coalesce(string_agg(h, '' order by h), '')"
+        )
+        ((digest,),) = self.warehouse.read(
+            f"select {whole} from (select {row} as h from {STAGE}) as hashes"
+        )
         return str(digest)
 
     def _row_id(self, alias: str) -> str:
@@ -284,9 +302,10 @@ class Stage:
                 f"where guard_operation = '{Dml.INSERT}'"
             )
 
-
-def _exactly(value: str, kind: ColumnType) -> str:
-    """To the engine, 'A' may equal 'a', and a month 30 days."""
-    if kind.family in (*NUMERIC, *TEMPORAL, Family.BOOLEAN):
-        return value
-    return ambient_dialect().call_text("exact", ambient_dialect().cast_text(value, "VARCHAR"))
+    def _exactly(self, value: str, kind: ColumnType) -> str:
+        """To the engine, 'A' may equal 'a', and a month 30 days."""
+        if kind.family in (*NUMERIC, *TEMPORAL, Family.BOOLEAN):
+            return value
+        return self.warehouse.dialect.call_text(
+            "exact", self.warehouse.dialect.cast_text(value, "VARCHAR")
+        )

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import SqlglotError
-from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
-from sqlglot.parsers.duckdb import DuckDBParser
-from sqlglot.parsers.postgres import PostgresParser
 
 from contract_guard.core.errors import GuardError, error
 from contract_guard.core.text import counted, quoted
-from contract_guard.dialects import ambient_dialect
 from contract_guard.operations.write.clauses import Clause, Target
+from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.dml import Dml
-from contract_guard.sql.nodes import Expression, aliased
+from contract_guard.sql.nodes import Expression, aliased, as_rows
 from contract_guard.sql.parsing import TableName
+from contract_guard.warehouse.engine import Engine, QueryScreen
+from contract_guard.warehouse.protocol import Warehouse
 
 MAX_CHARACTERS = 2_000_000
 _ONE = "Send one INSERT, UPDATE, DELETE or MERGE."
@@ -37,37 +32,34 @@ _CLOCKS = (
 _Assignments = list[tuple[str, Expression]]
 
 
-class _DuckDBAsWritten(DuckDB):
-    """Keeps each call as it is: sqlglot's own spelling of one can give another type."""
+def clauses_of(
+    text: str, target: Target, warehouse: Warehouse, screen: QueryScreen
+) -> list[Clause]:
+    """Every query is screened before the warehouse binds or runs it."""
 
-    class Parser(DuckDBParser):
-        FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    def columns_of(query: str) -> list[str]:
+        screen(query)
+        return [name for name, _ in warehouse.shape_of(as_rows(query))]
 
-
-class _PostgresAsWritten(Postgres):
-    class Parser(PostgresParser):
-        FUNCTIONS: ClassVar[dict[str, Any]] = {}
-
-
-def clauses_of(text: str, target: Target, columns_of: Callable[[str], list[str]]) -> list[Clause]:
-    """`columns_of` names the columns of a query."""
     try:
-        return list(_Reader(_parse(text), target, columns_of).clauses())
+        clauses = list(_Reader(_parse(text, warehouse.engine), target, columns_of).clauses())
     except (SqlglotError, RecursionError) as cause:
         why = "it is nested too deeply" if isinstance(cause, RecursionError) else str(cause)
         raise error(
             f"The statement cannot be read: {why.partition(chr(10))[0].rstrip('.')}.", _ONE
         ) from cause
+    for clause in clauses:
+        screen(clause.query)
+    return clauses
 
 
-def _parse(text: str) -> Expression:
+def _parse(text: str, engine: Engine) -> Expression:
     if len(text) > MAX_CHARACTERS or "\0" in text:
         cause = f"The statement has a NUL character, or more than {MAX_CHARACTERS:,}."
         raise error(cause, "Send many rows as a file.")
-    # It would warn of each statement that it has no grammar for, and those are refused below.
+    # sqlglot warns about each statement that it has no grammar for. Those are refused below.
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
-    syntax = _PostgresAsWritten if ambient_dialect().name == "postgres" else _DuckDBAsWritten
-    trees = [t for t in sqlglot.parse(text, read=syntax) if t and not isinstance(t, exp.Semicolon)]
+    trees = [t for t in engine.parse_as_written(text) if t and not isinstance(t, exp.Semicolon)]
     if len(trees) != 1:
         raise error(f"The write holds {counted(len(trees), 'statement')}.", _ONE)
     if not isinstance(trees[0], exp.Insert | exp.Update | exp.Delete | exp.Merge):
@@ -80,12 +72,7 @@ def _parse(text: str) -> Expression:
         raise error("The UPDATE sets no column.", "Write SET column = value.")
     if isinstance(trees[0], exp.Insert) and not trees[0].expression:
         raise error("The INSERT gives no values.", "Write VALUES or a SELECT.")
-    # The clauses quote some names, which would keep Postgres from folding their case.
-    return (
-        normalize_identifiers(trees[0], "postgres")
-        if ambient_dialect().name == "postgres"
-        else trees[0]
-    )
+    return trees[0]
 
 
 def _name(table: Expression) -> TableName:
@@ -101,21 +88,20 @@ class _Reader:
         self, tree: Expression, target: Target, columns_of: Callable[[str], list[str]]
     ) -> None:
         self.tree, self.target, self.columns_of = tree, target, columns_of
+        self.dialect, self.render = target.dialect, target.dialect.render
         table = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
         name = _name(table)
         if name not in target.names:
             cause = f"The statement writes to {quoted('.'.join(name))}, not to {target.asset.name}."
             raise error(cause, f"Write to {target.asset.relation}, or name the other asset.")
         self.table = table
-        self.alias = ambient_dialect().name_of(table.alias or table.name)
+        self.alias = self.dialect.name_of(table.alias or table.name)
         self.stored = f"{target.asset.relation} as {self.alias}"
         self.resolve(name)
-        self.ctes = (
-            ambient_dialect().render(tree.args["with_"]) + " " if tree.args.get("with_") else ""
-        )
+        self.ctes = self.render(tree.args["with_"]) + " " if tree.args.get("with_") else ""
 
     def resolve(self, name: TableName) -> None:
-        """Makes the target's name mean the target throughout, wherever the engine would look."""
+        """Spells out the target's name everywhere, so that it cannot resolve to another table."""
         nodes = list(self.tree.find_all(exp.Column, exp.Table, exp.CTE))
         is_shadowed = any(isinstance(n, exp.CTE) and (n.alias.lower(),) == name for n in nodes)
         for node in nodes:
@@ -125,7 +111,7 @@ class _Reader:
                     node.set("catalog", None)
             elif not (is_shadowed or node is self.table) and _name(node) == name:
                 alias = node.args.get("alias") or exp.TableAlias(this=node.this)
-                full = exp.to_table(self.target.asset.relation, dialect=ambient_dialect().name)
+                full = exp.to_table(self.target.asset.relation, dialect=self.dialect.name)
                 for key, value in (full.args | {"alias": alias}).items():
                     node.set(key, value)
 
@@ -157,18 +143,16 @@ class _Reader:
             given = tree.args.get("from_")
             others = [given.this] if given else tree.args.get("using") or []
             where = tree.args["where"].this if tree.args.get("where") else exp.true()
-            is_update, joined = (
-                isinstance(tree, exp.Update),
-                [*map(ambient_dialect().render, others)],
-            )
-            rest = (
-                f"from {', '.join([self.stored, *joined])} where {ambient_dialect().render(where)}"
-            )
+            is_update = isinstance(tree, exp.Update)
+            joined = [self.render(other) for other in others]
+            rest = f"from {', '.join([self.stored, *joined])} where {self.render(where)}"
             if joined and not is_update:
                 # Several matches delete a row once.
-                found = f"select 1 from {', '.join(joined)} where {ambient_dialect().render(where)}"
+                found = f"select 1 from {', '.join(joined)} where {self.render(where)}"
                 rest = f"from {self.stored} where exists ({found})"
-            yield self.change(_assignments(tree.expressions) if is_update else None, rest)
+            yield self.change(
+                _assignments(tree.expressions, self.dialect) if is_update else None, rest
+            )
 
     def insert(self) -> Clause:
         tree, source = self.tree, self.tree.expression
@@ -185,10 +169,10 @@ class _Reader:
                 if _is_default(value):
                     value.replace(self.default(name))
         for cells in list(zip(*rows, strict=False)) if len(rows) > 1 else ():
-            _keep_apart(cells)
+            _cast_mixed_to_text(cells, self.dialect)
         first = rows[0] if rows else [*source.expressions] if isinstance(source, exp.Select) else []
         if isinstance(source, exp.Select) and not tree.args.get("by_name"):
-            # Postgres cannot describe a query with two columns of one name.
+            # Some engines cannot describe a query with two columns of one name.
             for n, value in enumerate(source.expressions):
                 if not (
                     value.is_star
@@ -196,7 +180,7 @@ class _Reader:
                     or value.find(exp.Columns)
                 ):
                     value.replace(aliased(value, f"guard_value_{n}"))
-        query = f"{self.ctes}select * from ({ambient_dialect().render(source)}) as guard_given"
+        query = f"{self.ctes}select * from ({self.render(source)}) as guard_given"
         clocked = self.clocked(list(zip(names, first, strict=False)))
         return Clause(Dml.INSERT, query, columns, bool(tree.args.get("by_name")), clocked=clocked)
 
@@ -204,16 +188,13 @@ class _Reader:
         return exp.Var(this=f"({self.target.defaults.get(name.lower(), 'null')})")
 
     def values(self, assignments: _Assignments) -> list[str]:
-        return [
-            f"{ambient_dialect().render(self.default(name) if _is_default(value) else value)} as guard_value_{n}"
-            for n, (name, value) in enumerate(assignments)
-        ]
+        given = (self.default(name) if _is_default(value) else value for name, value in assignments)
+        return [f"{self.render(value)} as guard_value_{n}" for n, value in enumerate(given)]
 
     def clocked(self, assignments: _Assignments) -> frozenset[str]:
         def reads_clock(value: Expression) -> bool:
             calls = (
-                ambient_dialect().render(node).partition("(")[0].lower()
-                for node in value.find_all(exp.Func)
+                self.render(node).partition("(")[0].lower() for node in value.find_all(exp.Func)
             )
             return any(name in _CLOCKS for name in calls) and not value.find(exp.Column, exp.Query)
 
@@ -233,14 +214,11 @@ class _Reader:
         source = self.tree.args["using"]
         if not source.alias_or_name:
             source.set("alias", exp.TableAlias(this=exp.to_identifier("guard_source")))
-        other, given = (
-            ambient_dialect().render(source),
-            ambient_dialect().name_of(source.alias_or_name),
+        other, given = self.render(source), self.dialect.name_of(source.alias_or_name)
+        keys = [self.render(key) for key in self.tree.args.get("using_cond") or ()]
+        on = " and ".join(f"{self.alias}.{k} = {given}.{k}" for k in keys) or self.render(
+            self.tree.args["on"]
         )
-        keys = [ambient_dialect().render(key) for key in self.tree.args.get("using_cond") or ()]
-        on = " and ".join(
-            f"{self.alias}.{k} = {given}.{k}" for k in keys
-        ) or ambient_dialect().render(self.tree.args["on"])
         matched = f"from {self.stored}, {other} where ({on})"
         new = f"from {other} where not exists (select 1 from {self.stored} where {on})"
         absent = f"from {self.stored} where not exists (select 1 from {other} where {on})"
@@ -249,7 +227,8 @@ class _Reader:
         for when in self.tree.args["whens"].expressions:
             side = bool(when.args.get("matched")), bool(when.args.get("source"))
             condition, action = when.args.get("condition") or exp.true(), when.args["then"]
-            rest = f"{sides[side]} and ({ambient_dialect().render(ambient_dialect().all_of([*taken[side], condition]))})"
+            applies = self.dialect.all_of([*taken[side], condition])
+            rest = f"{sides[side]} and ({self.render(applies)})"
             taken[side].append(exp.Paren(this=condition.copy()).is_(exp.true()).not_())
             if action.args.get("where"):
                 raise _unsupported("WHERE in a MERGE action", "Write WHEN ... AND.")
@@ -259,10 +238,7 @@ class _Reader:
                 pairs = self.merged(action, None, source)
                 query = f"{self.ctes}select {', '.join(self.values(pairs))} {rest}"
                 yield Clause(
-                    Dml.INSERT,
-                    query,
-                    [name for name, _ in pairs],
-                    clocked=self.clocked(pairs),
+                    Dml.INSERT, query, [name for name, _ in pairs], clocked=self.clocked(pairs)
                 )
             elif action.name.upper() == "DELETE":
                 yield self.change(None, rest)
@@ -274,14 +250,14 @@ class _Reader:
     ) -> _Assignments:
         """Without values of its own, an action takes the source's: by position, or BY NAME."""
         if written and not written[0].is_star:
-            return _assignments(written)
+            return _assignments(written, self.dialect)
         names = [name for name, _ in self.target.shape]
         if isinstance(action.expression, exp.Tuple):
             names = [name.name for name in action.this.expressions] if action.this else names
             values = action.expression.expressions
         else:
-            own = self.columns_of(f"{self.ctes}select * from {ambient_dialect().render(source)}")
-            names = own if "by as name" in ambient_dialect().render(action).lower() else names
+            own = self.columns_of(f"{self.ctes}select * from {self.render(source)}")
+            names = own if "by as name" in self.render(action).lower() else names
             values = [exp.column(name, source.alias_or_name, quoted=True) for name in own]
         if len(names) != len(values):
             cause = (
@@ -292,13 +268,11 @@ class _Reader:
         return list(zip(names, values, strict=True))
 
 
-def _assignments(written: Sequence[Expression]) -> _Assignments:
+def _assignments(written: Sequence[Expression], dialect: Dialect) -> _Assignments:
     pairs: _Assignments = []
     for each in written:
         if not isinstance(each, exp.EQ):
-            raise _unsupported(
-                f"SET {ambient_dialect().render(each)[:80]}", "Write SET column = value."
-            )
+            raise _unsupported(f"SET {dialect.render(each)[:80]}", "Write SET column = value.")
         sides = [
             s.expressions if isinstance(each.this, exp.Tuple) else [s]
             for s in (each.this, each.expression)
@@ -307,7 +281,7 @@ def _assignments(written: Sequence[Expression]) -> _Assignments:
             isinstance(c, exp.Column) and not c.table for c in sides[0]
         ):
             raise _unsupported(
-                f"SET {ambient_dialect().render(each.this)[:80]}",
+                f"SET {dialect.render(each.this)[:80]}",
                 "Set each whole column by its plain name.",
             )
         pairs += [(column.name, value) for column, value in zip(*sides, strict=True)]
@@ -319,9 +293,9 @@ def _is_default(value: Expression) -> bool:
     return (is_bare or isinstance(value, exp.Var)) and value.name.upper() == "DEFAULT"
 
 
-def _keep_apart(cells: Sequence[Expression]) -> None:
+def _cast_mixed_to_text(cells: Sequence[Expression], dialect: Dialect) -> None:
     """A column of VALUES has one type, which could round some of its cells. Text rounds none."""
     given = [cell for cell in cells if not isinstance(cell, exp.Null)]
     if not (all(cell.is_string for cell in given) or all(cell.is_int for cell in given)):
         for cell in given:
-            cell.replace(ambient_dialect().cast(cell, "VARCHAR"))
+            cell.replace(dialect.cast(cell, "VARCHAR"))

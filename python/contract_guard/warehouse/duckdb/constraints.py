@@ -1,4 +1,4 @@
-"""DuckDB cannot add or drop a CHECK, so the table is made anew with its rows."""
+"""DuckDB cannot add or drop a CHECK, so the table is recreated with its rows."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ from sqlglot import TokenType
 from sqlglot.dialects.duckdb import DuckDB
 
 from contract_guard.warehouse.duckdb.dialect import DUCKDB
-from contract_guard.warehouse.engine import Reader
+from contract_guard.warehouse.engine import Executor, Reader
 
 _MARK = "contract_guard: "
 
 
-def set_checks(read: Reader, table: Sequence[str], wanted: Mapping[str, str]) -> set[str]:
+def set_checks(execute: Executor, table: Sequence[str], wanted: Mapping[str, str]) -> set[str]:
     """`wanted` has the condition that breaks each, by name. Returns those that the table then has.
 
     One that stored rows already break is left out. Call it inside a transaction.
     """
     relation, own = DUCKDB.name_of(*table), _catalog_filter(table)
-    constraints = read(
+    constraints = execute(
         f"select constraint_type, constraint_text from duckdb_constraints() where {own}"
     )
     ours = [text for _, text in constraints if f"'{_MARK}" in text]
@@ -28,12 +28,12 @@ def set_checks(read: Reader, table: Sequence[str], wanted: Mapping[str, str]) ->
     kept = [
         name
         for name, broken in wanted.items()
-        if name in present or not read(f"select 1 from {relation} where {broken} limit 1")
+        if name in present or not execute(f"select 1 from {relation} where {broken} limit 1")
     ]
     # A table with a foreign key can be neither renamed nor dropped.
     if len(kept) == len(present) == len(ours) or any(k == "FOREIGN KEY" for k, _ in constraints):
         return present
-    statement = table_statement(read, table)
+    statement = table_statement(execute, table)
     start = next(t for t in DuckDB().tokenize(statement) if t.token_type is TokenType.L_PAREN)
     parts = statement[start.end + 1 : statement.rindex(")")]
     for text in ours:
@@ -42,8 +42,8 @@ def set_checks(read: Reader, table: Sequence[str], wanted: Mapping[str, str]) ->
     parts += "".join(
         f", check ({marks[n]} is not null and ({wanted[n]}) is not true)" for n in kept
     )
-    ((index_count,),) = read(f"select index_count from duckdb_tables() where {own}")
-    indexes = read(f"select sql from duckdb_indexes() where {own}") if index_count else []
+    ((index_count,),) = execute(f"select index_count from duckdb_tables() where {own}")
+    indexes = execute(f"select sql from duckdb_indexes() where {own}") if index_count else []
     draft = DUCKDB.name_of(*table[:-1], f"contract_guard_draft_{table[-1]}")
     for statement in (
         f"create table {draft} ({parts})",
@@ -52,7 +52,7 @@ def set_checks(read: Reader, table: Sequence[str], wanted: Mapping[str, str]) ->
         f"alter table {draft} rename to {DUCKDB.name_of(table[-1])}",
         *(text for (text,) in indexes),
     ):
-        read(statement)
+        execute(statement)
     return {*kept}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contract_guard.core.types import ColumnType
 from contract_guard.sql.dialect import Dialect
 
 _FUNCTIONS = {
@@ -51,6 +52,17 @@ class DuckDBDialect(Dialect):
     functions = _FUNCTIONS
     skips_blocks = True
     takes_any_decimal = False
+
+    def nested_from_text(self, text: str, stored: ColumnType) -> tuple[str, str]:
+        as_json = f"try_cast({text} as JSON)"
+        plain = f"try_cast({text} as {stored.text})"
+        result = f"coalesce(try_cast({as_json} as {stored.text}), {plain})"
+        spelled = f"cast({result} as VARCHAR)"
+        # JSON is compared as doubles, which have only so many digits.
+        long = f"regexp_extract_all({text}, '[0-9.]{{17,}}')"
+        lost = f"list_filter({long}, lambda n: not contains({spelled}, n))"
+        is_equal = f"json_contains(to_json({result}), {as_json}) and len({lost}) = 0"
+        return result, f"({spelled} = {text} or {is_equal})"
 
 
 DUCKDB = DuckDBDialect()

@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import sqlglot
 from sqlglot import TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB as Syntax
 
 from contract_guard.core.types import Shape, parse_type
-from contract_guard.sql.nodes import as_rows
+from contract_guard.sql.nodes import Expression, as_rows
 from contract_guard.sql.parsing import TableName
 from contract_guard.warehouse.duckdb import constraints
 from contract_guard.warehouse.duckdb.dialect import DUCKDB
-from contract_guard.warehouse.engine import Constraint, Engine, Reader, Records, Writable
+from contract_guard.warehouse.engine import (
+    Constraint,
+    Engine,
+    Executor,
+    QueryScreen,
+    Reader,
+    Records,
+    Writable,
+)
+from contract_guard.warehouse.row_file import AppendCsv, GivenRows, RowFile
 
 
 class DuckDB(Engine):
@@ -23,8 +34,11 @@ class DuckDB(Engine):
     survives_failures = False
     has_temporary_tables = True
     has_constraints = True
+    drops_before_renaming = True
     row_number = "rowid"
     temporary_schema = ("temp", "main")
+    materializations = (*Engine.materializations, "external")
+    python_materializations = (*Engine.python_materializations, "external")
 
     def describe(self, read: Reader, rows: str) -> Shape:
         described = read(f"describe select * from {rows} as described")
@@ -120,16 +134,35 @@ class DuckDB(Engine):
         )
         return f"select unnest(from_json({records}, {kinds}), recursive := true)"
 
-    def create_temporary(self, read: Reader, kind: str, name: str, rows: str) -> None:
-        read(f"create or replace temporary {kind} {self.dialect.name_of(name)} as from {rows}")
+    def create_temporary(self, execute: Executor, kind: str, name: str, rows: str) -> None:
+        execute(f"create or replace temporary {kind} {self.dialect.name_of(name)} as from {rows}")
 
     def set_checks(
         self,
-        read: Reader,
+        execute: Executor,
         table: Sequence[str],
         wanted: Mapping[str, Constraint],
         *,
         is_audited: bool = False,
     ) -> set[str]:
         conditions = {name: each.broken for name, each in wanted.items()}
-        return constraints.set_checks(read, table, conditions)
+        return constraints.set_checks(execute, table, conditions)
+
+    # Only direct writes need these modules, so a dbt run does not import them.
+
+    def parse_as_written(self, text: str) -> list[Expression | None]:
+        from contract_guard.warehouse.duckdb.syntax import DuckDBAsWritten
+
+        return sqlglot.parse(text, read=DuckDBAsWritten)
+
+    def query_screen(self, read: Reader) -> QueryScreen:
+        from contract_guard.warehouse.duckdb.screening import DuckDBScreen
+
+        return DuckDBScreen(read).check
+
+    def load_file(
+        self, execute: Reader, append: AppendCsv, file: RowFile, table: Writable, folder: Path
+    ) -> GivenRows:
+        from contract_guard.warehouse.duckdb.row_files import FileLoader
+
+        return FileLoader(self, execute, file, table).load(folder)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from contract_guard.core.errors import WarehouseError
-from contract_guard.warehouse.engine import Constraint, Reader
+from contract_guard.warehouse.engine import Constraint, Executor
+from contract_guard.warehouse.failures import FeatureNotSupportedError
 from contract_guard.warehouse.postgres.dialect import POSTGRES, TRY_CAST
 
 _MARK = "contract_guard: "
 _SET_NOT_NULL = "!"
-"""Ends the name of a check beside which the guard, and not dbt, made the column NOT NULL."""
-# Each with its column, unless a primary key has since come to need that to be NOT NULL.
+"""Ends a check's name if it was the guard, and not dbt, that made its column NOT NULL."""
+# The guard's checks, each with its column, unless a primary key now needs that to be NOT NULL.
 _OURS = """
 select conname, attname from pg_constraint
 left join pg_attribute on attrelid = conrelid and attnum = conkey[1] and not exists (
@@ -23,10 +23,10 @@ where conrelid = {} and starts_with(conname, {})"""
 
 
 def set_checks(
-    read: Reader, relation: str, wanted: Mapping[str, Constraint], *, is_audited: bool
+    execute: Executor, relation: str, wanted: Mapping[str, Constraint], *, is_audited: bool
 ) -> set[str]:
     own = f"cast({POSTGRES.literal(relation)} as regclass)"
-    ours: dict[str, str | None] = dict(read(_OURS.format(own, POSTGRES.literal(_MARK))))
+    ours: dict[str, str | None] = dict(execute(_OURS.format(own, POSTGRES.literal(_MARK))))
     names = {_shortened(name): name for name in wanted}
     present = {names[n] for each in ours if (n := each.removesuffix(_SET_NOT_NULL)) in names}
     drops = []
@@ -36,36 +36,39 @@ def set_checks(
             if column and each.endswith(_SET_NOT_NULL):
                 drops.append(f"alter {POSTGRES.name_of(column)} drop not null")
     if drops:
-        read(f"alter table {relation} {', '.join(drops)}")
+        execute(f"alter table {relation} {', '.join(drops)}")
     additions = {
         name: each
         for name, each in wanted.items()
         if name not in present
         and TRY_CAST not in each.broken
-        and (is_audited or not read(f"select 1 from {relation} where {each.broken} limit 1"))
+        and (is_audited or not execute(f"select 1 from {relation} where {each.broken} limit 1"))
     }
-    return present | _add(read, relation, own, additions) if additions else present
+    return present | _add(execute, relation, own, additions) if additions else present
 
 
-def _add(read: Reader, relation: str, own: str, additions: Mapping[str, Constraint]) -> set[str]:
+def _add(
+    execute: Executor, relation: str, own: str, additions: Mapping[str, Constraint]
+) -> set[str]:
     query = f"select attname from pg_attribute where attrelid = {own} and not attnotnull"
-    nullable = {name for (name,) in read(query)}
+    nullable = {name for (name,) in execute(query)}
     actions = {}
     for name, each in additions.items():
         column = each.required if each.required in nullable else None
         nullable -= {column}
-        # The rows have just been checked, so it need not scan them again.
-        actions[name] = (
-            f"add constraint {POSTGRES.name_of(_shortened(name) + _SET_NOT_NULL * bool(column))} "
-            f"check (({each.broken}) is not true) not valid"
-        ) + f", alter {POSTGRES.name_of(column)} set not null" * bool(column)
+        # NOT VALID: the rows have just been checked, so Postgres need not scan them again.
+        check = f"check (({each.broken}) is not true) not valid"
+        if column:
+            marked = POSTGRES.name_of(_shortened(name) + _SET_NOT_NULL)
+            not_null = f"alter {POSTGRES.name_of(column)} set not null"
+            actions[name] = f"add constraint {marked} {check}, {not_null}"
+        else:
+            actions[name] = f"add constraint {POSTGRES.name_of(_shortened(name))} {check}"
 
     def succeeds(*names: str) -> bool:
         try:
-            read(f"alter table {relation} {', '.join(actions[name] for name in names)}")
-        except WarehouseError as cause:
-            if "cannot use subquery" not in str(cause):
-                raise
+            execute(f"alter table {relation} {', '.join(actions[name] for name in names)}")
+        except FeatureNotSupportedError:  # A check cannot hold a subquery.
             return False
         return True
 

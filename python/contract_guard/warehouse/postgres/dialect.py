@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from contract_guard.core.errors import UnsupportedError
-from contract_guard.core.types import ColumnType, parse_type
+from contract_guard.core.types import NUMERIC, ColumnType, parse_type
 from contract_guard.sql.dialect import Dialect
 
 TRY_CAST = "pg_temp.contract_guard_try_cast"
@@ -33,7 +33,9 @@ _FUNCTIONS = {
     "first_item": "({0})[1]",
     "filter": "array(select {1} from unnest({0}) as guard_items ({1}) where {2})",
     "count_pairs": "(select count(*) from unnest({0}, {1}) as p (a, b) where {2})",
-    "repeats_an_item": "(select count(guard_i) <> count(distinct guard_i) from unnest({0}) as guard_i)",
+    "repeats_an_item": (
+        "(select count(guard_i) <> count(distinct guard_i) from unnest({0}) as guard_i)"
+    ),
     "sum_of_squares": "(select sum(guard_i * guard_i) from unnest({0}) as guard_i)",
     "json_object": "cast(json_object(cast(array[{all}] as text[])) as text)",
     "json_text": f"({_JSONB} #>> array[]::text[])",
@@ -73,9 +75,21 @@ class PostgresDialect(Dialect):
     functions = _FUNCTIONS
     types = _TYPES
     counts_distinct_apart = True
+    orders_every_type = False
 
     def declared(self, kind: ColumnType) -> ColumnType:
         return parse_type("double precision") if kind.text.strip().lower() == "float" else kind
+
+    def nested_from_text(self, text: str, stored: ColumnType) -> tuple[str, str]:
+        as_json = self.cast_text(text, "JSON", lenient=True)
+        from_json = f"array(select jsonb_array_elements_text({as_json}))"
+        own = self.cast_text(text, "text[]", lenient=True)
+        items = f"case when ltrim({text}) like '[%' then {from_json} else {own} end"
+        result = self.cast_text(items, stored.text, lenient=True)
+        exact = "numeric[]" if stored.members[0][1].family in NUMERIC else "text[]"
+        meant = self.cast_text(items, exact, lenient=True)
+        is_json = f"(ltrim({text}) not like '[%' or {as_json} is not null)"
+        return result, f"{is_json} and cast({result} as {exact}) = {meant}"
 
     def pattern(self, re2: str) -> str:
         # Here `.` would match a line break.

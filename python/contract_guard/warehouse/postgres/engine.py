@@ -3,16 +3,30 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import sqlglot
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import ENUM_MARK, Shape, parse_type
+from contract_guard.sql.nodes import Expression
 from contract_guard.sql.parsing import TableName
-from contract_guard.warehouse.engine import Constraint, Engine, Key, Reader, Writable
-from contract_guard.warehouse.postgres import constraints
+from contract_guard.warehouse.engine import (
+    Constraint,
+    Engine,
+    Executor,
+    Key,
+    QueryScreen,
+    Reader,
+    Writable,
+)
+from contract_guard.warehouse.postgres import constraints, roles
 from contract_guard.warehouse.postgres.dialect import POSTGRES
 from contract_guard.warehouse.postgres.views import DependentViews
+from contract_guard.warehouse.row_file import AppendCsv, GivenRows, RowFile
 
 PROBE = "/* undone */ "
 """Marks a statement whose effects are rolled back once its rows are read."""
@@ -51,6 +65,16 @@ class Postgres(Engine):
     most_columns = 1664
     microbatch_strategy = "merge"
     temporary_schema = (None, None)
+    python_materializations = ()
+
+    @classmethod
+    def roles_script(
+        cls,
+        profile: Mapping[str, str],
+        ledger_tables: Collection[str],
+        sources: Callable[[], Mapping[str, Collection[str]]],
+    ) -> str:
+        return "\n".join(roles.script(profile, ledger_tables, sources()))
 
     def describe(self, read: Reader, rows: str) -> Shape:
         if rows.startswith("("):
@@ -65,8 +89,8 @@ class Postgres(Engine):
     def tables_in(self, read: Reader, database: str, schema: str) -> set[str]:
         rows = read(
             "select lower(relname) from pg_class join pg_namespace as n on n.oid = relnamespace "
-            f"where lower(nspname) = {self.dialect.literal(schema.lower())} and relkind in ('r', 'p', 'v', "
-            "'m', 'f')"
+            f"where lower(nspname) = {self.dialect.literal(schema.lower())} "
+            "and relkind in ('r', 'p', 'v', 'm', 'f')"
         )
         return {name for (name,) in rows}
 
@@ -93,13 +117,13 @@ class Postgres(Engine):
     def single_views(self, read: Reader) -> Mapping[TableName, str]:
         return _SingleViews(read)
 
-    def dependent_views(self, read: Reader, relation: str) -> DependentViews | None:
-        found = DependentViews(read, relation)
+    def dependent_views(self, execute: Executor, relation: str) -> DependentViews | None:
+        found = DependentViews(execute, relation)
         return found if found.are_any else None
 
     def writable(self, read: Reader, table: Sequence[str], relation: str) -> Writable:
         rows = read(_DEFAULTS.format(self.dialect.literal(relation)))
-        # Each partition counts its rows' places anew.
+        # A ctid is unique only within one partition.
         is_split = any(row[3] for row in rows)
         return Writable(
             self.describe(read, relation),
@@ -111,14 +135,15 @@ class Postgres(Engine):
             "overriding system value",
         )
 
-    def create_temporary(self, read: Reader, kind: str, name: str, rows: str) -> None:
+    def create_temporary(self, execute: Executor, kind: str, name: str, rows: str) -> None:
         own = self.dialect.name_of(name)
-        read(
-            f"{self.dropping(kind, f'pg_temp.{own}')}; "
-            f"create temporary {kind} {own} as select * from {rows} as given"
-            + f"; analyze {own}"
-            * (kind == "table")
-        )
+        statements = [
+            self.dropping(kind, f"pg_temp.{own}"),
+            f"create temporary {kind} {own} as select * from {rows} as given",
+        ]
+        if kind == "table":
+            statements.append(f"analyze {own}")
+        execute("; ".join(statements))
 
     def dropping(self, kind: str, relation: str) -> str:
         return f"drop {kind} if exists {relation} cascade"
@@ -129,27 +154,27 @@ class Postgres(Engine):
 
     def set_checks(
         self,
-        read: Reader,
+        execute: Executor,
         table: Sequence[str],
         wanted: Mapping[str, Constraint],
         *,
         is_audited: bool = False,
     ) -> set[str]:
         return constraints.set_checks(
-            read, self.dialect.name_of(*table), wanted, is_audited=is_audited
+            execute, self.dialect.name_of(*table), wanted, is_audited=is_audited
         )
 
     def broken_constraint(self, message: str, table: str) -> str | None:
         return constraints.broken_in(message, table)
 
     def _beginning(self, is_steady: bool) -> str:
-        return "begin" + " isolation level repeatable read" * is_steady
+        return "begin isolation level repeatable read" if is_steady else "begin"
 
     @contextmanager
     def locked(
-        self, read: Reader, own: Collection[str], shared: Collection[str] = ()
+        self, execute: Executor, own: Collection[str], shared: Collection[str] = ()
     ) -> Iterator[None]:
-        """They belong to the session, so a process that dies lets go of them."""
+        """Advisory locks belong to the session, so a process that dies releases them."""
         modes = {_lock_key(name): "_shared" for name in shared} | {_lock_key(n): "" for n in own}
 
         def calls(verb: str) -> str:
@@ -159,11 +184,11 @@ class Postgres(Engine):
             return "; ".join(f"select {call}" for call in each)
 
         try:
-            read(calls("lock"))
+            execute(calls("lock"))
             yield
         finally:
-            with suppress(WarehouseError):  # Then the connection is gone, and they with it.
-                read(calls("unlock"))
+            with suppress(WarehouseError):  # The connection is lost, which has released them.
+                execute(calls("unlock"))
 
     def is_alone(self, read: Reader) -> bool:
         return not read(
@@ -173,7 +198,7 @@ class Postgres(Engine):
         )
 
     def creating_schema(self, read: Reader, database: str, schema: str) -> list[str]:
-        """IF NOT EXISTS would still need the right to create one."""
+        """Looks first, because IF NOT EXISTS still needs the privilege to create a schema."""
         exists = read(f"select 1 from pg_namespace where nspname = {self.dialect.literal(schema)}")
         return [] if exists else [f"create schema {self.dialect.name_of(schema)}"]
 
@@ -181,9 +206,31 @@ class Postgres(Engine):
         self, relation: str, types: Mapping[str, str], keys: Iterable[Key]
     ) -> list[str]:
         indexes = (
-            f"create {'unique ' * k.is_unique}index on {relation} ({k.columns})" for k in keys
+            f"create {'unique index' if key.is_unique else 'index'} on {relation} ({key.columns})"
+            for key in keys
         )
         return [*super().ledger_table(relation, types, ()), *indexes]
+
+    # Only direct writes need these modules, so a dbt run does not import them.
+
+    def parse_as_written(self, text: str) -> list[Expression | None]:
+        from contract_guard.warehouse.postgres.syntax import PostgresAsWritten
+
+        # The guard quotes some names later, which would keep Postgres from folding their case.
+        trees = sqlglot.parse(text, read=PostgresAsWritten)
+        return [normalize_identifiers(tree, self.dialect.name) for tree in trees if tree]
+
+    def query_screen(self, read: Reader) -> QueryScreen:
+        from contract_guard.warehouse.postgres.screening import PostgresScreen
+
+        return PostgresScreen(read).check
+
+    def load_file(
+        self, execute: Reader, append: AppendCsv, file: RowFile, table: Writable, folder: Path
+    ) -> GivenRows:
+        from contract_guard.warehouse.postgres import row_files
+
+        return row_files.load(self, execute, append, file, table, folder)
 
 
 class _SingleViews(Mapping[TableName, str]):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import Shape, parse_type
 from contract_guard.sql.nodes import ROWS
-from contract_guard.warehouse.engine import SCRATCH_PREFIX, Engine, Key, Reader, Records
+from contract_guard.warehouse.engine import SCRATCH_PREFIX, Engine, Executor, Key, Reader, Records
 from contract_guard.warehouse.spark.dialect import SPARK
 
 _ZONELESS = "timestamp_ntz"
@@ -26,6 +26,10 @@ class Spark(Engine):
         self.temporary_schema = (None, schema)
         self._part = uuid.uuid4().hex
 
+    @classmethod
+    def for_ledger(cls, database: str, schema: str) -> Spark:
+        return cls(schema)
+
     def describe(self, read: Reader, rows: str) -> Shape:
         described = read(f"describe query select * from {rows} as described")
         return tuple((row[0], parse_type(row[1])) for row in described)
@@ -38,6 +42,7 @@ class Spark(Engine):
                 if not row[2]
             }
         except WarehouseError as cause:
+            # dbt-spark keeps only the text of an error, which has the name of its class.
             if "SCHEMA_NOT_FOUND" not in str(cause):
                 raise
             return set()
@@ -53,26 +58,29 @@ class Spark(Engine):
         return f"alter table {relation} rename to {new}"
 
     def update(
-        self, read: Reader, table: str, shape: Shape, name: str, value: str, where: str
+        self, execute: Executor, table: str, shape: Shape, name: str, value: str, where: str
     ) -> None:
-        changed = f"case when {where} then {value} else {self.dialect.name_of(name)} end as {self.dialect.name_of(name)}"
+        column = self.dialect.name_of(name)
+        changed = f"case when {where} then {value} else {column} end as {column}"
         columns = (
             changed if own.lower() == name.lower() else self.dialect.name_of(own)
             for own, _ in shape
         )
-        self._rewrite(read, table, f"select {', '.join(columns)} from {table} as {ROWS}")
+        self._rewrite(execute, table, f"select {', '.join(columns)} from {table} as {ROWS}")
 
-    def delete(self, read: Reader, table: str, where: str) -> None:
-        self._rewrite(read, table, f"select * from {table} as {ROWS} where ({where}) is not true")
+    def delete(self, execute: Executor, table: str, where: str) -> None:
+        self._rewrite(
+            execute, table, f"select * from {table} as {ROWS} where ({where}) is not true"
+        )
 
-    def _rewrite(self, read: Reader, table: str, query: str) -> None:
+    def _rewrite(self, execute: Executor, table: str, query: str) -> None:
         draft = self.temporary(f"{SCRATCH_PREFIX}{uuid.uuid4().hex}")
         for statement in (
             f"create table {draft} as {query}",
             *self.refilling(table, draft),
             self.dropping("table", draft),
         ):
-            read(statement)
+            execute(statement)
 
     def ledger_table(
         self, relation: str, types: Mapping[str, str], keys: Iterable[Key]
@@ -87,7 +95,7 @@ class Spark(Engine):
         return super().records(_zoneless(types), rows)
 
     def appending(self, relation: str, names: Iterable[str], query: str) -> str:
-        # The hint makes it one file.
+        # The coalesce hint makes Spark write one file.
         query = f"select /*+ coalesce(1) */ * from ({query}) as appended"
         return super().appending(
             f"{relation} partition ({_PARTITION} = '{self._part}')", names, query

@@ -1,14 +1,14 @@
-// Which of the assets in force have a contract.
+// Which of the deployed assets have a contract.
 
 function coveragePage() {
   const title = html("h1", {}, "Contract coverage");
-  if (report.problems.length) return [title, muted("Not shown, as what is in force does not verify.")];
+  if (report.problems.length) return [title, muted("Not shown, because the deployed state does not verify.")];
   const isGap = (asset) => !asset.contract && asset.exposures.length > 0;
   const rank = (asset) => (asset.contract ? 0 : isGap(asset) ? 1 : 2);
   const assets = report.assets.toSorted((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name));
   const covered = assets.filter((asset) => asset.contract);
   const sum = (name) => covered.reduce((total, asset) => total + asset[name], 0);
-  const promises = (a) => a.contract && [
+  const checks = (a) => a.contract && [
     joined(counted(a.columns, "column"), counted(a.rules, "rule")),
     html("small", {}, joined(`on violation: ${a.on_violation}`, a.unchecked > 0 && `${a.unchecked} not checkable`)),
   ];
@@ -20,7 +20,7 @@ function coveragePage() {
     fill(body, !shown.length ? muted("No asset matches.") : table(shown, [
       ["Asset", (a) => [html("a", { href: addressOfAsset(a.name) }, a.name), html("small", {}, a.kind)], "name"],
       ["Contract", (a) => a.contract ?? badge("none", isGap(a) ? "warn" : "plain"), "name"],
-      ["Promises", promises, "name"],
+      ["Checks", checks, "name"],
       ["Owner", (a) => a.owner, "name"],
       ["SLA", (a) => a.sla],
       ["Read by exposures", (a) => a.exposures.join(", "), "name"],
@@ -31,11 +31,11 @@ function coveragePage() {
   show("");
   return [
     title,
-    muted("What is in force in the warehouse, not in the working tree. A model that never landed, or a source that no contract names, is not counted."),
+    muted("This shows what is deployed in the warehouse, not what is in the project's files. Models that were never published, and sources that no contract names, are not counted."),
     html("div", { class: "tiles" },
       tile(`${number(covered.length)} of ${number(assets.length)}`, "assets have a contract", "good"),
-      tile(number(assets.filter(isGap).length), "feed an exposure without one", "warn"),
-      tile(number(sum("rules")), "rules in force"),
+      tile(number(assets.filter(isGap).length), "feed an exposure but have no contract", "warn"),
+      tile(number(sum("rules")), "deployed rules"),
       tile(number(sum("unchecked")), "of them cannot be checked")),
     card("coverage", null, html("div", { class: "filters" }, field("Search", "q", "search", "", show)), body),
   ];

@@ -41,7 +41,7 @@ function samplesOf(finding) {
 function findingBadge(finding) {
   if (finding.status !== "fail") return badge(finding.status);
   if (finding.remedy) return badge(finding.remedy, "info");
-  if (finding.approved_by) return badge("signed for", "info");
+  if (finding.approved_by) return badge("approved", "info");
   if (finding.severity === "warning") return badge("warning");
   return finding.escalates ? badge("needs a signature", "warn") : badge("fail");
 }
@@ -63,7 +63,7 @@ function findingSection(decision, findings, passes) {
   const omissions = [omission(decision, "findings", "finding"), omission(decision, "passes", "passed rule")];
   const isEmpty = !findings.length && !passes.length && !omissions.some(Boolean);
   return card("findings", "Findings",
-    isEmpty && muted("This decision records no rule."),
+    isEmpty && muted("No rule was checked for this decision."),
     findings.length > 0 && findingTable(findings),
     omissions,
     passes.length > 0 && html("details", {},
@@ -74,8 +74,8 @@ function comparisonSection(findings) {
   const figures = ["value_before", "value_after", "rows_added", "rows_removed", "rows_changed"];
   const compared = findings.filter((finding) => figures.some((name) => finding[name] != null));
   return compared.length > 0 && card("comparison", "Before and after", table(compared, [
-    ["Of", (f) => [html("b", {}, subjectOf(f)), html("small", {}, joined(f.rule, f.direction))], "name"],
-    ["In force", (f) => f.value_before, "name"],
+    ["Subject", (f) => [html("b", {}, subjectOf(f)), html("small", {}, joined(f.rule, f.direction))], "name"],
+    ["Deployed", (f) => f.value_before, "name"],
     ["Proposed", (f) => f.value_after, "name"],
     ["Rows added", (f) => number(f.rows_added), "figure"],
     ["Removed", (f) => number(f.rows_removed), "figure"],
@@ -83,7 +83,7 @@ function comparisonSection(findings) {
   ]));
 }
 
-// The refusals that a decision asks about, signs for or lands on the strength of.
+// The refusals that a decision requests approval for, signs, or publishes after their approval.
 function requestsOf(decision) {
   const signed = evidence(decision, "signatures").map((signature) => signature.request_id);
   return decision.action === "request" ? [decision.request_digest] : signed;
@@ -100,7 +100,7 @@ function approvalSection(decision) {
     related.length
       ? decisionTable(related.toReversed(), { size: 10 })
       : !decision.approved_by && muted("No signature in this report names this decision. ",
-        code("contract-guard pending"), " lists what still waits."));
+        code("contract-guard pending"), " lists the changes that are waiting for approval."));
 }
 
 function earlierSection(decision) {
@@ -118,7 +118,7 @@ function decisionPage(query) {
   const back = html("a", { href: lastOverview, class: "back" }, "← Decisions");
   if (found.length !== 1) {
     return [back, html("h1", {}, "No such decision"),
-      muted(`${found.length ? "More than one" : "No"} decision in this report has an id that starts so.`)];
+      muted(`${found.length ? "More than one" : "No"} decision in this report has an id that starts with these characters.`)];
   }
   const [decision] = found;
   const [findings, passes] = [evidence(decision, "findings"), evidence(decision, "passes")];

@@ -19,7 +19,7 @@ function route() {
     html("span", { class: "muted" }, joined(report.place, report.target, `${report.written_at} UTC`)),
     html("button", { name: "theme", click: switchTheme }, "Light / dark"));
   const alarm = report.problems.length > 0 && html("div", { class: "notice bad", role: "alert" },
-    html("h2", {}, "What is in force does not verify"),
+    html("h2", {}, "The deployed state does not verify"),
     report.problems.map((problem) => html("p", {}, problem)),
     html("p", {}, "The decisions in this report come from the same ledger, and may have been altered too."));
   const main = fill(document.querySelector("main"), alarm, page(new URLSearchParams(rest.join("?"))));
@@ -29,7 +29,7 @@ function route() {
 }
 
 fill(document.querySelector("footer"),
-  `Ledger ${report.ledger_id} · contract_guard ${report.version} · This page is a copy, not a proof: `,
-  code("contract-guard verify"), " checks the history.");
+  `Ledger ${report.ledger_id} · contract_guard ${report.version} · This page is only a copy of the ledger. `,
+  code("contract-guard verify"), " checks that the ledger has not been altered.");
 addEventListener("hashchange", route);
 route();

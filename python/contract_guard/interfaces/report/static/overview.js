@@ -14,7 +14,7 @@ function decisionTable(shown, paging) {
     ["Action", (d) => d.action, "tight"],
     ["Risk", (d) => d.risk, "tight"],
     ["Actor", (d) => clipped(d.actor ?? "", 60), "name"],
-    ["Reason", (d) => [clipped(d.reason ?? "", 160), reach(d) && html("small", {}, `Reaches ${reach(d)}`)], "wide"],
+    ["Reason", (d) => [clipped(d.reason ?? "", 160), reach(d) && html("small", {}, `Affects ${reach(d)}`)], "wide"],
   ], paging);
 }
 
@@ -72,7 +72,7 @@ function overviewPage(query) {
   showFilters();
   showResults();
   const extent = report.total > decisions.length
-    ? `The newest ${number(decisions.length)} of ${counted(report.total, "decision")}. Filters and search see only these; --limit takes more.`
+    ? `The newest ${number(decisions.length)} of ${counted(report.total, "decision")}. Filters and search see only these; raise --limit to include more.`
     : `Every decision in the ledger, the newest first. The limit is ${number(report.limit)}.`;
   return [html("h1", {}, "Decisions"), html("p", { class: "muted", id: "extent" }, extent), filters, results];
 }

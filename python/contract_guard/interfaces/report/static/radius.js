@@ -1,10 +1,10 @@
-// The blast radius: a tree in which each consumer hangs from the parent by which it is reached.
+// The blast radius: a tree that shows each consumer under the parent through which it is affected.
 
 const NODE = { width: 304, height: 56, across: 344, down: 64 };
 const MOST_NODES = 1000;
 const STATUSES = ["broken", "affected", "possibly_affected"];
 
-// What a reviewer should see first comes first: the broken, then exposures.
+// Broken consumers come first, then exposures.
 const urgency = (impact) =>
   (impact.status === "broken" ? 2 : 0) + (impact.consumer_type === "exposure" ? 1 : 0);
 

@@ -1,0 +1,4 @@
+{% snapshot customer_history %}
+{{ config(unique_key="id", strategy="check", check_cols=["status"]) }}
+select id, status from {{ source('raw', 'customers') }}
+{% endsnapshot %}

@@ -1,0 +1,71 @@
+"""What a check may know of the run, as of one moment. It can change none of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+
+from contract_guard.checks.guarded_project import GuardedProject
+from contract_guard.checks.invocation import Invocation
+from contract_guard.core.types import Shape
+from contract_guard.ledger.deployed import DeployedState
+from contract_guard.ledger.differences import differences_of
+from contract_guard.ledger.proposed import ProposedState
+from contract_guard.ledger.state_diff import StateDiff
+from contract_guard.ledger.store import Ledger
+from contract_guard.lineage.column_lineage import Lineage
+from contract_guard.lineage.radius import Verdict
+from contract_guard.manifest.compiler import Compiler
+from contract_guard.policy import decide
+from contract_guard.policy.approval_matcher import ApprovalMatcher
+from contract_guard.policy.model import Policy
+from contract_guard.policy.signature_store import SignatureStore
+from contract_guard.sql.rows import Rows
+
+
+@dataclass(frozen=True)
+class DownstreamCache:
+    """Changes that are built together have consumers in common, which are analysed only once."""
+
+    lineages: dict[str, Lineage] = field(default_factory=dict)
+    verdicts: dict[tuple[str, Shape], Mapping[str, Verdict]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    invocation: Invocation
+    ledger: Ledger
+    compiler: Compiler
+    deployed: DeployedState
+    guarded: GuardedProject
+    signatures: Callable[[], SignatureStore]
+    pending: frozenset[str] = frozenset()
+    """The selected assets that this run may still build."""
+    previews: Mapping[str, Rows] = field(default_factory=dict)
+    """In a `check`, the temporary rows that stand for the models that have passed."""
+    preview_seconds: Mapping[str, float] = field(default_factory=dict)
+    cache: DownstreamCache = field(default_factory=DownstreamCache)
+
+    @property
+    def proposed(self) -> ProposedState:
+        return self.guarded.proposed
+
+    @property
+    def policy(self) -> Policy:
+        return self.deployed.policy
+
+    @cached_property
+    def diff(self) -> StateDiff:
+        return StateDiff(self.deployed, self.proposed, self.invocation.selected)
+
+    @property
+    def approvals(self) -> ApprovalMatcher:
+        ledger_id, now = self.deployed.ledger_id, datetime.now(UTC)
+        return ApprovalMatcher(self.policy, ledger_id, self.diff, self.signatures, now)
+
+    def is_authorised(self, asset_id: str) -> bool:
+        """Whether the contract or declarations that the asset proposes may be deployed."""
+        differences, mode = differences_of(self.diff, asset_id), self.diff.mode(asset_id)
+        return decide.is_authorised(asset_id, differences, mode, self.approvals)

@@ -1,0 +1,80 @@
+"""Every check on a candidate, in the order in which they run. A new one is a file and a line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from contract_guard.checks import (
+    built_shape,
+    inbound_keys,
+    partial_builds,
+    post_publish,
+    rows,
+    views,
+    write_limits,
+)
+from contract_guard.checks.candidate import Candidate, Phase, Result
+from contract_guard.checks.context import Context
+from contract_guard.policy.facts import Kind
+from contract_guard.warehouse.protocol import Warehouse
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    phase: Phase
+    kinds: tuple[Kind, ...]
+    run: Callable[[Context, Warehouse, Candidate], Result]
+    """Reports what it finds, and raises if it cannot tell."""
+    needs: Callable[[Context, Candidate], object]
+    """What it checks against, such as a contract. Without that it is not due."""
+    is_remediable: bool = False
+    """Whether the contract's fixes and quarantine apply to what it finds."""
+
+
+def _contract(_: Context, candidate: Candidate) -> object:
+    return candidate.contract
+
+
+def _views(_: Context, candidate: Candidate) -> object:
+    return candidate.views
+
+
+def _contract_or_views(_: Context, candidate: Candidate) -> object:
+    return candidate.contract or candidate.views
+
+
+def _referrers(context: Context, candidate: Candidate) -> object:
+    return candidate.is_built and context.guarded.referenced_through(candidate.asset)
+
+
+def _partial_run(context: Context, _: Candidate) -> object:
+    return context.invocation.partial
+
+
+_BUILD, _WRITE, _AUDIT = (Kind.BUILD,), (Kind.WRITE,), (Kind.LIVE_AUDIT,)
+CHECKS = (
+    Check("partial build", Phase.START, _BUILD, partial_builds.check, _partial_run),
+    Check("write limits", Phase.START, _WRITE, write_limits.check, _contract),
+    Check("stored rows", Phase.START, _BUILD, post_publish.watch_stored_rows, _contract),
+    Check("inbound keys", Phase.START, _BUILD, inbound_keys.watch_pre_hooks, _referrers),
+    Check("schema", Phase.SCHEMA, _BUILD, rows.check_schema, _contract),
+    Check("rows", Phase.ROWS, tuple(Kind), rows.check, _contract, is_remediable=True),
+    Check("file", Phase.ROWS, _BUILD, post_publish.watch_file, _contract),
+    Check("built shape", Phase.ROWS, _AUDIT, built_shape.check, _contract),
+    Check("inbound keys", Phase.ROWS, _BUILD + _WRITE, inbound_keys.check, _referrers),
+    Check("views", Phase.ROWS, _BUILD + _WRITE, views.check, _views),
+    Check("post-hooks", Phase.BEFORE_HOOKS, _BUILD, post_publish.watch_hooks, _contract_or_views),
+    Check("inbound keys", Phase.BEFORE_HOOKS, _BUILD, inbound_keys.watch_post_hooks, _referrers),
+)
+
+
+def due(context: Context, candidate: Candidate, phase: Phase) -> list[Check]:
+    return [
+        check
+        for check in CHECKS
+        if check.phase is phase
+        and candidate.kind in check.kinds
+        and check.needs(context, candidate)
+    ]

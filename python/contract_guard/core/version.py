@@ -1,0 +1,3 @@
+"""The version of the plugin. The dbt package must have the same one."""
+
+VERSION = "0.2.0"

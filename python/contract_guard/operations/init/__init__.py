@@ -1,0 +1,1 @@
+"""Wires a dbt project to the guard, and takes the guard out again."""

@@ -1,0 +1,110 @@
+"""The start and the end of a build or a check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from contract_guard.checks.context import Context
+from contract_guard.checks.guarded_project import GuardedProject
+from contract_guard.checks.invocation import Invocation
+from contract_guard.checks.live_views import LiveViews
+from contract_guard.core.decisions import Outcome
+from contract_guard.core.errors import GuardError, Problem
+from contract_guard.core.text import listed
+from contract_guard.ledger import chain
+from contract_guard.ledger.store import Ledger
+from contract_guard.manifest.compiler import Compiler
+from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset, Project
+from contract_guard.operations.build import publication
+from contract_guard.pipeline import backups
+from contract_guard.pipeline.declarations import decide_declarations
+from contract_guard.pipeline.entry import Entry, new_trace
+from contract_guard.pipeline.load import context_of, load_deployed, load_proposed
+from contract_guard.pipeline.runner import Runner
+from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.scratch import drop_leftovers
+
+
+@dataclass(frozen=True)
+class ParsedProject:
+    """What dbt hands over."""
+
+    invocation: Invocation
+    project: Project
+    ledger: Ledger
+    compiler: Compiler
+
+
+@contextmanager
+def opening(parsed: ParsedProject, warehouse: Warehouse) -> Iterator[tuple[Runner, bool]]:
+    """A runner, and whether the ledger is new. Inside it, no other run creates or deploys."""
+    ledger, invocation = parsed.ledger, parsed.invocation
+    with warehouse.locked([ledger.place]):
+        deployed, is_new = load_deployed(
+            warehouse, ledger, invocation.target_name, may_write=not invocation.is_read_only
+        )
+        context = context_of(
+            warehouse, ledger, invocation, deployed, parsed.project, parsed.compiler
+        )
+        yield Runner(context), is_new
+
+
+def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()) -> None:
+    """Traces and raises whatever must stop the whole run. Call it inside `opening`."""
+    context, engine = runner.context, warehouse.engine
+    try:
+        proposed = load_proposed(context, problems)
+    except GuardError as failure:
+        decision = new_trace(
+            context,
+            Outcome.ERROR,
+            asset=context.proposed.project.name,
+            proposed_change="Start a build.",
+            reason=listed(map(str, failure.problems), 10, " "),
+            next_step=failure.problems[0].hint,
+        )
+        runner.record(warehouse, Entry(decision))
+        raise
+    runner.guard(GuardedProject(context.deployed, proposed))
+    runner.say(*proposed.bound.notices)
+    if not engine.is_tested:
+        runner.say(
+            f"The {engine.name} adapter is untested. The guard assumes that it has no transactions."
+        )
+    decide_declarations(runner, warehouse)
+    context = runner.context
+    if context.guarded.contracts:
+        runner.guard(replace(context.guarded, live_views=LiveViews(warehouse, context.diff)))
+    if unguardable := list(_unguardable(context)):
+        for asset, problem in unguardable:
+            runner.record_failure(warehouse, asset, GuardError(problem))
+        raise GuardError(*(problem for _, problem in unguardable))
+    if not context.invocation.is_check:
+        backups.sweep(context.ledger, warehouse)
+        if not engine.has_transactions:
+            publication.reconcile(runner, warehouse)
+
+
+def finish(context: Context, warehouse: Warehouse) -> None:
+    drop_leftovers(warehouse, context.ledger.database, context.ledger.schema)
+    if not context.invocation.is_read_only:
+        chain.link(context.ledger, warehouse)
+
+
+def is_custom(asset: Asset) -> bool:
+    return asset.kind in BUILT_KINDS and asset.materialized not in GUARDED_MATERIALIZATIONS
+
+
+def _unguardable(context: Context) -> Iterator[tuple[Asset, Problem]]:
+    """A custom materialization need not run any hook, so only the run's start can stop it."""
+    guarded = context.guarded
+    for asset_id in sorted(context.invocation.selected):
+        if asset_id in guarded.contracts and is_custom(asset := guarded.project.assets[asset_id]):
+            cause = (
+                f"{asset.name} has a contract, but the guard cannot check the materialization "
+                f"'{asset.materialized}' before it writes."
+            )
+            hint = f"Use one of: {', '.join(GUARDED_MATERIALIZATIONS)}."
+            yield asset, Problem(cause, hint, guarded.contracts[asset_id].location)

@@ -1,0 +1,107 @@
+"""What a project must contain for the guard to run, and the check that it does."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from contract_guard.core.errors import Problem
+from contract_guard.core.text import listed
+from contract_guard.core.version import VERSION
+from contract_guard.ledger.tables import COLUMNS
+from contract_guard.manifest import hooks
+from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, PACKAGE, Project
+from contract_guard.warehouse.registry import engine_class
+
+_LEDGER_MATERIALIZATIONS = ("contract_guard_ledger", "ephemeral", *GUARDED_MATERIALIZATIONS)
+_RUN_INIT = "Run `contract-guard init`"
+
+
+@dataclass(frozen=True)
+class Wiring:
+    adapter: str
+    package_version: str | None
+    materializations: Mapping[str, str]
+    """The source of the macro that dbt would use for each materialization."""
+
+
+def shims(adapter: str) -> list[str]:
+    own = engine_class(adapter).materializations
+    return [shim(name, adapter) for name in GUARDED_MATERIALIZATIONS if name in own]
+
+
+def shim(materialization: str, adapter: str) -> str:
+    """A package cannot override a materialization: the project itself must hand it over."""
+    takes_python = materialization in engine_class(adapter).python_materializations
+    languages = ", supported_languages=['sql', 'python']" if takes_python else ""
+    return (
+        f"{{% materialization {materialization}, adapter='{adapter}'{languages} %}}"
+        f"{{{{ return({PACKAGE}.guard('{materialization}')) }}}}{{% endmaterialization %}}"
+    )
+
+
+def installation_problems(wiring: Wiring) -> Iterator[Problem]:
+    """What must hold before the guard may touch the warehouse at all."""
+    if wiring.package_version != VERSION:
+        yield Problem(
+            f"The contract_guard package is version {wiring.package_version}, "
+            f"but the plugin is version {VERSION}.",
+            f"{_RUN_INIT} and `dbt deps`, or install the same version of both.",
+        )
+
+
+def wiring_problems(wiring: Wiring, project: Project) -> Iterator[Problem]:
+    if unwired := [
+        name
+        for name, source in wiring.materializations.items()
+        if name in engine_class(wiring.adapter).materializations
+        and _bare(source) != _bare(shim(name, wiring.adapter))
+    ]:
+        yield Problem(
+            f"These materializations are missing the guard or are overridden: {listed(unwired)}.",
+            f"{_RUN_INIT}, and give any materialization of your own a name of its own.",
+        )
+    built = [a for a in project.assets.values() if a.kind in BUILT_KINDS and a.is_stored]
+    if unhooked := [
+        asset.name
+        for asset in built
+        if not any(map(hooks.is_enforce, asset.config.get("pre-hook") or ()))
+    ]:
+        yield Problem(
+            f"The pre-hook {hooks.ENFORCE} is missing from {listed(unhooked, 5)}.",
+            f"{_RUN_INIT}.",
+        )
+    if overrides := _overridden_macros(project):
+        yield Problem(
+            f"These macros override the guard's own: {listed(overrides)}.", "Rename or remove them."
+        )
+    for asset in built:
+        if asset.is_ledger and asset.materialized not in _LEDGER_MATERIALIZATIONS:
+            yield Problem(
+                f"{asset.name} is configured as {asset.materialized}, which would replace it.",
+                "Set that materialization under your project's name, not for every package.",
+            )
+        elif not asset.is_ledger and asset.table_name[-1] in COLUMNS:
+            yield Problem(
+                f"{asset.name} is stored as {asset.table_name[-1]}, a name of the ledger.",
+                "Give it another name or alias.",
+            )
+
+
+def _bare(source: str) -> str:
+    return re.sub(r"\s|(?<=[{%])-|-(?=[%}])", "", source.replace('"', "'"))
+
+
+def _overridden_macros(project: Project) -> list[str]:
+    """dbt dispatches to a project's macro before the package's."""
+    own = f"macro.{PACKAGE}."
+    dispatched = {
+        name.partition("__")[2] for name in project.macros if name.startswith(f"{own}default__")
+    }
+    return [
+        name.removeprefix("macro.")
+        for name in project.macros
+        if not name.startswith(own)
+        and (name.rpartition("__")[2] in dispatched or name == f"macro.{project.name}.run_hooks")
+    ]

@@ -1,0 +1,25 @@
+"""How far a run has come. Only the runner writes it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from contract_guard.checks.candidate import Assumption
+from contract_guard.checks.context import Context
+from contract_guard.core.decisions import Decision
+
+
+@dataclass
+class Progress:
+    context: Context
+    """Replaced whole whenever something is published, so that a reader has a consistent one."""
+    decisions: list[Decision] = field(default_factory=list)
+    source_decisions: dict[str, Decision] = field(default_factory=dict)
+    held: frozenset[str] = frozenset()
+    """The exposures, sources and removals whose change is not deployed."""
+    assumptions: list[Assumption] = field(default_factory=list)
+    approved_breaks: dict[str, str] = field(default_factory=dict)
+    """In a `check`, who approved that each of these consumers breaks."""
+    listed_impacts: int = 0
+    notices: list[str] = field(default_factory=list)
+    """What the user is to be told, besides the decisions."""

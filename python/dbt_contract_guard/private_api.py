@@ -1,0 +1,301 @@
+"""Everything that the guard uses of dbt's Python, none of which dbt promises to keep.
+
+No other module imports dbt or touches its private attributes. They import the names in
+`_RELIED_ON` from here, which probes the whole table first, or call the functions below.
+
+dbt loads this module in every project, so it must import nothing else until it is used.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import importlib
+import inspect
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+# How dbt finds a plugin, and how a plugin stops dbt.
+from dbt.plugins.manager import dbtPlugin as dbtPlugin
+from dbt_common.exceptions import DbtRuntimeError as DbtRuntimeError
+
+SUPPORTED = "1.10 to 1.12"
+_CORE = "dbt-core"
+# By adapter, then by module. `Class.{a,b}` stands for the class and those attributes of it.
+_RELIED_ON = {
+    _CORE: {
+        "dbt.adapters.base.connections": "BaseConnectionManager.{begin,close,exception_handler,"
+        "get_if_exists,get_thread_connection,open,rollback_if_open}",
+        "dbt.adapters.base.impl": "BaseAdapter.{cache,connection_named,connections,"
+        "set_macro_context_generator,set_macro_resolver,submit_python_job}",
+        "dbt.adapters.cache": "RelationsCache.{__contains__,relations} _CachedRelation.{inner}",
+        "dbt.adapters.contracts.connection": "Connection.{handle,state,transaction_open} "
+        "Identifier",
+        "dbt.adapters.events.types": "SQLQuery",
+        "dbt.adapters.factory": "adapter_management get_adapter get_adapter_package_names "
+        "get_adapter_type_names register_adapter",
+        "dbt.adapters.sql.connections": "SQLConnectionManager.{add_query}",
+        "dbt.artifacts.schemas.results": "RunStatus",
+        "dbt.artifacts.schemas.run": "RunResult.{batch_results}",
+        "dbt.cli.flags": "Flags.{from_dict}",
+        "dbt.cli.main": "dbtRunner",
+        # A command that lacks one of these flags has no attribute for it, so a flag that dbt
+        # had renamed would read as off.
+        "dbt.cli.params": "defer empty full_refresh sample",
+        "dbt.cli.types": "Command",
+        "dbt.clients.jinja": "get_rendered",
+        "dbt.compilation": "Compiler.{_write_node,compile_node}",
+        "dbt.config.project": "VarProvider.{vars_for}",
+        "dbt.config.runtime": "RuntimeConfig.{all_source_paths,cli_vars,from_args,"
+        "load_dependencies,profile_env_vars,project_env_vars}",
+        "dbt.context.base": "get_context_modules Var.{_merged}",
+        "dbt.context.configured": "FQNLookup",
+        "dbt.context.providers": "BaseResolver.{config,manifest,model} "
+        "generate_runtime_macro_context generate_runtime_model_context",
+        "dbt.contracts.graph.manifest": "Manifest.{_macros_by_name,_macros_by_package,"
+        "build_flat_graph,env_vars,find_materialization_macro_by_name,flat_graph}",
+        "dbt.contracts.graph.nodes": "BatchContext ModelNode.{_pre_injected_sql,batch,compiled,"
+        "defer_relation,extra_ctes,extra_ctes_injected,is_ephemeral_model}",
+        "dbt.flags": "set_flags",
+        "dbt.mp_context": "get_mp_context",
+        "dbt.parser.manifest": "ManifestLoader.{load_macros}",
+        "dbt.selected_resources": "SELECTED_RESOURCES",
+        "dbt.task.base": "ConfiguredTask.{manifest}",
+        "dbt.task.run": "MicrobatchBatchRunner.{batch_idx,batches} RunTask",
+        "dbt.task.runnable": "GraphRunnableTask.{_flattened_nodes,execute_nodes}",
+        "dbt_common.context": "set_invocation_context",
+        "dbt_common.events.event_manager_client": "cleanup_event_logger",
+        "dbt_common.events.functions": "fire_event",
+        "dbt_common.events.types": "Note",
+        "dbt_common.exceptions": "DbtBaseException",
+        "dbt_common.invocation": "get_invocation_id",
+    },
+    "duckdb": {
+        "dbt.adapters.duckdb.connections": "DuckDBConnectionManager.{close_all_connections}",
+        "dbt.adapters.duckdb.environments": "Environment.{initialize_cursor,initialize_db,"
+        "initialize_plugins}",
+    },
+    "postgres": {"dbt.adapters.postgres.connections": "PostgresConnectionManager.{open}"},
+}
+
+
+@functools.cache
+def probe(part: str = _CORE) -> dict[str, Any]:
+    """The names that the guard needs of dbt-core, or of one adapter. Raises if any is missing."""
+    found: dict[str, Any] = {}
+    missing: list[str] = []
+    for path, entries in _RELIED_ON.get(part, {}).items():
+        try:
+            module = importlib.import_module(path)
+        except ImportError as cause:
+            missing.append(f"{path} ({cause})")
+            continue
+        for entry in entries.split():
+            name, _, attributes = entry.removesuffix("}").partition(".{")
+            if not hasattr(module, name):
+                missing.append(f"{path}.{name}")
+                continue
+            owner = found[name] = getattr(module, name)
+            missing += [
+                f"{path}.{name}.{attribute}"
+                for attribute in attributes.split(",")
+                if attribute and not _has(owner, attribute)
+            ]
+    if missing:
+        raise _lacking(missing)
+    return found
+
+
+def _has(kind: type, attribute: str) -> bool:
+    """An attribute that only instances have shows in the code of the class's methods."""
+    return hasattr(kind, attribute) or any(
+        attribute in member.__code__.co_names
+        for base in kind.__mro__
+        for member in vars(base).values()
+        if inspect.isfunction(member)
+    )
+
+
+def _lacking(names: list[str]) -> Exception:
+    from importlib.metadata import version
+
+    from contract_guard.core.errors import error
+
+    return error(
+        f"contract_guard cannot work with this dbt (dbt-core {version(_CORE)}), which lacks "
+        f"{', '.join(names)}.",
+        f"Install dbt-core {SUPPORTED} with its adapter, or a newer dbt-contract-guard.",
+    )
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_") or name not in probe():
+        raise AttributeError(name)
+    return probe()[name]
+
+
+def wrap_context_modules(wrapper: type[dict[str, Any]]) -> None:
+    """Has dbt give macros `wrapper(modules)` as `modules`. It runs unprobed, in every project."""
+    try:
+        from dbt.context import base
+
+        original = base.get_context_modules
+    except (ImportError, AttributeError):
+        # Then no macro reaches the plugin, and the package's macros stop a guarded project.
+        print(_lacking(["dbt.context.base.get_context_modules"]), file=sys.stderr)
+        return
+    if not isinstance(original(), wrapper):
+        base.get_context_modules = lambda: wrapper(original())
+
+
+def watch_tasks(created: Callable[[Any], None], running: Callable[[Any], None]) -> None:
+    """Calls `created` with each new task of dbt's, and `running` before it runs its nodes."""
+    configured, runnable = probe()["ConfiguredTask"], probe()["GraphRunnableTask"]
+    initialize, execute_nodes = configured.__init__, runnable.execute_nodes
+
+    def initialize_and_tell(task: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(task, *args, **kwargs)
+        created(task)
+
+    def tell_and_execute(task: Any) -> Any:
+        running(task)
+        return execute_nodes(task)
+
+    configured.__init__, runnable.execute_nodes = initialize_and_tell, tell_and_execute
+
+
+def selected_ids() -> frozenset[str]:
+    from dbt import selected_resources
+
+    # `dbt retry` leaves `selected_resources` unset, so ask the task where there is one.
+    task = _caller(probe()["RunTask"])
+    if task and task._flattened_nodes:
+        return frozenset(node.unique_id for node in task._flattened_nodes)
+    return frozenset(selected_resources.SELECTED_RESOURCES)
+
+
+def batch_position() -> tuple[int, int]:
+    """This microbatch's number and the number of batches, which no macro can see."""
+    runner = _caller(probe()["MicrobatchBatchRunner"])
+    if runner is None:
+        raise _lacking(["a MicrobatchBatchRunner that runs each batch"])
+    return runner.batch_idx, len(runner.batches)
+
+
+def _caller(kind: type) -> Any:
+    frame = inspect.currentframe()
+    while frame is not None:
+        if "self" in frame.f_code.co_varnames and isinstance(frame.f_locals.get("self"), kind):
+            return frame.f_locals["self"]
+        frame = frame.f_back
+    return None
+
+
+def cached_relation(adapter: Any, relation: Any) -> Any:
+    """As dbt's `load_cached_relation`, without going through every relation of the schema."""
+    path = relation.database, relation.schema, relation.identifier
+    if path[:2] in adapter.cache:
+        found = adapter.cache.relations.get(tuple(part and part.lower() for part in path))
+        if found is None:
+            return None
+        if (found.inner.database, found.inner.schema, found.inner.identifier) == path:
+            return found.inner
+    return adapter.get_relation(*path)
+
+
+def with_nodes(manifest: Any, nodes: dict[str, Any]) -> Any:
+    """A copy of the manifest in which these nodes hide its own."""
+    return _overlaid(manifest, nodes=ChainMap(nodes, manifest.nodes))
+
+
+def with_macros(manifest: Any, macros: Mapping[str, Any]) -> Any:
+    """A copy of the manifest that has only these macros."""
+    return _overlaid(manifest, macros=macros, _macros_by_name=None, _macros_by_package=None)
+
+
+def _overlaid(manifest: Any, **fields: Any) -> Any:
+    # Not copy.copy(): a manifest pickles itself, and would lose its look-up tables.
+    overlaid = object.__new__(type(manifest))
+    vars(overlaid).update(vars(manifest), **fields)
+    return overlaid
+
+
+def uncompiled(node: Any) -> Any:
+    """Another thread may have compiled the node, with its ephemeral parents written in."""
+    fresh = copy.deepcopy(node)
+    fresh.extra_ctes, fresh.extra_ctes_injected = [], False
+    fresh.compiled, fresh._pre_injected_sql = False, None
+    return fresh
+
+
+def compiled_code(config: Any, manifest: Any, node: Any, context: dict[str, Any]) -> str:
+    compiler = probe()["Compiler"](config)
+    # dbt writes ephemeral parents to `target/` even when told not to write.
+    compiler._write_node = lambda node, *_, **__: node
+    return str(compiler.compile_node(node, manifest, context, write=False).compiled_code)
+
+
+def change_vars(var: Any, change: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> None:
+    """Replaces the values that a context's `var()` gives."""
+    var._merged = change(var._merged)
+
+
+class ThreadConnection:
+    """The connection that dbt keeps for whichever thread calls."""
+
+    def __init__(self, adapter: Any) -> None:
+        self._manager = adapter.connections
+
+    @property
+    def handle(self) -> Any:
+        """The driver's own connection. dbt opens it on first use."""
+        return self._manager.get_thread_connection().handle
+
+    @property
+    def is_open(self) -> bool:
+        connection = self._manager.get_if_exists()
+        return connection is not None and connection.state == "open"
+
+    def run(self, statement: str) -> list[Any]:
+        _, cursor = self._manager.add_query(statement, auto_begin=False, abridge_sql_log=True)
+        with self._manager.exception_handler(statement):
+            return list(cursor.fetchall() or ()) if cursor.description else []
+
+    def begin(self) -> None:
+        if not self._manager.get_thread_connection().transaction_open:
+            self._manager.begin()
+
+    def roll_back(self) -> None:
+        self._manager.rollback_if_open()
+
+    def note_transaction(self, *, is_open: bool) -> None:
+        """Tells dbt of a transaction that was begun or ended without it."""
+        self._manager.get_thread_connection().transaction_open = is_open
+
+    def reopen(self) -> None:
+        connection = self._manager.get_thread_connection()
+        self._manager.close(connection)
+        self._manager.open(connection)
+
+
+def open_duckdb(credentials: Any) -> tuple[Any, Callable[[], Any]]:
+    """The database with the profile's settings and plugins, and what opens a cursor on it."""
+    environment = probe("duckdb")["Environment"]
+    plugins = environment.initialize_plugins(credentials)
+    database = environment.initialize_db(credentials, plugins)
+    return database, lambda: environment.initialize_cursor(credentials, database.cursor(), plugins)
+
+
+def release_duckdb() -> None:
+    """dbt-duckdb keeps its file open, and so locked, until the process ends."""
+    if "dbt.adapters.duckdb.connections" in sys.modules:
+        probe("duckdb")["DuckDBConnectionManager"].close_all_connections()
+
+
+def open_postgres(credentials: Any) -> Any:
+    """A psycopg2 connection that dbt does not keep."""
+    core = probe()
+    connection = core["Connection"](core["Identifier"]("postgres"), "contract_guard", credentials)
+    return probe("postgres")["PostgresConnectionManager"].open(connection).handle
