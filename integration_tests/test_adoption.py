@@ -70,7 +70,7 @@ def test_it_sums_up_what_observe_let_through_and_what_awaits_a_signature(observe
     assert project.rows("decision_traces", "trace_id") == traces
 
 
-def test_before_deps_it_names_the_cure_and_still_reads_the_ledger(observed, tmp_path):
+def test_before_deps_it_names_the_fix_and_still_reads_the_ledger(observed, tmp_path):
     project = observed[0].copy_to(tmp_path)
     shutil.rmtree(project.path / "dbt_packages")
     found = status(project)

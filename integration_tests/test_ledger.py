@@ -81,7 +81,7 @@ def test_the_guard_holds_however_dbt_is_called(project):
 
 
 @pytest.mark.parametrize(
-    ("statement", "cure"),
+    ("statement", "hint"),
     [
         ("create table decision_traces (mine int)", "is not the guard's table"),
         (

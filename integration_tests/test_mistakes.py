@@ -158,7 +158,7 @@ def test_the_refusal_has_all_that_an_agent_needs(story):
         "observed: 2 of 4 rows fail: 'probably_churned' (2)",
         "Owner: Customer Success (cs-lead@example.com)",
         "Exposure: month_end, owned by Finance (finance@example.com)",
-        "Next step: Mend every violation, then run `dbt build --select bad_value+`",
+        "Next step: Fix every violation, then run `dbt build --select bad_value+`",
     ]:
         assert part in message
 
@@ -243,7 +243,7 @@ def test_explain_gives_the_json_of_the_report(story):
     }
 
 
-def test_explain_names_the_cure_for_an_unknown_id(story):
+def test_explain_names_the_fix_for_an_unknown_id(story):
     result = story.project.cli("explain", "x' or '1'='1")
     assert result.exit_code == 2
     assert "contract-guard traces" in result.output

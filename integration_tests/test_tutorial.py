@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 
-from contract_guard.interfaces.cli.bundled import package_root
+from contract_guard.core.bundled import package_root
 from harness import Project
 
 # A code block, and the file name on the line above it if there is one.

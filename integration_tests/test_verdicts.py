@@ -122,7 +122,7 @@ def test_what_is_not_enforced_is_shown_and_recorded(build):
     assert rules == ["type", "pattern", "text", "custom", "sla"]
     assert build.findings_of("uncheckable", "pass") == []
     assert build.outcome("uncheckable") == "allowed"
-    assert "uncheckable: Not evaluated, as the engine 'soda' is not run" in build.output
+    assert "Not evaluated: custom. Reason: the engine 'soda' is not run" in build.output
 
 
 @pytest.mark.parametrize("name", ["wrong_column", "two_rows"])

@@ -14,6 +14,7 @@ from contract_guard.core.types import parse_type
 from contract_guard.rules.subject import Subject
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.duckdb.dialect import DUCKDB
+from contract_guard.warehouse.duckdb.engine import DuckDB
 from contract_text import document, read
 from plain_duckdb import Connection
 
@@ -69,7 +70,7 @@ def scans(plan, table):
 
 def merged(stored, batch):
     asset = SimpleNamespace(config={"unique_key": "id"}, kind="model")
-    return Merge(asset).after(stored, batch)
+    return Merge(asset, DuckDB()).after(stored, batch)
 
 
 @pytest.fixture(scope="module")

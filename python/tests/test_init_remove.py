@@ -156,9 +156,11 @@ def test_later_edits_stay(shop, runs_init_again):
     assert kept == {"orders.odcs.yaml", "policy.yml", "policy.schema.json"}
 
 
-@pytest.mark.parametrize("seed", range(len(SECTIONS)))
-def test_removing_after_an_edit_leaves_each_section_once(tmp_path, seed):
-    random_project(tmp_path, seed)
+@pytest.mark.parametrize(("models", "listing"), EACH_LAYOUT[: len(SECTIONS)])
+@settings(max_examples=1)
+@given(data=st.data())
+def test_removing_after_an_edit_leaves_each_section_once(tmp_path_factory, models, listing, data):
+    tmp_path = generated_project(data.draw, tmp_path_factory.mktemp("shop"), models, listing)
     file = tmp_path / "dbt_project.yml"
     before = file.read_text() + "\nversion: '2'\n"
     run(tmp_path)

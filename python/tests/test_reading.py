@@ -132,7 +132,7 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(("text", "line", "message"), BROKEN, ids=[case[2] for case in BROKEN])
-def test_a_broken_contract_gets_its_line_cause_and_cure(text, line, message):
+def test_a_broken_contract_gets_its_line_cause_and_hint(text, line, message):
     with pytest.raises(GuardError) as failure:
         read(text)
     (problem,) = failure.value.problems

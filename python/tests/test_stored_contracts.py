@@ -71,7 +71,7 @@ def test_a_stored_record_is_read_written_and_hashed_as_released(recorded):
 def test_contracts_have_the_released_digests(tmp_path):
     (tmp_path / "contracts").mkdir()
     (tmp_path / "contracts/orders.odcs.yaml").write_text(document("orders", ORDERS, LATENCY))
-    bound = bind_contracts(Project("p", manifest(), DUCKDB), tmp_path)
+    bound = bind_contracts(Project("p", manifest(), DUCKDB), tmp_path, lambda _: False)
     assert {contract.asset: contract.digest for contract in bound.contracts.values()} == {
         "orders": "d5f407d91db49fa9316a0605f91a9fe774adef7e",
         "customers": "1d33829d1bce85d03460b39bcd5e06563655a3d9",

@@ -61,7 +61,7 @@ def seed_numbers(seed: Asset, stored: Shape, engine: Engine) -> Rows | None:
         for name, kind in stored
         if name.lower() in declared and kind.family in (Family.INTEGER, Family.DECIMAL)
     ]
-    # Without trim(), an engine may move the cast into its CSV reader, where it is no longer lenient.
+    # Without trim(), an engine may move the cast into its CSV reader, which is not lenient.
     columns = [
         aliased(
             engine.dialect.cast(

@@ -47,7 +47,7 @@ class ViewCheck:
             if candidate.is_exact:
                 return self._judge_in_mode(candidate.table, is_published=False)
         except UnreadableSqlError:
-            pass  # Its query cannot be pointed at the staged rows, so it is read once they are live.
+            pass  # Its query cannot be pointed at the staged rows, so it is read when live.
         return Result(follow_ups=[later])
 
     def audit(self, rows: Rows, *, is_published: bool) -> Sequence[Finding]:

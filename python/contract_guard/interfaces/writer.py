@@ -205,9 +205,11 @@ class Writer:
 def perform(runner: Runner, warehouse: Warehouse, asset: Asset, request: Request) -> WriteResult:
     context = runner.context
     result = write_to(runner, warehouse, target_of(context, warehouse, asset), request)
-    if not result.is_replay and any(notices.for_decision(result.decision, context.policy)):
-        if (delivery := notices.deliver(context, warehouse)).problems:
-            _LOG.warning("contract_guard: %s", printable(str(delivery)))
+    has_notices = not result.is_replay and any(
+        notices.for_decision(result.decision, context.policy)
+    )
+    if has_notices and (delivery := notices.deliver(context, warehouse)).problems:
+        _LOG.warning("contract_guard: %s", printable(str(delivery)))
     return result
 
 

@@ -173,10 +173,8 @@ class Ledger:
     ) -> list[Record]:
         """`where` knows the table as `t`, and may go on to an order and a limit."""
         names = names or list(COLUMNS[table])
-        query = (
-            f"select {', '.join(map(self.dialect.name_of, names))} from {self.relation(table)} as t "
-            f"where {where}"
-        )
+        columns = ", ".join(map(self.dialect.name_of, names))
+        query = f"select {columns} from {self.relation(table)} as t where {where}"
         return seals.plain_rows(table, names, read(query))
 
     def texts(self, read: Reader, keys: Collection[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Takes the working tree through a build's own decisions, in scratch tables. Nothing is published."""
+"""Decides on the working tree as a build would, in scratch tables, publishing nothing."""
 
 from __future__ import annotations
 

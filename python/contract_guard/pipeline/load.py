@@ -1,4 +1,4 @@
-"""The load stage: the deployed state from the ledger, and the proposed one from the working tree."""
+"""The load stage: the deployed state from the ledger, the proposed one from the working tree."""
 
 from __future__ import annotations
 

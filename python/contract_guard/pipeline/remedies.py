@@ -218,7 +218,8 @@ class Remedy:
     def _hold(self, rules: Sequence[tuple[Rule, Expression]]) -> None:
         dialect = self.warehouse.dialect
         labels = (
-            f"case when {dialect.render(offends)} then {dialect.literal(f'{rule.id}:{rule.column}')} end"
+            f"case when {dialect.render(offends)} "
+            f"then {dialect.literal(f'{rule.id}:{rule.column}')} end"
             for rule, offends in rules
         )
         fails = (

@@ -100,7 +100,7 @@ def _is_inside(folder: str, outer: str) -> bool:
 
 
 class DbtContracts(_Section):
-    """Further models whose column types, constraints and dbt tests are checked before publishing."""
+    """More models whose column types, constraints and dbt tests are checked before publishing."""
 
     folders: tuple[_Name, ...] = ()
     tags: tuple[_Name, ...] = ()

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, cast
 
 from contract_guard.ledger.store import Ledger
-from contract_guard.manifest.compiler import Compiler, NoCompiler
+from contract_guard.manifest.compiler import Compiler
 from contract_guard.warehouse import registry
 from contract_guard.warehouse.engine import Engine
 from dbt_contract_guard.compiling import DbtCompiler

@@ -202,10 +202,8 @@ def _differs(dialect: Dialect, n: int, leaf: _Leaf) -> str:
     if not leaf.is_list:
         return _is_far(dialect, old, new, leaf.tolerance)
     far = dialect.call_text("count_pairs", old, new, _is_far(dialect, "p.a", "p.b", leaf.tolerance))
-    return (
-        f"({dialect.call_text('size', old)} is distinct from {dialect.call_text('size', new)} or coalesce({far}, "
-        "0) > 0)"
-    )
+    sizes = " is distinct from ".join(dialect.call_text("size", side) for side in (old, new))
+    return f"({sizes} or coalesce({far}, 0) > 0)"
 
 
 def _is_far(dialect: Dialect, old: str, new: str, tolerance: float) -> str:

@@ -92,13 +92,15 @@ class Session:
 
     def open(self, key: BuildKey, warehouse: Warehouse, request: Request) -> Plan:
         runner, asset = self.started(), self._parsed.project.assets[key[0]]
-        if self.rebuilds.is_abandoned(asset.id):
-            raise StoppedError(
-                f"contract_guard: skipped, because the rebuild of {asset.name} failed."
-            )
         request = self.rebuilds.continued(asset.id, request)
         build = self.builds[key] = Materialization(runner, warehouse, asset, request)
         build.open(self.rebuilds.data_diff(asset.id))
+        # Only now: a parallel batch may have failed while this one waited for the model's lock.
+        if self.rebuilds.is_abandoned(asset.id):
+            self.builds.pop(key).close()
+            raise StoppedError(
+                f"contract_guard: skipped, because the rebuild of {asset.name} failed."
+            )
         if build.plan.gathers_batches:
             review = build.change_review
             self.rebuilds.begin_batch(asset.id, request, review.data_diff if review else None)

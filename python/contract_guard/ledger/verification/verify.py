@@ -84,7 +84,7 @@ def _records(
     """Each with its rows, and with the fault of a text that they name."""
     trace_ids = [link.get("trace_id", "") for link in links]
     found = chain.contents(
-        ledger, read, ", ".join((_listed(ledger, each) for each in trace_ids)), within
+        ledger, read, ", ".join(_listed(ledger, each) for each in trace_ids), within
     )
     records = [found.get(trace_id, {}) for trace_id in trace_ids]
     damage = texts.damage(ledger, read, [row for own in records for row in own.get(STATE, ())])

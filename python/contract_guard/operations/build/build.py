@@ -183,6 +183,6 @@ class Build(Proposer):
             rule=CONSUMER,
             status=Status.NOT_EVALUATED,
             expected="its consumers bind to the new columns",
-            observed=f"the SQL of a '{self.request.materialization}' model cannot be run as a query",
+            observed=f"the SQL of a '{self.request.materialization}' model cannot run as a query",
             location=self.asset.location,
         )

@@ -86,7 +86,8 @@ class Quarantine:
         return record | {"row": row, "held_at": record["held_at"].replace(tzinfo=UTC).isoformat()}
 
     def _resolving(self, decision: Decision) -> Sequence[str]:
-        query = f"select held_id, {self.warehouse.dialect.literal(decision.trace_id)} as resolver from {self._rows}"
+        resolver = self.warehouse.dialect.literal(decision.trace_id)
+        query = f"select held_id, {resolver} as resolver from {self._rows}"
         return [self.context.ledger.inserting(RESOLVED, query)]
 
     def release(self, *, is_dry_run: bool) -> Request:
@@ -103,13 +104,8 @@ class Quarantine:
 
     def _clauses(self, target: Target) -> Sequence[Clause]:
         read, rows = self.warehouse.read, self._rows
-        names = [
-            name
-            for (name,) in read(
-                f"select distinct unnest({self.warehouse.dialect.call_text('json_keys', 'row_values')}) from {rows} "
-                "order by 1"
-            )
-        ]
+        keys = self.warehouse.dialect.call_text("json_keys", "row_values")
+        names = [name for (name,) in read(f"select distinct unnest({keys}) from {rows} order by 1")]
         values = ", ".join(
             f"{json_member('guard_held.row_values', name, self.warehouse.dialect)} as v{n}"
             for n, name in enumerate(names)

@@ -92,9 +92,8 @@ class WriteReview(Review):
             for sign, side, absent in sides:
                 if operation != absent:
                     pairs = zip(names, side, strict=True)
-                    lines.append(
-                        f"{sign} {listed((f'{n}={shown(self._context, n, v)}' for n, v in pairs), 30)}"
-                    )
+                    cells = (f"{n}={shown(self._context, n, v)}" for n, v in pairs)
+                    lines.append(f"{sign} {listed(cells, 30)}")
         if (rest := stage.counts.total() - _MOST_ROWS_SHOWN) > 0:
             lines.append(f"... and {counted(rest, 'more row')}")
         return lines

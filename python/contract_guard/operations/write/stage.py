@@ -131,11 +131,9 @@ class Stage:
                 value, differs = conversion(
                     own, kinds[name.lower()], stored, self.warehouse.dialect, lenient=lenient
                 )
-                lost = (
-                    f"case when {differs} then {self.warehouse.dialect.cast_text(own, 'VARCHAR')} end"
-                    if differs
-                    else lost
-                )
+                if differs:
+                    text = self.warehouse.dialect.cast_text(own, "VARCHAR")
+                    lost = f"case when {differs} then {text} end"
             elif is_insert:
                 value = self.warehouse.dialect.cast_text(
                     self.target.defaults.get(name.lower(), "null"), stored.text
@@ -186,7 +184,7 @@ class Stage:
         """SQL for an update that alters one of these columns, or any."""
         wanted = {name.lower() for name in names} or self.given.get(Dml.UPDATE, set())
         tests = [
-            f"{self._exactly(own, kind)} is distinct from {self._exactly(self.target.old(name), kind)}"
+            " is distinct from ".join(self._exactly(v, kind) for v in (own, self.target.old(name)))
             for (name, kind), own in zip(self.target.shape, self._names, strict=True)
             if name.lower() in wanted
         ]
