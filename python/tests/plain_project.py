@@ -9,7 +9,6 @@ from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.proposed import ProposedState
 from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.store import Ledger
-from contract_guard.manifest.compiler import NoCompiler
 from contract_guard.manifest.project import Project
 from contract_guard.operations import lifecycle
 from contract_guard.policy.approval_matcher import ApprovalMatcher
@@ -33,21 +32,22 @@ DRAFT = Decision(
     outcome=Outcome.ERROR,
     risk=Risk.HIGH,
 )
-
-
-def matcher(policy, *signed):
-    deployed = DeployedState(ledger_id="id", target_name="prod", database="", dialect=DUCKDB)
-    proposed = ProposedState(project=Project("shop", {}, DUCKDB), database="")
-    store, diff = SignatureStore(signed), StateDiff(deployed, proposed, ())
-    return ApprovalMatcher(policy, "id", diff, lambda: store, DRAFT.decided_at)
+PROPOSAL = StateDiff(
+    DeployedState(ledger_id="id", target_name="prod", database="", dialect=DUCKDB),
+    ProposedState(project=Project("shop", {}, DUCKDB), database=""),
+    (),
+)
 
 
 def decided(facts, policy=None, *signed, **draft):
-    policy = policy or Policy()
-    return decide(replace(DRAFT, **draft), facts, policy, matcher(policy, *signed))
+    policy, store = policy or Policy(), SignatureStore(signed)
+    approvals = ApprovalMatcher(policy, "id", PROPOSAL, lambda: store, DRAFT.decided_at)
+    return decide(replace(DRAFT, **draft), facts, policy, approvals)
 
 
 class PlainProject:
+    """Its models are plain SQL, so it is its own compiler."""
+
     def __init__(self, folder):
         self.folder = folder
         self.warehouse = Connection()
@@ -55,11 +55,12 @@ class PlainProject:
         self.nodes = {}
         (folder / "contracts").mkdir()
 
-    def model(self, name, code="select 1", contract=None, parents=(), materialized="table"):
+    def model(self, name, code="select 1 as id", contract=None, parents=()):
         self.nodes[f"model.shop.{name}"] = {
             "unique_id": f"model.shop.{name}",
             "name": name,
             "alias": name,
+            "fqn": ["shop", name],
             "resource_type": "model",
             "package_name": "shop",
             "database": "memory",
@@ -67,21 +68,32 @@ class PlainProject:
             "relation_name": f'"memory"."main"."{name}"',
             "original_file_path": f"models/{name}.sql",
             "raw_code": code,
-            "config": {"materialized": materialized},
+            "config": {"materialized": "table"},
             "depends_on": {"nodes": [f"model.shop.{parent}" for parent in parents], "macros": []},
         }
         if contract:
             (self.folder / f"contracts/{name}.odcs.yaml").write_text(document(name, contract))
 
-    def start(self, *selected):
-        """A run, with both states loaded."""
-        names = frozenset(f"model.shop.{name}" for name in selected) or frozenset(self.nodes)
-        invocation = Invocation(project_dir=self.folder, target_name="prod", selected=names)
-        project = Project("shop", {"nodes": self.nodes}, DUCKDB)
-        parsed = lifecycle.ParsedProject(invocation, project, self.ledger, NoCompiler())
-        with lifecycle.opening(parsed, self.warehouse) as (runner, _):
+    def compile(self, asset_id, *_, **__):
+        return self.nodes[asset_id]["raw_code"]
+
+    def parsed(self, **options):
+        invocation = Invocation(
+            project_dir=self.folder, target_name="prod", selected=frozenset(self.nodes), **options
+        )
+        project = Project("shop", {"nodes": dict(self.nodes)}, DUCKDB)
+        return lifecycle.ParsedProject(invocation, project, self.ledger, self)
+
+    def start(self, **options):
+        """The runner of a new run, with both states loaded."""
+        with lifecycle.opening(self.parsed(**options), self.warehouse) as (runner, _):
             lifecycle.start(runner, self.warehouse)
         return runner
 
-    def traces(self):
-        return self.warehouse.read("select asset, outcome from decision_traces order by decided_at")
+    def rows(self, name):
+        return self.warehouse.read(f"from {name} order by all")
+
+    def outcomes(self, asset):
+        """As the ledger has them, the oldest first."""
+        query = f"select outcome from decision_traces where asset = '{asset}' order by rowid"
+        return [outcome for (outcome,) in self.warehouse.read(query)]
