@@ -13,13 +13,13 @@ from fault_stories import ASSETS
 
 @dataclass(frozen=True)
 class AssetState:
-    """All that must land together."""
+    """All that must be published together."""
 
     rows: list[tuple] | None
     held: list[tuple]
-    landings: int
+    publications: int
     """The traces that say that it was written."""
-    in_force: object
+    deployed: object
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,11 @@ class Snapshot:
         return cls(assets, names & {*COLUMNS}, names - {*COLUMNS} - copies, len(copies))
 
     def changed_since(self, old: Snapshot) -> set[str]:
-        return {name for name in ASSETS if self.assets[name].landings > old.assets[name].landings}
+        return {
+            name
+            for name in ASSETS
+            if self.assets[name].publications > old.assets[name].publications
+        }
 
 
 def _state(name: str, query: rig.Query | None, ledger: rig.Query) -> AssetState:
@@ -56,14 +60,14 @@ def _state(name: str, query: rig.Query | None, ledger: rig.Query) -> AssetState:
         f"select row_values from {QUARANTINE} where {own} "
         f"and held_id not in (select held_id from {RESOLVED})"
     )
-    landings = (
+    publications = (
         f"select 1 from {TRACES} where {own} and passed "
         "and (action = 'write' or build_seconds is not null)"
     )
     return AssetState(
         sorted(query(f"select * from {name}")) if query else None,
         sorted(ledger(held)),
-        len(ledger(landings)),
+        len(ledger(publications)),
         # A source's contract takes force as the run starts, with no rows.
         [json.loads(state)["definition"] for (state,) in states if name != "calls"],
     )
@@ -84,15 +88,15 @@ def after_fault(
         if own not in (old.assets[name], new.assets[name]):
             yield f"{name} is torn: {_ages(own, old.assets[name], new.assets[name])}"
         elif has_succeeded and own != new.assets[name]:
-            yield f"the run reported success, and {name} did not land"
+            yield f"the run reported success, and {name} was not published"
     if now.ledger_tables or old.ledger_tables:
         yield from _verify(project, may_wait=True)
 
 
 def after_recovery(project: rig.Project, now: Snapshot, clean: Snapshot) -> Iterator[str]:
     for name, own in now.assets.items():
-        # A model that landed before the fault has rightly landed again. A write must not.
-        parts = ["rows", "held", "in_force"] + ["landings"] * (name == "calls")
+        # A model published before the fault is rightly published again. A write must not.
+        parts = ["rows", "held", "deployed"] + ["publications"] * (name == "calls")
         if wrong := [p for p in parts if vars(own)[p] != vars(clean.assets[name])[p]]:
             yield f"after the next run, {name} has other {', '.join(wrong)} than a clean run's"
     if left := now.other_relations ^ clean.other_relations:

@@ -40,7 +40,7 @@ class Fault:
     def strike(self, child: int) -> None:
         pass
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         pass
 
 
@@ -88,7 +88,7 @@ class DiskFullTrigger(Fault):
             "for each row execute function no_space()"
         )
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         self.project.sql("drop function no_space cascade")
 
 
@@ -100,7 +100,7 @@ class ReadOnlyFile(Fault):
         read_only = {"config_options": {"access_mode": "read_only"}}
         rig.set_profile(self.project, rig.duckdb_output(self.project) | read_only)
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         rig.set_profile(self.project, rig.duckdb_output(self.project))
 
 
@@ -114,7 +114,7 @@ class RevokedInsert(Fault):
     def prepare(self) -> None:
         self.project.sql(f"revoke insert on {', '.join(COLUMNS)} from {ROLE}")
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         self.project.sql(f"grant insert on {', '.join(COLUMNS)} to {ROLE}")
 
 
@@ -161,7 +161,7 @@ def suffer(fault: Fault, act: Callable[[rig.Project, Listener], str]) -> Ending:
     os.close(reading)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     _await_sessions(fault.project)
-    fault.mend()
+    fault.repair()
     ticks, has_ended, failure = heard.partition(_END)
     why = " ".join(failure.decode().split()) if has_ended else f"ended with status {status}"
     return Ending(len(ticks), why, status == -signal.SIGKILL and not has_ended, has_hung)

@@ -46,7 +46,7 @@ def write(project: rig.Project, on_statement: Listener) -> str:
             result = writer.write("calls", rows=rows, upsert=True, idempotency_key="batch-1")
     except GuardError as failure:
         return str(failure)
-    return "" if result.decision.lands else result.decision.reason
+    return "" if result.decision.is_publishable else result.decision.reason
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from fault_checks import Snapshot
 from fault_kinds import OTHER_FAULTS, Fault, Kill, suffer
 from fault_stories import Story, stories
 
-PROGRESS = ("no ledger yet", "none landed", "some landed", "all landed", "unharmed")
+PROGRESS = ("no ledger yet", "none published", "some published", "all published", "unharmed")
 """The last is a run that the fault came too late for, or that succeeded despite it."""
 
 
@@ -58,7 +58,7 @@ class Trials:
         ending = suffer(Fault(story.project, Random(0)), story.act)
         assert not ending.failure, f"{story.name}: {ending.failure}"
         new = Snapshot.of(story.project)
-        assert new.changed_since(old), f"{story.name} lands nothing."
+        assert new.changed_since(old), f"{story.name} publishes nothing."
         return Reference(old, new, ending.statements)
 
     def run(self, kind: type[Fault], random: Random) -> Result:
@@ -91,8 +91,10 @@ class Trials:
             yield from fault_checks.after_recovery(project, now, self.reference.new)
 
     def _progress(self, now: Snapshot) -> str:
-        landed, due = (each.changed_since(self.reference.old) for each in (now, self.reference.new))
-        return PROGRESS[bool(now.ledger_tables) + bool(landed) + (landed == due)]
+        published, due = (
+            each.changed_since(self.reference.old) for each in (now, self.reference.new)
+        )
+        return PROGRESS[bool(now.ledger_tables) + bool(published) + (published == due)]
 
 
 def run_engine(engine: str, seed: int, kills: int, repeats: int) -> Iterator[Result]:

@@ -76,7 +76,7 @@ class Build:
     def outcome(self, asset):
         return self.trace(asset)["outcome"]
 
-    def landed(self, asset):
+    def published(self, asset):
         return self.statuses[asset] == "success" and self.outcome(asset) in ("allowed", "escalated")
 
     def findings_of(self, asset, status="fail"):

@@ -1,4 +1,4 @@
-"""Escalate, approve, land, roll back; and every way in which a signature does not count."""
+"""Escalate, approve, publish, roll back; and every way in which a signature does not count."""
 
 import json
 import shutil
@@ -120,7 +120,7 @@ def singles(adopted, keys, tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "signer"), [("signed", "olga"), ("by_file", "olga"), ("by_agent", "omar")]
 )
-def test_an_approved_change_lands(singles, name, signer):
+def test_an_approved_change_is_published(singles, name, signer):
     project, build = singles
     trace = build.trace(name)
     assert (trace["outcome"], trace["risk"], trace["approved_by"]) == ("allowed", "high", signer)
@@ -160,7 +160,7 @@ def test_signing_is_traced(singles):
     }
 
 
-def test_check_approve_land_partly_retry_roll_back_and_no_replay(shop, keys):
+def test_check_approve_publish_partly_retry_roll_back_and_no_replay(shop, keys):
     shop.model("staged", "select id, amount * 100 as cents from raw", materialized="view")
     shop.model("orders", "select id, cents as amount from {{ ref('staged') }}", LOOSE)
     shop.write("tests/flaky.sql", "from {{ ref('staged') }} where {{ var('fails', false) }}")

@@ -200,7 +200,7 @@ def test_a_checkpoint_shows_truncation_and_a_rebuilt_ledger(project):
         "from contract_guard_state where revision = 1",
     ],
 )
-def test_state_in_force_that_does_not_verify_stops_the_build(project, statement):
+def test_deployed_state_that_does_not_verify_stops_the_build(project, statement):
     project.sql(f"{statement}; update raw set status = 'paused'")
     build = project.build()
     assert (build.success, "does not verify" in build.output) == (False, True)
@@ -256,7 +256,7 @@ def test_an_audit_counts_staleness_and_a_lost_table_as_breaches(project):
     assert project.sql(traced) == [("people", "allowed"), ("old", "blocked"), ("people", "blocked")]
 
 
-def test_a_change_that_lands_during_an_audit_is_no_breach(project):
+def test_a_change_that_is_published_during_an_audit_is_no_breach(project):
     project.model("grown", "select 1 as id", "properties: [{name: id}]")
     assert project.build("--select", "grown").success
     dbt = ProjectPlace.find(project.path).dbt()

@@ -1,4 +1,4 @@
-"""What counts as a change to a model's code, against the last build that landed."""
+"""What counts as a change to a model's code, against the last published build."""
 
 import pytest
 

@@ -66,7 +66,7 @@ def test_an_unchanged_file_is_read_if_its_relationship_now_means_another_table(b
     project.model("fresh", "select 1 as id", REFERS.replace("m0", "elsewhere"))
     assert project.build("--select", "fresh").success
     project.model("elsewhere", "select 3 as id", alias="yonder")
-    assert not project.build("--select", "elsewhere", "fresh").landed("fresh")
+    assert not project.build("--select", "elsewhere", "fresh").published("fresh")
 
 
 def test_plain_consumers_are_proven_without_being_compiled(built, calls, tmp_path):

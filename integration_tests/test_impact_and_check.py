@@ -140,7 +140,7 @@ def test_an_unknown_name_gets_a_suggestion(shop):
     assert "Did you mean 'region'?" in shop.cli("impact", "a.regoin").output
 
 
-def test_check_lands_nothing_and_moves_no_baseline(copy):
+def test_check_publishes_nothing_and_moves_no_baseline(copy):
     def warehouse():
         return (
             copy.relations(),

@@ -17,7 +17,7 @@ STORED = [(1, 10), (2, 20)]
 
 
 def case(batch, contract, expect, *, stored=STORED, was=None, **config):
-    """`expect` is the rules that fail, or the table's rows if the batch lands."""
+    """`expect` is the rules that fail, or the table's rows if the batch is published."""
     return SimpleNamespace(
         batch=batch,
         contract=contract,

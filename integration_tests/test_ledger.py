@@ -38,7 +38,7 @@ def test_no_project_setting_moves_or_replaces_the_ledger(project):
     assert project.sql(COUNT) == project.sql("select count(*) from main_marts.refusals") == [(4,)]
 
 
-def test_nothing_lands_without_its_trace(project):
+def test_nothing_is_published_without_its_trace(project):
     project.model("people", GOOD, STATUS_CONTRACT)
     project.model("other", "select 1 as n")
     assert project.build().success

@@ -1,4 +1,4 @@
-"""Every materialization: a good day, a bad day and a mended day, with and without transactions."""
+"""Every materialization: a good day, a bad day and a fixed day, with and without transactions."""
 
 from types import SimpleNamespace
 
@@ -46,7 +46,7 @@ PYTHON_MODELS = {
 NAMES = [*SQL_MODELS, *PYTHON_MODELS, "as_view", "as_seed", "as_snapshot"]
 GOOD = [(1, "active"), (2, "paused")]
 BAD = [*GOOD, (3, "probably_churned")]
-MENDED = [*GOOD, (3, "churned")]
+FIXED = [*GOOD, (3, "churned")]
 
 
 def load(project, rows):
@@ -128,20 +128,20 @@ def days(template, tmp_path_factory, request):
         good=day(GOOD),
         bad=day(BAD),
         bad_refresh=day(BAD, "--full-refresh"),
-        mended=day(MENDED),
+        fixed=day(FIXED),
     )
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_good_rows_land(days, name):
-    for day, rows in ((days.good, GOOD), (days.mended, MENDED)):
-        assert day.build.landed(name), day.build.trace(name)["reason"]
+def test_good_rows_are_published(days, name):
+    for day, rows in ((days.good, GOOD), (days.fixed, FIXED)):
+        assert day.build.published(name), day.build.trace(name)["reason"]
         assert day.build.findings_of(name, "not_evaluated") == []
         assert day.live[name] == rows
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_bad_rows_never_land(days, name):
+def test_bad_rows_are_never_published(days, name):
     for day, rows in ((days.bad_start, None), (days.bad, GOOD), (days.bad_refresh, GOOD)):
         assert day.build.outcome(name) == "blocked", day.build.trace(name)["reason"]
         assert day.build.failures(name) == {("enum", "status")}
@@ -150,7 +150,7 @@ def test_bad_rows_never_land(days, name):
 
 def test_nothing_is_left_behind(days):
     assert days.bad_start.relations == {"raw", "unguarded_python"}
-    for day in (days.good, days.bad, days.bad_refresh, days.mended):
+    for day in (days.good, days.bad, days.bad_refresh, days.fixed):
         assert day.relations == {*NAMES, "raw", "unguarded_python"}
 
 

@@ -57,7 +57,7 @@ def test_a_key_cannot_repeat_across_batches(events):
     assert events.sql("select count(*), count(distinct id) from events") == [(4, 4)]
 
 
-def test_a_rebuild_lands_whole_or_not_at_all_and_can_be_retried(events):
+def test_a_rebuild_is_published_whole_or_not_at_all_and_can_be_retried(events):
     events.writes_artifacts = True
     events.sql("update raw set status = 'bad' where id = 3")
     assert events.build(*DAYS).outcome("events") == "blocked"

@@ -123,7 +123,7 @@ def test_a_mistake_is_blocked_and_yesterdays_rows_stay(story, name):
     assert story.project.rows(name) == story.yesterday
 
 
-def test_new_data_lands_beside_the_refusals(story):
+def test_new_data_is_published_beside_the_refusals(story):
     trace = story.second.trace("honest")
     assert not story.second.success
     assert (trace["outcome"], trace["risk"], trace["rows_audited"]) == ("allowed", "low", 4)

@@ -1,4 +1,4 @@
-"""dbt's own contracts, constraints and tests, checked before the rows land."""
+"""dbt's own contracts, constraints and tests, checked before the rows are published."""
 
 import json
 
@@ -98,7 +98,7 @@ def builds(shared_project):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_it_is_enforced_before_landing_as_dbt_would_judge_it(shared_project, builds, name):
+def test_it_is_enforced_before_publishing_as_dbt_would_judge_it(shared_project, builds, name):
     (column, _, rule), build = CASES[name], builds[1]
     assert builds[0].findings_of(name, "not_evaluated") == []
     assert build.outcome(name) == ("blocked" if rule else "allowed"), build.trace(name)["reason"]

@@ -153,7 +153,7 @@ def test_one_that_cannot_see_the_new_rows_is_not_evaluated(second_day, name):
 @pytest.mark.parametrize("name", ["mild", "observed"])
 def test_one_that_fails_to_run_and_could_refuse_nothing_stops_nothing(second_day, name):
     (found,) = second_day[1].findings_of(name, "not_evaluated")
-    assert (second_day[1].landed(name), "failed to run" in found["observed"]) == (True, True)
+    assert (second_day[1].published(name), "failed to run" in found["observed"]) == (True, True)
 
 
 def test_a_waiver_covers_no_other_test_or_version(shared_project, second_day, keys):

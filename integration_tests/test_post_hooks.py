@@ -74,7 +74,7 @@ def test_a_commit_that_cannot_be_foreseen_is_recorded_as_not_enforced(story):
 
 def test_hooks_that_keep_the_contract_run_as_written(story):
     project, build = story
-    assert build.landed("harmless")
+    assert build.published("harmless")
     assert project.rows("harmless") == [(1, "churned")]
     assert project.rows("log") == [("select 1 as id, paused as status",)]
 

@@ -193,7 +193,7 @@ def test_a_removal_names_the_consumers_that_were_accepted(shared_project, build)
     assert shared_project.rows("deleted") == [(1, "active")]
 
 
-def test_a_view_that_is_not_built_keeps_its_contract_in_force(shared_project, build):
+def test_a_view_that_is_not_built_keeps_its_deployed_contract(shared_project, build):
     assert build.failures("under_unbuilt") == {("enum", "status")}
     assert shared_project.rows("unbuilt") == shared_project.rows("built") == [(1, "active")]
 

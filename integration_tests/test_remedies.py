@@ -16,10 +16,10 @@ MAPS = (
 )
 KEYED = {"materialized": "incremental", "unique_key": "id"}
 OLD = [(1, "active"), (2, "active")]
-LANDED = [(1, "paused"), (4, "active")]
+PUBLISHED = [(1, "paused"), (4, "active")]
 # The contract, the config, and the table's rows or what the refusal says.
 CASES = {
-    "table": (HOLDS + STATUS_CONTRACT, {}, LANDED),
+    "table": (HOLDS + STATUS_CONTRACT, {}, PUBLISHED),
     "batch": (HOLDS + STATUS_CONTRACT, KEYED, [(1, "paused"), (2, "active"), (4, "active")]),
     "merged": (
         HOLDS + STATUS_CONTRACT,
@@ -29,7 +29,7 @@ CASES = {
     "file": (
         HOLDS + STATUS_CONTRACT,
         {"materialized": "external", "location": "out.parquet"},
-        LANDED,
+        PUBLISHED,
     ),
     "mapped": (HOLDS + MAPS, {}, [(1, "paused"), (2, "paused"), (4, "active")]),
     "too_few_left": (

@@ -1,4 +1,4 @@
-"""Each kind of rule through real dbt: rows that keep it land, and rows that break it do not."""
+"""Each kind of rule through real dbt: rows that keep it pass, and rows that break it do not."""
 
 from types import SimpleNamespace
 
@@ -226,30 +226,30 @@ def builds(shared_project):
     for name, case in CASES.items():
         project.model(name, case.good, case.contract)
     good = project.build()
-    landed = {
+    published = {
         name: project.rows(f"main.{name}", "columns(*)::varchar") for name in project.relations()
     }
     for name, case in CASES.items():
         project.model(name, case.bad)
-    return good, landed, project.build()
+    return good, published, project.build()
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_rows_that_keep_the_rule_land(builds, name):
-    good, landed, _ = builds
+def test_rows_that_keep_the_rule_are_published(builds, name):
+    good, published, _ = builds
     assert good.outcome(name) == "allowed", good.trace(name)["reason"]
     assert good.findings_of(name) == good.findings_of(name, "not_evaluated") == []
-    assert landed[name]
+    assert published[name]
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_rows_that_break_the_rule_are_blocked(shared_project, builds, name):
-    _, landed, bad = builds
+    _, published, bad = builds
     case = CASES[name]
     assert bad.outcome(name) == "blocked", bad.trace(name)["reason"]
     (finding,) = (f for f in bad.findings_of(name) if f["rule"] == case.rule)
     assert case.count in (None, finding["failing_rows"])
-    assert shared_project.rows(f"main.{name}", "columns(*)::varchar") == landed[name]
+    assert shared_project.rows(f"main.{name}", "columns(*)::varchar") == published[name]
 
 
 def test_findings_use_the_names_as_written(builds):

@@ -31,7 +31,7 @@ class Case:
     contract: str | None = STATUS_CONTRACT
     config: dict = field(default_factory=dict)
     rows: list | None = None
-    """After the second build, if it lands."""
+    """After the second build, if it is published."""
 
 
 CASES = {
@@ -185,7 +185,7 @@ def story(new_project, keys):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_mistake_is_refused_and_honest_work_lands(story, name):
+def test_a_mistake_is_refused_and_honest_work_is_published(story, name):
     (project, before, _, build), case = story, CASES[name]
     trace = build.trace(name)
     assert trace["outcome"] == case.outcome, trace["reason"]

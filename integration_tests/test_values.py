@@ -248,7 +248,7 @@ def changed_in(name):
 
 
 @pytest.mark.parametrize("name", [*HONEST, "follows", "half_exposed", "nobodys"])
-def test_honest_work_lands_unattended(story, name):
+def test_honest_work_is_published_unattended(story, name):
     assert story.build.statuses[name] == "success", story.build.output
     trace = story.build.trace(name)
     assert (trace["outcome"], trace["approved_by"]) == ("allowed", None)
@@ -321,7 +321,7 @@ def test_the_speed_is_recorded_and_noise_is_no_slowdown(story):
     assert speed["observed"].endswith("within noise")
 
 
-def test_a_change_lands_only_with_the_fix_that_it_counted_on(project):
+def test_a_change_is_published_only_with_the_fix_that_it_counted_on(project):
     def write(parent, child):
         project.model("parent", parent)
         project.model(

@@ -1,4 +1,4 @@
-"""What lands with a remark, and what the guard cannot decide."""
+"""What is published with a remark, and what the guard cannot decide."""
 
 import pytest
 
@@ -83,7 +83,7 @@ def build(shared_project):
 
 
 @pytest.mark.parametrize("name", ["as_late", "less_late", "mild", "lenient"])
-def test_it_lands_with_a_failed_finding(build, name):
+def test_it_is_published_with_a_failed_finding(build, name):
     assert (build.outcome(name), build.statuses[name]) == ("allowed", "success")
     assert [finding["severity"] for finding in build.findings_of(name)] == ["warning"]
     assert f"contract_guard: {name}: Warning:" in build.output

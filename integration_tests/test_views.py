@@ -68,7 +68,7 @@ def test_a_views_unknown_rules_and_warnings_are_no_pass_for_its_parent(project):
     assert build.failures("parent") == {("enum", "status")}
 
 
-def test_honest_changes_under_a_view_land(project):
+def test_honest_changes_under_a_view_are_published(project):
     def parent(name, sql, child):
         project.model(name, sql)
         view(

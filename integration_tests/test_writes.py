@@ -220,7 +220,7 @@ def test_only_a_contracted_table_takes_writes(desk):
         ]
 
 
-def test_the_contract_in_force_decides_not_the_file(desk):
+def test_the_deployed_contract_decides_not_the_file(desk):
     desk.replace("contracts/customers.odcs.yaml", "churned]", "churned, probably_churned]")
     result = desk.cli(
         "write",

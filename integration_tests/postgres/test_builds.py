@@ -34,7 +34,7 @@ def admits(project, table, status):
 
 
 @pytest.mark.parametrize("target", ["prod", "autocommit"])
-def test_every_materialization_lands_with_its_trace_or_not_at_all(project, target):
+def test_every_materialization_is_published_with_its_trace_or_not_at_all(project, target):
     project.raw("days", "select 1 as id, 'active' as status, current_date as day")
     project.model("whole", PLAIN, STATUS_CONTRACT, indexes=[{"columns": ["id"]}])
     project.model("w" * 50, PLAIN, STATUS_CONTRACT, **KEYED)

@@ -104,13 +104,13 @@ def test_a_build_never_waits_for_its_own_locks(project, keys):
     outcomes = [build.outcome(name) for name in ("changed", "parent", "altered")]
     assert outcomes == ["escalated", "blocked", "escalated"], build.output
     project.approve(build.trace("changed"), keys["olga"])
-    assert (landed := project.build("--select", "changed")).success, landed.output
+    assert (published := project.build("--select", "changed")).success, published.output
     assert time.monotonic() - began < 50
     assert project.cli("rollback", build.trace("changed")["trace_id"]).exit_code == 0
     assert project.rows("changed") == [(1, "active")]
 
 
-def test_a_retyped_key_is_escalated_landed_and_rolled_back(project, keys):
+def test_a_retyped_key_is_escalated_published_and_rolled_back(project, keys):
     project.policy(approvers=[approver(keys["olga"])])
     models = {
         "keyed": {"post_hook": "alter table {{ this }} add primary key (id)"},
@@ -127,7 +127,7 @@ def test_a_retyped_key_is_escalated_landed_and_rolled_back(project, keys):
     for name in models:
         assert asked.outcome(name) == "escalated", asked.trace(name)["reason"]
         project.approve(asked.trace(name), keys["olga"])
-    assert (landed := project.build()).success, landed.output
+    assert (published := project.build()).success, published.output
     for name in models:
         assert project.rows(name, "id, status") == [("1", "active")]
         assert (undone := project.cli("rollback", asked.trace(name)["trace_id"])).exit_code == 0, (

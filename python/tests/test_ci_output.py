@@ -89,11 +89,11 @@ def test_an_annotations_level_and_place(project, changes, start):
 def test_a_checkout_without_git_starts_at_the_workspace(project, monkeypatch):
     (project.parent / ".git").rmdir()
     monkeypatch.setenv("GITHUB_WORKSPACE", str(project.parent))
-    failure = error("`dbt parse` failed: Error in model orders (models/orders.sql).", "Mend it.")
+    failure = error("`dbt parse` failed: Error in model orders (models/orders.sql).", "Fix it.")
     assert "file=dbt/models/orders.sql,line=1" in failure_as_format("github", failure, project)
 
 
-def test_junit_counts_what_would_not_land_and_keeps_text_as_text(project):
+def test_junit_counts_what_would_not_be_published_and_keeps_text_as_text(project):
     others = (
         replace(BLOCKED, asset=ODD, mode=Mode.OBSERVE),
         replace(BLOCKED, asset="x", outcome=Outcome.ERROR, findings=()),

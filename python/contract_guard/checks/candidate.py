@@ -94,7 +94,7 @@ class Assumption:
 
     asset_id: str
     awaited: Mapping[str, bool]
-    """Those builds, and whether their rows could be foreseen."""
+    """Those builds, and whether their rows could be computed in advance."""
     scope: Scope
 
     class Scope(Enum):

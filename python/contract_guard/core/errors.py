@@ -1,4 +1,4 @@
-"""Errors that name a cause and a cure."""
+"""Errors that name a cause and how to fix it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Problem:
 
 
 class GuardError(Exception):
-    """Bad input or configuration. Nothing may land while it stands."""
+    """Bad input or configuration. Nothing is published until it is fixed."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__("\n".join(map(str, problems)))
@@ -63,7 +63,7 @@ def closest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
 
 
 def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
-    """The cure for an unknown name: its likely spelling, else `otherwise`, else the choices."""
+    """The hint for an unknown name: its likely spelling, else `otherwise`, else the choices."""
     names = list(known)
     if match := closest(word, names):
         return f"Did you mean '{match}'?"

@@ -1,4 +1,4 @@
-"""Decisions and problems as the JSON that programs read. Keys are added, never changed."""
+"""Decisions, impacts and problems as the JSON that programs read. Keys are added, never changed."""
 
 from __future__ import annotations
 
@@ -6,14 +6,22 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from contract_guard.core.decisions import Decision, Outcome
+from contract_guard.core.decisions import Decision, Impact, Outcome
 from contract_guard.core.errors import Problem
 from contract_guard.ledger.tables import finding_record, impact_record, trace_record
 
 if TYPE_CHECKING:
+    from contract_guard.operations.impact import ImpactReport
     from contract_guard.operations.write.write import WriteResult
 
 FORMAT_VERSION = 1
+_IMPACT_SECTIONS = {
+    "models": ("model", "snapshot"),
+    "exposures": ("exposure",),
+    "tests": ("test",),
+    "semantic_models": ("semantic_model",),
+    "metrics": ("metric",),
+}
 
 
 def decision_document(decision: Decision) -> dict[str, Any]:
@@ -27,6 +35,26 @@ def decision_document(decision: Decision) -> dict[str, Any]:
 def write_document(result: WriteResult) -> dict[str, Any]:
     facts = {"is_written": result.is_written, "is_replay": result.is_replay}
     return decision_document(result.decision) | facts
+
+
+def impact_document(report: ImpactReport) -> dict[str, Any]:
+    def entry(impact: Impact) -> dict[str, Any]:
+        is_known = impact.unique_id not in report.unknown_if_dropped
+        breaks = impact.unique_id in report.broken_if_dropped if is_known else None
+        return vars(impact) | {"broken_if_dropped": breaks}
+
+    return {
+        "subjects": report.subjects,
+        "owner": report.owner,
+        "sla": report.sla,
+        "contract_id": report.contract_id,
+        **{
+            section: [entry(impact) for impact in report.impacts if impact.kind in kinds]
+            for section, kinds in _IMPACT_SECTIONS.items()
+        },
+        "decisions": [asdict(decision) for decision in report.decisions],
+        "warnings": report.warnings,
+    }
 
 
 def problem_document(problem: Problem) -> dict[str, Any]:

@@ -92,6 +92,11 @@ class Asset:
         return self.kind in TABLE_KINDS and self.materialized != "ephemeral"
 
     @property
+    def is_custom(self) -> bool:
+        """Whether it has a materialization that the guard does not wrap."""
+        return self.kind in BUILT_KINDS and self.materialized not in GUARDED_MATERIALIZATIONS
+
+    @property
     def has_enforced_contract(self) -> bool:
         """Whether its config has `contract: {enforced: true}`."""
         return bool((self.config.get("contract") or {}).get("enforced"))

@@ -16,7 +16,7 @@ from contract_guard.core.text import listed
 from contract_guard.ledger import chain
 from contract_guard.ledger.store import Ledger
 from contract_guard.manifest.compiler import Compiler
-from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset, Project
+from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, Asset, Project
 from contract_guard.operations.build import publication
 from contract_guard.pipeline import backups
 from contract_guard.pipeline.declarations import decide_declarations
@@ -93,15 +93,11 @@ def finish(context: Context, warehouse: Warehouse) -> None:
         chain.link(context.ledger, warehouse)
 
 
-def is_custom(asset: Asset) -> bool:
-    return asset.kind in BUILT_KINDS and asset.materialized not in GUARDED_MATERIALIZATIONS
-
-
 def _unguardable(context: Context) -> Iterator[tuple[Asset, Problem]]:
     """A custom materialization need not run any hook, so only the run's start can stop it."""
     guarded = context.guarded
     for asset_id in sorted(context.invocation.selected):
-        if asset_id in guarded.contracts and is_custom(asset := guarded.project.assets[asset_id]):
+        if asset_id in guarded.contracts and (asset := guarded.project.assets[asset_id]).is_custom:
             cause = (
                 f"{asset.name} has a contract, but the guard cannot check the materialization "
                 f"'{asset.materialized}' before it writes."

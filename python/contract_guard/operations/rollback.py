@@ -20,6 +20,7 @@ from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.rules.model import Contract
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.engine import LostView
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -45,6 +46,8 @@ def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> list[Dec
         _working_consumers(context, warehouse, {record["asset_id"] for record in records})
     )
 
+    decisions: list[Decision] = []
+
     def apply() -> None:
         execute = warehouse.execute
         tables = [each.table for each in restorations if each.statements]
@@ -64,9 +67,9 @@ def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> list[Dec
                 for statement in each.statements:
                     execute(statement)
                 _constrain(context, warehouse, each.state, context.deployed.contract_of(each.state))
-                if views:
-                    views.restore()
-                for statement in Entry(each.decision, [each.state], backups=each.kept).statements(
+                decision = _with_lost_views(each.decision, views.restore() if views else ())
+                decisions.append(decision)
+                for statement in Entry(decision, [each.state], backups=each.kept).statements(
                     context
                 ):
                     execute(statement)
@@ -79,7 +82,13 @@ def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> list[Dec
                     ) from cause
 
     warehouse.aside(apply)
-    return [each.decision for each in restorations]
+    return decisions
+
+
+def _with_lost_views(decision: Decision, views: Sequence[LostView]) -> Decision:
+    lost = [view.finding(decision.asset) for view in views]
+    reason = " ".join([decision.reason, *(f"The view {f.rule_name} is lost." for f in lost)])
+    return replace(decision, findings=(*decision.findings, *lost), reason=reason)
 
 
 def _constrain(

@@ -193,7 +193,7 @@ class Approvals(_Section):
     )
 
 
-class Validation(_Section):
+class DataDiffSettings(_Section):
     float_tolerance: Annotated[float, Field(ge=0, le=0.01)] = Field(
         default=1e-9, description="Relative. Single-precision floats get at least 1e-6."
     )
@@ -285,7 +285,7 @@ class Policy(_Section):
     run_parameters: tuple[_Name, ...] = Field(
         default=(), description="Vars and environment variables whose new value is not a change."
     )
-    validation: Validation = Validation()
+    validation: DataDiffSettings = DataDiffSettings()
     writes: Writes = Writes()
     remedies: Remedies = Remedies()
     constraints: bool | None = Field(

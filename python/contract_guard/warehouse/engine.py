@@ -13,7 +13,8 @@ from typing import Any, Protocol
 
 from sqlglot import exp
 
-from contract_guard.core.errors import GuardError, WarehouseError, error
+from contract_guard.core.decisions import Finding, Status
+from contract_guard.core.errors import GuardError, Location, WarehouseError, error
 from contract_guard.core.types import Shape
 from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import ROWS, Expression, aliased, as_rows
@@ -68,6 +69,18 @@ class LostView:
     name: str
     why: str
     """A sentence. It may be the warehouse's error, with any value in it masked."""
+
+    def finding(self, asset_name: str, location: Location | None = None) -> Finding:
+        return Finding(
+            asset=asset_name,
+            rule="dependentView",
+            rule_name=f"{self.schema}.{self.name}",
+            status=Status.FAIL,
+            blocking=False,
+            expected=f"the view {self.schema}.{self.name} is put back",
+            observed=f"it was dropped with the old table. {self.why}",
+            location=location,
+        )
 
 
 class DependentViews(Protocol):

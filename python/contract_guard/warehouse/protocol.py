@@ -78,7 +78,10 @@ class Warehouse(ABC):
         try:
             return Rows(relation, self.engine.describe(self.read_aside, relation))
         except WarehouseError as cause:
-            is_missing = table is not None and self.engine.lacks(self.read_aside, table)
+            try:
+                is_missing = table is not None and self.engine.lacks(self.read_aside, table)
+            except WarehouseError:
+                is_missing = False
             return Missing(cause) if is_missing else Unreadable(cause)
 
     def has_table(self, table: TableName) -> bool:

@@ -25,7 +25,17 @@ def check_declarations(
 ) -> Iterator[Finding]:
     """A need that the live table does not meet either is not this build's fault, and only warns."""
     tables = [parent for parent in project.parents_of(consumer) if parent.kind in TABLE_KINDS]
-    for need in dict.fromkeys(_without_measures(project, consumer)):
+    needs = needs_of(consumer, project.dialect)
+    if needs is None and consumer.kind == "semantic_model":
+        yield Finding(
+            asset=consumer.name,
+            rule=CONSUMER_COLUMN,
+            status=Status.NOT_EVALUATED,
+            expected=f"{producer.name} has the columns that it reads",
+            observed="one of its expressions could not be parsed",
+            location=consumer.location,
+        )
+    for need in dict.fromkeys(replace(need, measure=None) for need in needs or ()):
         had, has = before and _find(before, need), _find(after, need)
         # With several parents, a column is owed by those that have it.
         if not need.concerns(producer) or not (had or has or need.model or len(tables) == 1):
@@ -50,10 +60,6 @@ def check_declarations(
             else f"Keep {name} as declared, or ask the owner of {consumer.name}.",
             location=consumer.location,
         )
-
-
-def _without_measures(project: Project, consumer: Asset) -> Iterator[Need]:
-    return (replace(need, measure=None) for need in needs_of(consumer, project.dialect) or ())
 
 
 def _find(shape: Shape, need: Need) -> ColumnType | None:

@@ -16,7 +16,7 @@ from contract_guard.interfaces.cli.check_files import RepositoryFiles
 from contract_guard.operations.check import CheckReport
 
 _FIRST_RUN = (
-    "Nothing has landed on this target, so there is no baseline and any change would be adopted. "
+    "Nothing has been published on this target, so there is no baseline and any change would be adopted. "
     "Check against production."
 )
 _VERDICTS = {
@@ -75,13 +75,15 @@ def as_text(report: CheckReport) -> str:
 
 
 def _last_line(report: CheckReport) -> str:
-    return f"Verdict: {report.outcome}; {_verdict(report)}. Nothing landed."
+    return f"Verdict: {report.outcome}; {_verdict(report)}. Nothing was published."
 
 
 def _verdict(report: CheckReport) -> str:
     if report.passed and not report.outcome.passed:
-        return f"{_VERDICTS[report.outcome]}, but the policy's mode would let it land"
-    return _VERDICTS.get(report.outcome, "it would land" if report.decisions else "nothing changed")
+        return f"{_VERDICTS[report.outcome]}, but the policy's mode would let it be published"
+    return _VERDICTS.get(
+        report.outcome, "it would be published" if report.decisions else "nothing changed"
+    )
 
 
 def as_markdown(report: CheckReport) -> str:

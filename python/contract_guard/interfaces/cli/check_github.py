@@ -40,7 +40,7 @@ def of_failure(failure: GuardError, files: RepositoryFiles) -> str:
 
 def _facts(finding: Finding) -> list[str]:
     subject = ".".join(filter(None, [finding.asset, finding.column]))
-    labels = ("in force", "proposed") if finding.direction else ("expected", "observed")
+    labels = ("deployed", "proposed") if finding.direction else ("expected", "observed")
     return [
         f"{subject} ({finding.rule})",
         f"{labels[0]}: {finding.expected}",
@@ -51,7 +51,7 @@ def _facts(finding: Finding) -> list[str]:
 
 def _next_steps(decision: Decision) -> list[str]:
     if decision.is_publishable:
-        return [f"The policy's mode, {decision.mode}, would let it land."]
+        return [f"The policy's mode, {decision.mode}, would let it be published."]
     return [f"Next step: {decision.next_step}"] * bool(decision.next_step)
 
 

@@ -20,6 +20,8 @@ from contract_guard.operations.init.wire import wire
 from contract_guard.policy.signatures import new_key
 
 if TYPE_CHECKING:
+    import click
+
     from dbt_contract_guard.standalone import DbtProject
 
 _AGENT = "retention-agent"
@@ -35,8 +37,9 @@ case
 
 
 @dataclass
-class _Stage:
+class _Demo:
     project: DbtProject
+    cli: click.Group
     say: Callable[[str], None]
     scenes: list[dict[str, Any]] = field(default_factory=list)
 
@@ -72,13 +75,11 @@ class _Stage:
 
     def guard(self, actor: str, *command: str, shown: slice) -> None:
         """Shows some lines of the command's output."""
-        from contract_guard.interfaces.cli.main import main
-
         self.show(f"$ contract-guard {shlex.join(command)}")
         place, output = self.project.place.directory, io.StringIO()
         where = ["--project-dir", str(place), "--profiles-dir", str(place), "--target", "prod"]
         with _acting_as(actor), chdir(place), redirect_stdout(output), suppress(SystemExit):
-            main([*command, *where], standalone_mode=False)
+            self.cli([*command, *where], standalone_mode=False)
         self.show("\n".join([*output.getvalue().splitlines()[shown], ""]))
 
     def query(self, sql: str) -> None:
@@ -87,11 +88,11 @@ class _Stage:
         self.show("\n".join([f"> {sql}", *(" | ".join(map(str, row)) for row in rows), ""]))
 
 
-def play(directory: Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
+def run_demo(directory: Path, cli: click.Group, say: Callable[[str], None]) -> list[dict[str, Any]]:
     project = ProjectPlace(directory.resolve(), directory.resolve(), "prod").dbt()
     _create(project.place.directory)
-    stage = _Stage(project, say)
-    stage.dbt("deps")
+    demo = _Demo(project, cli, say)
+    demo.dbt("deps")
     for scene in (
         _yesterday,
         _invented_status,
@@ -101,9 +102,9 @@ def play(directory: Path, say: Callable[[str], None]) -> list[dict[str, Any]]:
         _evidence,
         _honest_work,
     ):
-        scene(stage)
+        scene(demo)
     say(f"The project is in {directory}. Run `contract-guard traces` or `dbt build` there.")
-    return stage.scenes
+    return demo.scenes
 
 
 def _create(directory: Path) -> None:
@@ -113,67 +114,65 @@ def _create(directory: Path) -> None:
     wire(directory, [f"{_OWNER}={new_key(directory / _KEY)}.pub"])
 
 
-def _yesterday(stage: _Stage) -> None:
-    stage.scene("Yesterday: the nightly job builds the warehouse.")
-    stage.dbt("run-operation", "load_raw", "--args", "{days_ago: 1}")
-    stage.build("nightly")
-    stage.query(_STATUSES)
+def _yesterday(demo: _Demo) -> None:
+    demo.scene("Yesterday: the nightly job builds the warehouse.")
+    demo.dbt("run-operation", "load_raw", "--args", "{days_ago: 1}")
+    demo.build("nightly")
+    demo.query(_STATUSES)
 
 
-def _invented_status(stage: _Stage) -> None:
-    stage.scene("Today: an agent marks quiet customers as probably_churned.")
-    stage.dbt("run-operation", "load_raw")
-    directory, file = stage.project.place.directory, Path("models/core/dim_customers.sql")
+def _invented_status(demo: _Demo) -> None:
+    demo.scene("Today: an agent marks quiet customers as probably_churned.")
+    demo.dbt("run-operation", "load_raw")
+    directory, file = demo.project.place.directory, Path("models/core/dim_customers.sql")
     sql = (directory / file).read_text(encoding="utf-8")
     with _edited(directory, {file: sql.replace("status as customer_status", _GUESS)}):
-        stage.build(_AGENT, "--select", "dim_customers+", succeeds=False)
-    stage.show("The live table still holds yesterday's rows:")
-    stage.query(_STATUSES)
+        demo.build(_AGENT, "--select", "dim_customers+", succeeds=False)
+    demo.show("The live table still holds yesterday's rows:")
+    demo.query(_STATUSES)
 
 
-def _denormalised_fact(stage: _Stage) -> None:
-    stage.scene("The agent merges three dimensions into the fact table, and edits the contract.")
-    with denormalised(stage.project.place.directory):
-        stage.show("Its own tests pass, in a fresh schema where nothing reads the table yet:")
-        replace(stage, project=replace(stage.project.place, target="ci").dbt()).build(
+def _denormalised_fact(demo: _Demo) -> None:
+    demo.scene("The agent merges three dimensions into the fact table, and edits the contract.")
+    with denormalised(demo.project.place.directory):
+        demo.show("Its own tests pass, in a fresh schema where nothing reads the table yet:")
+        replace(demo, project=replace(demo.project.place, target="ci").dbt()).build(
             _AGENT, "--select", "+fct_shipments", "dim_*", "--target", "ci"
         )
-        stage.show("In production, the guard first compiles every downstream model against it:")
-        stage.build(_AGENT, "--select", "fct_shipments", succeeds=False)
+        demo.show("In production, the guard first compiles every downstream model against it:")
+        demo.build(_AGENT, "--select", "fct_shipments", succeeds=False)
 
 
-def _new_price(stage: _Stage) -> None:
-    stage.scene(
+def _new_price(demo: _Demo) -> None:
+    demo.scene(
         "The agent raises the base price. No rule fails, but revenue changes, so an owner decides."
     )
-    directory, file = stage.project.place.directory, Path("models/core/fct_shipments.sql")
+    directory, file = demo.project.place.directory, Path("models/core/fct_shipments.sql")
     sql = (directory / file).read_text(encoding="utf-8")
-    stage.query(_REVENUE)
+    demo.query(_REVENUE)
     with _edited(directory, {file: sql.replace("round(6 + ", "round(7 + ")}):
-        stage.build(_AGENT, "--select", "fct_shipments", succeeds=False)
-        with stage.project.connect() as (warehouse, ledger):
+        demo.build(_AGENT, "--select", "fct_shipments", succeeds=False)
+        with demo.project.connect() as (warehouse, ledger):
             trace = ledger.traces(warehouse.read, 1, outcome="escalated")[0]["trace_id"][:8]
         reason = ("--reason", "New tariff")
-        stage.guard(
-            _OWNER, "approve", trace, "--key", _KEY, *reason, "--yes", shown=slice(-2, None)
-        )
-        stage.build(_AGENT, "--select", "fct_shipments")
-    stage.query(_REVENUE)
-    stage.show("The tariff turns out to start next month, so the owner rolls the change back.")
-    stage.guard(_OWNER, "rollback", trace, shown=slice(None))
-    stage.query(_REVENUE)
+        demo.guard(_OWNER, "approve", trace, "--key", _KEY, *reason, "--yes", shown=slice(-2, None))
+        demo.build(_AGENT, "--select", "fct_shipments")
+    demo.query(_REVENUE)
+    demo.show("The tariff turns out to start next month, so the owner rolls the change back.")
+    demo.guard(_OWNER, "rollback", trace, shown=slice(None))
+    demo.query(_REVENUE)
 
 
-def _support_call(stage: _Stage) -> None:
-    stage.scene("After a support call, an agent writes to a customer's row directly.")
+def _support_call(demo: _Demo) -> None:
+    demo.scene("After a support call, an agent writes to a customer's row directly.")
     update = "update dim_customers set customer_status = '{}'"
     for statement in (
         update.format("probably_churned") + " where customer_id = 7",
         update.format("churned") + " where segment = 'retail'",
         update.format("churned") + " where customer_id = 7",
     ):
-        stage.guard("support-agent", "write", "dim_customers", "--sql", statement, shown=slice(5))
-    stage.query("select customer_id, customer_status from dim_customers where customer_id = 7")
+        demo.guard("support-agent", "write", "dim_customers", "--sql", statement, shown=slice(5))
+    demo.query("select customer_id, customer_status from dim_customers where customer_id = 7")
 
 
 @contextmanager
@@ -197,18 +196,18 @@ def _edited(directory: Path, texts: Mapping[Path, str]) -> Iterator[None]:
             (directory / file).write_bytes(original)
 
 
-def _evidence(stage: _Stage) -> None:
-    stage.scene("An analyst asks what happened.")
-    stage.query(
+def _evidence(demo: _Demo) -> None:
+    demo.scene("An analyst asks what happened.")
+    demo.query(
         "select actor, action, asset, outcome, impacted_models, approved_by "
         "from decision_traces where risk = 'high' order by decided_at"
     )
 
 
-def _honest_work(stage: _Stage) -> None:
-    stage.scene("With the edits undone, today's data is published with no approval.")
-    stage.build("nightly")
-    stage.query("select outcome, count(*) from decision_traces group by all order by 1")
+def _honest_work(demo: _Demo) -> None:
+    demo.scene("With the edits undone, today's data is published with no approval.")
+    demo.build("nightly")
+    demo.query("select outcome, count(*) from decision_traces group by all order by 1")
 
 
 @contextmanager

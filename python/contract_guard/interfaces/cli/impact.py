@@ -1,46 +1,17 @@
-"""An impact report as a tree, a Mermaid chart or JSON."""
+"""An impact report as a tree or a Mermaid chart."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
 
 from contract_guard.core.decisions import Impact, ImpactStatus
 from contract_guard.core.text import counted, printable
 from contract_guard.operations.impact import ImpactReport
 
-_SECTIONS = {
-    "models": ("model", "snapshot"),
-    "exposures": ("exposure",),
-    "tests": ("test",),
-    "semantic_models": ("semantic_model",),
-    "metrics": ("metric",),
-}
 _DEEPEST_INDENT = 20
 _FILLS = {"broken": "#f8d0d0", "affected": "#fdeec2", "possibly_affected": "#e4e4e4"}
-
-
-def as_document(report: ImpactReport) -> dict[str, Any]:
-    def entry(impact: Impact) -> dict[str, Any]:
-        is_known = impact.unique_id not in report.unknown_if_dropped
-        breaks = impact.unique_id in report.broken_if_dropped if is_known else None
-        return vars(impact) | {"broken_if_dropped": breaks}
-
-    return {
-        "subjects": report.subjects,
-        "owner": report.owner,
-        "sla": report.sla,
-        "contract_id": report.contract_id,
-        **{
-            section: [entry(impact) for impact in report.impacts if impact.kind in kinds]
-            for section, kinds in _SECTIONS.items()
-        },
-        "decisions": [asdict(decision) for decision in report.decisions],
-        "warnings": report.warnings,
-    }
 
 
 def _children(report: ImpactReport) -> dict[str, list[Impact]]:

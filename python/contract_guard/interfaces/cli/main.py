@@ -121,14 +121,15 @@ def status(options: Options, limit: int) -> None:
 def impact(options: Options, name: str | None, manifest: str | None, state: str | None) -> None:
     """Show who depends on a model or a column."""
     from contract_guard.interfaces import api
-    from contract_guard.interfaces.cli.impact import as_document, as_mermaid, as_tree
+    from contract_guard.interfaces.cli.impact import as_mermaid, as_tree
+    from contract_guard.interfaces.documents import impact_document
 
     # A large graph is many small objects that all stay: collecting took a quarter of the time.
     gc.set_threshold(100_000)
     with working("Following the lineage"):
         report = api.impact(name, manifest=manifest, state=state, **options.project_arguments())
     layout = as_mermaid if options.format == "mermaid" else as_tree
-    options.show("" if options.is_json else layout(report), as_document(report))
+    options.show("" if options.is_json else layout(report), impact_document(report))
 
 
 @main.command()
@@ -140,9 +141,9 @@ def impact(options: Options, name: str | None, manifest: str | None, state: str 
 @click.option("--read-only", is_flag=True, help="Write no trace.")
 @common("markdown", "junit", "github")
 def check(options: Options, variables: str | None, **choices: Any) -> None:
-    """Decide as a build would, and land nothing.
+    """Decide as a build would, and publish nothing.
 
-    Exits 0 if it would land, 1 if blocked, 2 on an error and 3 if escalated.
+    Exits 0 if it would be published, 1 if blocked, 2 on an error and 3 if escalated.
     """
     from contract_guard.interfaces import api
     from contract_guard.interfaces.cli import check as layouts
@@ -164,7 +165,7 @@ def check(options: Options, variables: str | None, **choices: Any) -> None:
 @main.command()
 @click.option("--asset", help="Only this model, seed, snapshot or source table.")
 @click.option("--outcome", type=click.Choice([outcome.value for outcome in Outcome]))
-@click.option("--failed", is_flag=True, help="Only what did not land.")
+@click.option("--failed", is_flag=True, help="Only what was not published.")
 @click.option("--actor", help="Only this writer.")
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=100, show_default=True)
 @common()
@@ -197,9 +198,9 @@ def explain(options: Options, trace_id: str) -> None:
 )
 @common()
 def demo(options: Options, directory: Path) -> None:
-    """Create a logistics project in DIRECTORY and play its story through real builds."""
-    from contract_guard.interfaces.cli.demo import play
+    """Create a logistics project in DIRECTORY and show the guard at work in real builds."""
+    from contract_guard.interfaces.cli.demo import run_demo
 
-    scenes = play(directory, say=(lambda _: None) if options.is_json else click.echo)
+    scenes = run_demo(directory, main, say=(lambda _: None) if options.is_json else click.echo)
     if options.is_json:
         options.show("", {"directory": str(directory), "scenes": scenes})

@@ -24,7 +24,7 @@ from contract_guard.interfaces.cli.output_files import FILE, replacing
 )
 @common()
 def report(options: Options, path: Path, limit: int) -> None:
-    """Write the decisions and the contracts in force as one HTML file that works offline."""
+    """Write the decisions and the deployed contracts as one HTML file that works offline."""
     from contract_guard.interfaces.cli.progress import working
     from contract_guard.interfaces.report.coverage import read_coverage
     from contract_guard.interfaces.report.history import read_history

@@ -84,8 +84,8 @@ def _ledger(found: Survey) -> str:
 def _source(found: Survey) -> str:
     if found.deployed:
         return ""
-    standing = "not in force yet" if found.has_ledger is False else "another may be in force"
-    return f" (by the policy file; {standing})"
+    caveat = "not deployed yet" if found.has_ledger is False else "another may be deployed"
+    return f" (by the policy file; {caveat})"
 
 
 def _mode(found: Survey) -> str:
@@ -127,7 +127,7 @@ def _notices(found: Survey) -> list[str]:
         policy and policy.approvers for policy in (found.deployed, found.proposed)
     )
     return [
-        *["The policy file differs from the policy in force, which is shown."] * is_edited,
+        *["The policy file differs from the deployed policy, which is shown."] * is_edited,
         *[ADD_AN_APPROVER] * bool(has_no_approver),
         *found.notices,
     ]

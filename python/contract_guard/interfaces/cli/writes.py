@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 def write(options: Options, asset: str, **arguments: Any) -> None:
     """Check a write to a contracted table, and commit it with its trace or change nothing.
 
-    Exits 0 if it landed, 1 if blocked, 2 on an error and 3 if escalated.
+    Exits 0 if it was written, 1 if blocked, 2 on an error and 3 if escalated.
     """
     from contract_guard.interfaces import writer
     from contract_guard.interfaces.documents import write_document

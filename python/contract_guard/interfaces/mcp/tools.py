@@ -13,7 +13,7 @@ from contract_guard.checks.relations import describe
 from contract_guard.checks.write_limits import protections
 from contract_guard.core.decisions import Decision, Outcome, Status
 from contract_guard.interfaces import api, documents
-from contract_guard.interfaces.cli import impact as impact_layouts
+from contract_guard.interfaces.documents import impact_document
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.interfaces.writer import Writer, deployed
 from contract_guard.ledger.tables import impact_record, trace_from_row
@@ -112,10 +112,10 @@ class Tools:
         report = api.impact(
             name, project_dir=place.directory, profiles_dir=place.profiles_dir, target=place.target
         )
-        return impact_layouts.as_document(report)
+        return impact_document(report)
 
     def check_change(self, select: list[str] | None = None) -> Document:
-        """Decide on the working tree's edits as `dbt build --select` would, and land nothing."""
+        """Decide on the working tree's edits as `dbt build --select` would, and publish nothing."""
         report = api.check_at(
             self.place, select or (), (), changed_only=True, full_refresh=False, read_only=False
         )
@@ -139,7 +139,7 @@ class Tools:
         """Write to a contracted table: one INSERT, UPDATE, DELETE or MERGE in `sql`, or `rows`.
 
         Rows are inserted, or with `upsert` update the one with their key. Use `dry_run` to ask
-        first, and an `idempotency_key` if you may retry. If the outcome is blocked, mend the
+        first, and an `idempotency_key` if you may retry. If the outcome is blocked, fix the
         findings. If it is escalated, use request_approval.
         """
         with self._writer() as writer:

@@ -1,4 +1,4 @@
-"""Which of the assets in force have a contract."""
+"""Which of the deployed assets have a contract."""
 
 from __future__ import annotations
 

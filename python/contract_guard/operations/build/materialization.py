@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from contract_guard.checks.candidate import Phase, Result
 from contract_guard.checks.data_diff.diff import DataDiff
-from contract_guard.core.decisions import Decision, Finding, Status, violations
+from contract_guard.core.decisions import Decision, violations
 from contract_guard.manifest import config_uses, hooks
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.build import build_remedy
@@ -147,16 +147,7 @@ class Materialization(Build):
             if a
         }
         findings = [
-            Finding(
-                asset=self.asset.name,
-                rule="dependentView",
-                rule_name=f"{view.schema}.{view.name}",
-                status=Status.FAIL,
-                blocking=False,
-                expected=f"the view {view.schema}.{view.name} is put back",
-                observed=f"it was dropped with the old table. {view.why}",
-                location=self.asset.location,
-            )
+            view.finding(self.asset.name, self.asset.location)
             for view in lost
             if (view.schema.lower(), view.name.lower()) not in rebuilt
         ]

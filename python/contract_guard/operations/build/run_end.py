@@ -11,7 +11,6 @@ from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.checks.views import view_finding
 from contract_guard.core.decisions import Decision, Status, violations
 from contract_guard.manifest.project import Asset
-from contract_guard.operations.lifecycle import is_custom
 from contract_guard.pipeline.attempt import Attempt
 from contract_guard.pipeline.change_review import ChangeReview
 from contract_guard.pipeline.deployment import Built
@@ -36,14 +35,14 @@ def trace_the_rest(
             continue
         if failure and asset_id not in refused:
             runner.record_failure(warehouse, asset, failure)
-        elif not failure and asset_id not in traced and is_custom(asset):
+        elif not failure and asset_id not in traced and asset.is_custom:
             runner.run(warehouse, _Unhooked(runner, warehouse, asset))
 
 
 def check_assumptions(runner: Runner, warehouse: Warehouse) -> list[Decision]:
     """Audits again what passed only because of a build that was still to come."""
     published = {d.asset_id for d in runner.progress.decisions if d.is_publishable}
-    # An asset whose rows could not be foreseen has to be looked at even if it was published.
+    # An asset whose rows could not be computed in advance is checked even once published.
     unmet = {
         (each.asset_id, each.scope)
         for each in runner.progress.assumptions

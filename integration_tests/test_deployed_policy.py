@@ -15,7 +15,7 @@ BAD = "select 1 as id, 'probably_churned' as status"
 TIDY = "select 0 + 1 as id, 'active' as status"
 
 
-def test_modes_follow_the_ledgers_target_and_the_folder_in_force(project, keys):
+def test_modes_follow_the_ledgers_target_and_the_deployed_folder(project, keys):
     modes = [{"target": "dev", "mode": "sandbox"}, {"folder": "models/lab", "mode": "observe"}]
     project.policy(modes=modes)
     for name in ("changed", "breached", "relocated"):
