@@ -185,3 +185,18 @@ def test_no_value_in_a_file_ends_its_rows_early(notes):
     project.write("rows.csv", "note\n\\.\nlast\n")
     assert writer.write("notes", file=project.path / "rows.csv").is_written
     assert project.rows("app.notes", "note") == [("\\.",), ("last",), (None,)]
+
+
+def test_a_view_that_goes_with_its_parent_is_reported(project):
+    project.sandbox()
+    project.model(
+        "parent", "select id, status, 1 as spare from raw", STATUS_CONTRACT + "  - {name: spare}"
+    )
+    assert project.build().success
+    project.sql("create view by_hand as select spare from parent")
+    project.model("parent", PLAIN, STATUS_CONTRACT)
+    build = project.build()
+    (finding,) = [each for each in build.findings if each["rule"] == "dependentView"]
+    assert "by_hand" in finding["asset"] + finding["observed"]
+    assert "by_hand" in build.output
+    assert "by_hand" not in project.relations()

@@ -5,6 +5,7 @@ import json
 import duckdb
 
 from contract_guard.checks.audit import Audit
+from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import parse_type
 from contract_guard.rules.subject import Subject
 from contract_guard.sql.rows import Rows
@@ -21,7 +22,10 @@ class Connection(Warehouse):
         self.connection = duckdb.connect(config={"threads": 1})
 
     def execute(self, sql):
-        return self.connection.execute(sql).fetchall()
+        try:
+            return self.connection.execute(sql).fetchall()
+        except duckdb.Error as cause:
+            raise WarehouseError(str(cause)) from cause
 
     read_aside = execute
 

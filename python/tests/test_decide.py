@@ -34,7 +34,9 @@ def keys(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def policy(keys):
-    return Policy(approvers=[Approver(name="olga", key=keys["olga"].with_suffix(".pub").read_text())])
+    return Policy(
+        approvers=[Approver(name="olga", key=keys["olga"].with_suffix(".pub").read_text())]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +109,11 @@ def test_a_mode_changes_what_is_published_but_not_the_outcome(mode, facts, is_pu
 
 def test_a_live_audit_fails_in_any_mode_and_holds_nothing_back():
     decision = decided(Facts(kind=Kind.LIVE_AUDIT, findings=[BREACH]), mode=Mode.OBSERVE).decision
-    assert (decision.outcome, decision.is_publishable, decision.enforced) == ("blocked", False, False)
+    assert (decision.outcome, decision.is_publishable, decision.enforced) == (
+        "blocked",
+        False,
+        False,
+    )
 
 
 def test_the_data_diff_of_blocked_rows_is_left_out():

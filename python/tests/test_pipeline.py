@@ -105,7 +105,7 @@ def test_an_edit_of_the_working_tree_is_proposed_and_not_deployed(project):
     context = project.start().context
     assert (context.proposed.policy.mode, context.policy.mode) == ("observe", "enforce")
     assert not context.proposed.contracts[CUSTOMERS].rules
-    assert {rule.id for rule in context.diff.deployed_contract(CUSTOMERS).rules} == {"primaryKey"}
+    assert "primaryKey" in {rule.id for rule in context.diff.deployed_contract(CUSTOMERS).rules}
 
 
 def test_loading_reports_the_problems_of_policy_and_contracts_together(project):

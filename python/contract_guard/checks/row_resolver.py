@@ -52,7 +52,7 @@ class RowResolver:
         self._private: list[Rows] = []
         self._read_views: LiveViews | None = None
         self.awaited: dict[str, bool] = {}
-        """The unbuilt assets that were read, and whether their rows could be computed in advance."""
+        """The unbuilt assets that were read, and whether their rows could be computed early."""
 
     def subject(self, batch: Rows, table: Rows) -> Subject:
         run_test = partial(self._run_test, table.shape)

@@ -16,8 +16,8 @@ from contract_guard.interfaces.cli.check_files import RepositoryFiles
 from contract_guard.operations.check import CheckReport
 
 _FIRST_RUN = (
-    "Nothing has been published on this target, so there is no baseline and any change would be adopted. "
-    "Check against production."
+    "Nothing has been published on this target, so there is no baseline and any change would be "
+    "adopted. Check against production."
 )
 _VERDICTS = {
     Outcome.BLOCKED: "it breaks a contract",

@@ -23,8 +23,8 @@ from contract_guard.interfaces.project import ProjectPlace
 _WAIT_SECONDS = 5
 _INSTRUCTIONS = (
     "contract_guard checks changes to a dbt project and its tables before they are published. "
-    "Read get_context before you change a table. A refusal says what to fix. Never loosen a contract "
-    "or a test to pass: that needs an owner's signature, which no tool here can give."
+    "Read get_context before you change a table. A refusal says what to fix. Never loosen a "
+    "contract or a test to pass: that needs an owner's signature, which no tool here can give."
 )
 _ONE_AT_A_TIME = threading.Lock()
 
