@@ -27,7 +27,7 @@ test-dbt:
 	echo "dbt-core-experimental-parser; python_version < '0'" > .venv-dbt-$(DBT)/overrides.txt
 	grep -v '^dbt-' constraints.txt | grep -v '^click' > .venv-dbt-$(DBT)/constraints.txt
 	cd .venv-dbt-$(DBT) && bin/uv pip install --quiet --python bin/python --override overrides.txt \
-	  --constraint constraints.txt --editable '..[dev]' 'dbt-core==$(DBT).*' dbt-duckdb
+	  --constraint constraints.txt --editable '..[dev]' 'dbt-core==$(DBT).*' dbt-duckdb dbt-postgres
 	.venv-dbt-$(DBT)/bin/pytest -q -n 2 $(TESTS)
 
 test-browser: .venv/installed
@@ -46,9 +46,9 @@ lint: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[duckdb,dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[duckdb,postgres,dev]'
 	touch $@
 
 .venv/engines: .venv/installed
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,spark]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[spark]'
 	touch $@
