@@ -32,6 +32,8 @@ class Dialect:
     """Whether `min` takes a boolean, a uuid or a document."""
     takes_any_decimal = True
     """Whether dbt's own contract accepts, and casts, a decimal of another precision."""
+    quotes_keep_case = True
+    """Whether a name in quotes is another name than the same letters in another case."""
 
     def has(self, function: str) -> bool:
         return function in self.functions

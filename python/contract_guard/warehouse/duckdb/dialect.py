@@ -10,6 +10,15 @@ _FUNCTIONS = {
     "exact": '({0} collate "binary")',
     "same": "({0} is not distinct from {1})",
     "hash": "hash({0})",
+    # The last argument is only xor-ed in, so the result is mixed once more.
+    "row_hash": "hash(hash({all}))",
+    # One number hashes as null does.
+    "hash_input": "{0}, {0} is null",
+    # As they are, [[1], [2]] hashes as [1, 2] does, and a wide -1 as 0. Texts that differ only
+    # in every eighth byte often collide, but not once they are shifted.
+    "long_hash_input": "cast({0} as varchar), '....' || cast({0} as varchar)",
+    "fraction_from": "(cast({0} >> 11 as double) / 9007199254740992)",
+    "uuid_from": "cast(md5(cast({0} as varchar)) as uuid)",
     "sha256": "sha256({0})",
     "uuid": "uuid()",
     "starts_with": "starts_with({0}, {1})",
@@ -27,6 +36,10 @@ _FUNCTIONS = {
     "epoch": "epoch({0})",
     "field": "struct_extract({0}, {1})",
     "entry": "map_extract({0}, {1})[1]",
+    "map_keys": "map_keys({0})",
+    "map_values": "map_values({0})",
+    "transform": "list_transform({0}, lambda {1}: {2})",
+    "flatten": "flatten({0})",
     "size": "len({0})",
     "first_item": "({0})[1]",
     "filter": "list_filter({0}, lambda {1}: {2})",
@@ -44,6 +57,12 @@ _FUNCTIONS = {
     "json_values": "json_extract({0}, '$.*')",
     "json_keys": "json_keys({0})",
     "json_kind": "json_type({0})",
+    "aggregate_order": "order by {0}",
+    "ordered_json_group_array": "to_json(list({1} order by {0}))",
+    "ordered_json_group_object": (
+        "cast('{{' || string_agg(to_json(cast({1} as varchar)) || ':' "
+        "|| coalesce(to_json({2}), 'null'), ',' order by {0}) || '}}' as json)"
+    ),
 }
 
 
@@ -52,6 +71,7 @@ class DuckDBDialect(Dialect):
     functions = _FUNCTIONS
     skips_blocks = True
     takes_any_decimal = False
+    quotes_keep_case = False
 
     def nested_from_text(self, text: str, stored: ColumnType) -> tuple[str, str]:
         as_json = f"try_cast({text} as JSON)"

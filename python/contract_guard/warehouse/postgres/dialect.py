@@ -19,6 +19,12 @@ _FUNCTIONS = {
     # Postgres can hash-join on the equality of arrays, but not on IS NOT DISTINCT FROM.
     "same": "(array[{0}] = array[{1}])",
     "hash": "hashtext(cast({0} as text))",
+    "row_hash": "cast(cast('x' || left(md5(cast(row({all}) as text)), 16) as bit(64)) as bigint)",
+    "hash_input": "{0}",
+    "long_hash_input": "{0}",
+    "fraction_from": "(cast({0} & 9007199254740991 as float8) / 9007199254740992)",
+    "uuid_from": "cast(md5(cast({0} as text)) as uuid)",
+    "padded_text": "case when {0} is not null then concat({0}) end",
     "sha256": "encode(sha256(convert_to({0}, 'UTF8')), 'hex')",
     "uuid": "gen_random_uuid()",
     "starts_with": "starts_with({0}, {1})",
@@ -29,6 +35,8 @@ _FUNCTIONS = {
     "is_finite_moment": "isfinite({0})",
     "in_zone": "timezone({1}, {0})",
     "epoch": "cast(extract(epoch from {0}) as float8)",
+    "dimensions": "coalesce(array_dims({0}), cast(cardinality({0}) as text))",
+    "transform": "array(select {2} from unnest({0}) as guard_items ({1}))",
     "size": "cardinality({0})",
     "first_item": "({0})[1]",
     "filter": "array(select {1} from unnest({0}) as guard_items ({1}) where {2})",
@@ -52,6 +60,7 @@ _FUNCTIONS = {
         "cast({0} as text) like '%.%' then 'DOUBLE' else 'BIGINT' end "
         f"else upper(jsonb_typeof({_JSONB})) end"
     ),
+    "aggregate_order": "order by {0}",
 }
 _TYPES = {
     "VARCHAR": "text",

@@ -8,11 +8,29 @@ from sqlglot import exp
 
 from contract_guard.sql.dialect import Dialect
 
+_MICROSECONDS = (
+    "map('timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSSXXX', "
+    "'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
+)
+_ORDERED_LIST = (
+    "transform(array_sort(collect_list(if(({1}) is null, null, "
+    "named_struct('place', struct({0}), 'item', {1})))), guard_entry -> guard_entry.item)"
+)
+_RANK = "if(({2}) is null, null, named_struct('rank', {2}, 'place', struct({0})))"
+
 _FUNCTIONS = {
     "try_cast": "try_cast({0} as {1})",
     "exact": "{0}",
     "same": "({0} <=> {1})",
     "hash": "cast(hash({0}) as bigint)",
+    # xxhash64 skips nulls, so it is given JSON, whose names are made to depend on position only.
+    "row_hash": f"xxhash64(to_json(struct({{all}}), {_MICROSECONDS}))",
+    "hash_input": "array({0})",
+    "long_hash_input": "array({0})",
+    "fraction_from": "(cast({0} & 9007199254740991 as double) / 9007199254740992)",
+    "uuid_from": (
+        "regexp_replace(md5(cast({0} as string)), '(.{{8}})(....)(....)(....)', '$1-$2-$3-$4-')"
+    ),
     "sha256": "sha2({0}, 256)",
     "uuid": "uuid()",
     "starts_with": "startswith({0}, {1})",
@@ -27,6 +45,10 @@ _FUNCTIONS = {
     "epoch": "(unix_micros(cast({0} as timestamp)) / 1e6)",
     "field": "{0}[{1}]",
     "entry": "try_element_at({0}, {1})",
+    "map_keys": "map_keys({0})",
+    "map_values": "map_values({0})",
+    "transform": "transform({0}, {1} -> {2})",
+    "flatten": "flatten(filter({0}, guard_list -> guard_list is not null))",
     "size": "array_size({0})",
     "first_item": "try_element_at({0}, 1)",
     "filter": "filter({0}, {1} -> {2})",
@@ -35,6 +57,14 @@ _FUNCTIONS = {
     "sum_of_squares": "aggregate({0}, 0d, (total, item) -> total + item * item)",
     "json_object": "to_json(map({all}))",
     "json_member_text": "try_element_at(from_json({0}, 'map<string, string>'), {1})",
+    "ordered_collect_list": _ORDERED_LIST,
+    "ordered_array_agg": _ORDERED_LIST,
+    "ordered_first": "min_by({1}, struct({0}))",
+    "ordered_any_value": "min_by({1}, struct({0}))",
+    "ordered_last": "max_by({1}, struct({0}))",
+    "ordered_min_by": f"min_by({{1}}, {_RANK})",
+    "ordered_max_by": f"max_by({{1}}, {_RANK})",
+    "descending": "sort_array({0}, false)",
 }
 _TYPES = {
     "VARCHAR": "string",
@@ -53,6 +83,7 @@ class SparkDialect(Dialect):
     functions = _FUNCTIONS
     types = _TYPES
     counts_distinct_apart = True
+    quotes_keep_case = False
 
     def literal(self, value: str) -> str:
         # Spark puts a variable's value in place of ${name}, even inside a string.
