@@ -16,8 +16,14 @@
     {% do contract_guard._python('accept') %}
   {% endif %}
   {% do contract_guard._before_publishing(plan) %}
+  {% if 'overrides' in plan.checks %}
+    {% do context.update(adapter=contract_guard._python('auditing_commits', adapter)) %}
+  {% endif %}
   {% set result = own() %}
   {% do context.update(state.own_context) %}
+  {% if 'overrides' in plan.checks %}
+    {% do contract_guard._python('after_commit') %}
+  {% endif %}
   {% if is_file %}
     {% do contract_guard._python('audit_published') %}
   {% endif %}
@@ -61,7 +67,7 @@
   {% set own_context = {} %}
   {% for name in [
     'this', 'sql', 'compiled_code', 'model', 'config', 'should_full_refresh', 'create_table_as',
-    'drop_relation_if_exists',
+    'adapter', 'drop_relation_if_exists',
     'create_indexes', 'load_agate_table', 'create_csv_table', 'reset_csv_table', 'load_csv_rows',
   ] %}
     {% do own_context.update({name: context[name]}) %}

@@ -9,7 +9,13 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from dbt_contract_guard.private_api import DbtRuntimeError, dbtPlugin, probe, wrap_context_modules
+from dbt_contract_guard.private_api import (
+    DbtRuntimeError,
+    dbtPlugin,
+    probe,
+    run_hooks_first,
+    wrap_context_modules,
+)
 
 
 class _Modules(dict[str, Any]):
@@ -34,6 +40,8 @@ class ContractGuardPlugin(dbtPlugin):
         # No plugin hook runs for each model, and `modules` survives --defer and a
         # preloaded manifest, where `graph` does not.
         wrap_context_modules(_Modules)
+        # So that an edited hook can be stopped before it runs.
+        run_hooks_first("contract_guard")
         if os.environ.get("CONTRACT_GUARD_REQUIRED"):
             from dbt_contract_guard.required import install
 

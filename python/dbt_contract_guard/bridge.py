@@ -15,7 +15,8 @@ from contract_guard.operations.lifecycle import ParsedProject
 from contract_guard.pipeline.attempt import RefusedError
 from contract_guard.pipeline.plan import Publishing, Request
 from dbt_contract_guard import invocation
-from dbt_contract_guard.connection import compiler_of, ledger_of, warehouse_of
+from dbt_contract_guard.compiling import compiler_of
+from dbt_contract_guard.connection import ledger_of, warehouse_of
 from dbt_contract_guard.private_api import (
     DbtRuntimeError,
     Note,
@@ -106,7 +107,8 @@ class _Bridge:
         return session.end(self._warehouse, failures)
 
     def open(self, materialization: str, this: Any, **facts: Any) -> dict[str, Any]:
-        adapter, batch = self._warehouse.adapter, getattr(self._node, "batch", None)
+        node, adapter = self._node, self._warehouse.adapter
+        batch, is_sql = getattr(node, "batch", None), getattr(node, "language", None) == "sql"
         supports = getattr(adapter, "catalog_supports_transactions", lambda _: True)(this)
         supports = supports and self._warehouse.engine.has_transactions
         turned_off = getattr(self._config.credentials, "disable_transactions", False)
@@ -119,6 +121,7 @@ class _Bridge:
             window=batch and (str(batch.event_time_start), str(batch.event_time_end)),
             batch_number=number,
             batch_count=count,
+            query=getattr(node, "compiled_code", None) if is_sql else None,
             **facts,
         )
         plan = self._session.open(self._build_key, self._warehouse, request)
@@ -180,6 +183,12 @@ class _Bridge:
             self.audit_published()
         self.accept()
 
+    def auditing_commits(self, adapter: Any) -> Any:
+        return _AuditingAdapter(adapter, self._build.before_commit)
+
+    def after_commit(self) -> None:
+        self._build.before_commit()
+
     def close(self) -> None:
         build, adapter = self._build, self._warehouse.adapter
         if build.request.is_wrapped:
@@ -221,6 +230,19 @@ class _Bridge:
 
     def config_without(self, name: str, config: Any) -> Any:
         return _ConfigWithout(name, config)
+
+
+class _AuditingAdapter:
+    def __init__(self, adapter: Any, before_commit: Callable[[], None]) -> None:
+        self._adapter = adapter
+        self._before_commit = before_commit
+
+    def commit(self) -> Any:
+        self._before_commit()
+        return self._adapter.commit()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._adapter, name)
 
 
 class _ConfigWithout:

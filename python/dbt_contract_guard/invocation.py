@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from contract_guard.checks.invocation import Invocation, Partial
+from contract_guard.checks.invocation import Deferred, Invocation, Partial
 from contract_guard.manifest.code import Settings
 from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, PACKAGE, Project
 from contract_guard.operations.wiring import Wiring
@@ -14,6 +14,7 @@ from contract_guard.warehouse.registry import dialect_of
 from dbt_contract_guard.private_api import (
     FQNLookup,
     get_adapter_package_names,
+    get_adapter_type_names,
     get_invocation_id,
     selected_ids,
 )
@@ -29,10 +30,13 @@ def read_project(config: Any, manifest: Any) -> Project:
         if macro.package_name not in built_in
     }
     disabled = {name: [n.to_dict() for n in nodes] for name, nodes in manifest.disabled.items()}
-    metadata = {"adapter_type": config.credentials.type}
+    adapter = config.credentials.type
+    metadata = {"adapter_type": adapter, "adapter_types": get_adapter_type_names(adapter)}
+    dbts = {n: m.macro_sql for n, m in manifest.macros.items() if m.package_name in built_in}
     # From dbt 1.12 these are views, which convert a node anew at each look.
     sections = {name: dict(section) for name, section in manifest.flat_graph.items()}
-    further = {"macros": macros, "disabled": disabled, "metadata": metadata}
+    further: dict[str, Any] = {"macros": macros, "disabled": disabled, "metadata": metadata}
+    further |= {"built_in_macros": dbts, "dispatch": config.dispatch}
     return Project(config.project_name, sections | further, dialect_of(config.credentials.type))
 
 
@@ -53,10 +57,11 @@ def read_invocation(config: Any, manifest: Any) -> Invocation:
         full_refresh=bool(getattr(args, "FULL_REFRESH", False)),
         partial=next((name for name, is_on in partials.items() if is_on), None),
         deferred={
-            name: node.defer_relation.relation_name
+            name: Deferred(other.database, other.schema, other.alias, other.relation_name)
             for name, node in manifest.nodes.items()
-            if getattr(args, "DEFER", False) and getattr(node, "defer_relation", None)
+            if getattr(args, "DEFER", False) and (other := getattr(node, "defer_relation", None))
         },
+        favors_state=bool(getattr(args, "FAVOR_STATE", False)),
     )
 
 

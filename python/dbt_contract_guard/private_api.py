@@ -38,21 +38,23 @@ _RELIED_ON = {
         "get_adapter_type_names register_adapter",
         "dbt.adapters.sql.connections": "SQLConnectionManager.{add_query}",
         "dbt.artifacts.schemas.results": "RunStatus",
-        "dbt.artifacts.schemas.run": "RunResult.{batch_results}",
+        "dbt.artifacts.schemas.run": "RunResult.{batch_results,from_node}",
         "dbt.cli.flags": "Flags.{from_dict}",
         "dbt.cli.main": "dbtRunner",
         # A command that lacks one of these flags has no attribute for it, so a flag that dbt
         # had renamed would read as off.
-        "dbt.cli.params": "defer empty full_refresh sample",
+        "dbt.cli.params": "defer empty favor_state full_refresh sample",
         "dbt.cli.types": "Command",
-        "dbt.clients.jinja": "get_rendered",
-        "dbt.compilation": "Compiler.{_write_node,compile_node}",
+        "dbt.clients.jinja": "MacroStack.{push} get_rendered",
+        "dbt.compilation": "Compiler.{_create_node_context,_write_node,compile_node} InjectedCTE "
+        "inject_ctes_into_sql",
         "dbt.config.project": "VarProvider.{vars_for}",
         "dbt.config.runtime": "RuntimeConfig.{all_source_paths,cli_vars,from_args,"
         "load_dependencies,profile_env_vars,project_env_vars}",
         "dbt.context.base": "get_context_modules Var.{_merged}",
         "dbt.context.configured": "FQNLookup",
-        "dbt.context.providers": "BaseResolver.{config,manifest,model} "
+        "dbt.context.providers": "BaseDatabaseWrapper.{_adapter} "
+        "BaseResolver.{config,manifest,model} "
         "generate_runtime_macro_context generate_runtime_model_context",
         "dbt.contracts.graph.manifest": "Manifest.{_macros_by_name,_macros_by_package,"
         "build_flat_graph,env_vars,find_materialization_macro_by_name,flat_graph}",
@@ -63,7 +65,7 @@ _RELIED_ON = {
         "dbt.parser.manifest": "ManifestLoader.{load_macros}",
         "dbt.selected_resources": "SELECTED_RESOURCES",
         "dbt.task.base": "ConfiguredTask.{manifest}",
-        "dbt.task.run": "MicrobatchBatchRunner.{batch_idx,batches} RunTask",
+        "dbt.task.run": "MicrobatchBatchRunner.{batch_idx,batches} RunTask.{_hook_keyfunc}",
         "dbt.task.runnable": "GraphRunnableTask.{_flattened_nodes,execute_nodes}",
         "dbt_common.context": "set_invocation_context",
         "dbt_common.events.event_manager_client": "cleanup_event_logger",
@@ -150,6 +152,20 @@ def wrap_context_modules(wrapper: type[dict[str, Any]]) -> None:
         base.get_context_modules = lambda: wrapper(original())
 
 
+@functools.cache
+def run_hooks_first(package: str) -> None:
+    """Puts the package's start hook before all others. It runs unprobed, in every project."""
+    task = importlib.import_module("dbt.task.run").RunTask
+
+    def place(self: Any, hook: Any) -> tuple[bool, Any]:
+        is_first = hook.package_name == package and "on-run-start" in hook.tags
+        return not is_first, own(self, hook)
+
+    own: Any = getattr(task, "_hook_keyfunc", None)
+    if own:
+        task._hook_keyfunc = place
+
+
 def watch_tasks(created: Callable[[Any], None], running: Callable[[Any], None]) -> None:
     """Calls `created` with each new task of dbt's, and `running` before it runs its nodes."""
     configured, runnable = probe()["ConfiguredTask"], probe()["GraphRunnableTask"]
@@ -230,11 +246,38 @@ def uncompiled(node: Any) -> Any:
     return fresh
 
 
-def compiled_code(config: Any, manifest: Any, node: Any, context: dict[str, Any]) -> str:
+def compiled_code(
+    config: Any, manifest: Any, node: Any, prepare: Callable[[dict[str, Any], Any], None]
+) -> str:
+    """`prepare` gets the context and the node, for the node and for each ephemeral parent."""
     compiler = probe()["Compiler"](config)
+    create = compiler._create_node_context
+
+    def prepared(each: Any, *args: Any) -> Any:
+        prepare(context := create(each, *args), each)
+        return context
+
+    compiler._create_node_context = prepared
     # dbt writes ephemeral parents to `target/` even when told not to write.
     compiler._write_node = lambda node, *_, **__: node
-    return str(compiler.compile_node(node, manifest, context, write=False).compiled_code)
+    return str(compiler.compile_node(node, manifest, {}, write=False).compiled_code)
+
+
+def change_adapter(context: dict[str, Any], change: Callable[[Any], Any]) -> None:
+    """Replaces the adapter behind every name by which the context's macros can reach it."""
+    wrapper = context["builtins"]["adapter"]
+    wrapper._adapter = change(wrapper._adapter)
+
+
+def watch_macros(context: dict[str, Any], called: Callable[[str], None]) -> None:
+    stack = context["context_macro_stack"]
+    push = stack.push
+
+    def watched(macro_id: str) -> None:
+        called(macro_id)
+        push(macro_id)
+
+    stack.push = watched
 
 
 def change_vars(var: Any, change: Callable[[Mapping[str, Any]], Mapping[str, Any]]) -> None:

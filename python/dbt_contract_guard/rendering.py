@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import copy
 import datetime
-from collections.abc import Mapping
+import re
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+from contract_guard.manifest import setup
 from contract_guard.manifest.code import config_with_effect
 from contract_guard.manifest.project import PACKAGE, Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
-from contract_guard.warehouse.engine import Engine
+from dbt_contract_guard.introspection import Sandbox
 from dbt_contract_guard.private_api import (
     BaseResolver,
     BatchContext,
     DbtRuntimeError,
+    InjectedCTE,
+    RunResult,
+    RunStatus,
     change_vars,
     generate_runtime_model_context,
     get_adapter,
     get_rendered,
-    with_macros,
+    inject_ctes_into_sql,
 )
 
 
@@ -29,36 +33,94 @@ from dbt_contract_guard.private_api import (
 class Rendering:
     config: Any
     manifest: Any
-    engine: Engine
+    """With the snapshot's macros."""
+    sandbox: Sandbox
     snapshot: SourceSnapshot
-    stand_ins: Mapping[str, str]
     clock: float
     """What `datetime.now()` gives, so that two renderings can be compared."""
 
-    def of(self, asset_id: str, *, is_incremental: bool) -> str:
-        asset = self.snapshot.part(asset_id)
+    def model(self, *, is_incremental: bool) -> str:
+        asset = self.snapshot.asset
+        if asset.is_python:
+            return self._script(asset, is_incremental)
+        relations = get_adapter(self.config).Relation
+        ctes = []
+        for inlined in self.snapshot.ephemerals:
+            name = relations.add_ephemeral_prefix(inlined.node["alias"])
+            query = self._rendered(inlined, inlined.node["raw_code"], is_incremental=False)
+            ctes.append(InjectedCTE(inlined.id, f" {name} as (\n{query}\n)"))
+        query = self._rendered(asset, asset.node["raw_code"], is_incremental=is_incremental)
+        return str(inject_ctes_into_sql(query, ctes))
+
+    def hook(self, template: str, is_incremental: bool) -> str:
+        asset = self.snapshot.asset
+        further = self._end_of_a_run() if asset.kind == setup.HOOKS else {}
+        return self._rendered(asset, template, is_incremental=is_incremental, **further)
+
+    def _rendered(
+        self, asset: Asset, template: str, *, is_incremental: bool, **further: Any
+    ) -> str:
         node = self._node(asset)
-        context = generate_runtime_model_context(node, self.config, self._with_its_macros())
-        resolvers = {"ref": self._ref, "source": self._source}
-        for name, resolver in resolvers.items():
-            context["builtins"][name] = resolver
+        context = generate_runtime_model_context(node, self.config, self.manifest)
+        self.sandbox.enclose(context, node, is_incremental)
+        for name, resolver in {"ref": self._ref, "source": self._source}.items():
             # A project's own `ref` macro stays, and reaches this one through `builtins`.
             if isinstance(context[name], BaseResolver):
                 context[name] = resolver
+            context["builtins"][name] = resolver
         self._set_values(context)
         context["modules"]["datetime"] = dict(
             context["modules"]["datetime"], datetime=_stopped_at(self.clock)
         )
-        context["is_incremental"] = lambda: is_incremental
-        if asset_id in self.stand_ins:
-            context["this"] = self._relation(asset)
-        return str(get_rendered(node.raw_code, context, node))
+        context["model"] |= further.pop("model", {})
+        context.update(further)
+        return str(get_rendered(template, context, node))
+
+    def _script(self, asset: Asset, is_incremental: bool) -> str:
+        """dbt finds a Python model's refs and config keys by parsing it. Here it gets them all."""
+        refs: list[dict[str, Any]] = []
+        sources = []
+        for parent in self.snapshot.tables:
+            if parent.kind == "source":
+                sources.append([parent.node["source_name"], parent.name])
+                continue
+            version = parent.node.get("version")
+            versions = {version, None if version == parent.node.get("latest_version") else version}
+            refs += [
+                {"name": parent.name, "package": package, "version": each}
+                for package in (None, parent.package)
+                for each in sorted(versions, key=str)
+            ]
+        config = self._node(asset).config.to_dict(omit_none=True)
+        for name, keys in (("config", config), ("meta", asset.meta)):
+            used = sorted(
+                key for key in keys if re.search(rf"['\"]{key}['\"]", asset.node["raw_code"])
+            )
+            config |= {f"{name}_keys_used": used, f"{name}_keys_defaults": [None] * len(used)}
+        postfix = self._rendered(
+            asset,
+            "{{ py_script_postfix(model) }}",
+            is_incremental=is_incremental,
+            model={"refs": refs, "sources": sources, "config": config},
+        )
+        return f"{asset.node['raw_code']}\n\n{postfix}"
+
+    def _end_of_a_run(self) -> dict[str, Any]:
+        """What an `on-run-end` hook gets after a run in which every model was built."""
+        built = [node for node in self.manifest.nodes.values() if node.is_refable]
+        places = sorted({(node.database, node.schema) for node in built}, key=str)
+        return {
+            "results": [RunResult.from_node(node, RunStatus.Success, "OK") for node in built],
+            "schemas": sorted({schema for _, schema in places}),
+            "database_schemas": places,
+        }
 
     def _node(self, asset: Asset) -> Any:
         nodes = self.manifest.nodes
         # For a model that has been deleted, any other model's node serves as the template.
         node = copy.copy(nodes.get(asset.id) or nodes[f"model.{PACKAGE}.decision_traces"])
         node.unique_id, node.name, node.raw_code = asset.id, asset.name, asset.node["raw_code"]
+        node.depends_on = copy.deepcopy(node.depends_on)  # dbt adds each macro that is called.
         if asset.package in self.config.load_dependencies():
             node.package_name = asset.package
         now = node.config.to_dict(omit_none=True)
@@ -71,38 +133,32 @@ class Rendering:
             node.batch = BatchContext("whole", *ends)
         return node
 
-    def _with_its_macros(self) -> Any:
-        macros = self.manifest.macros
-        edited = {
-            name: source
-            for name, source in self.snapshot.macros.items()
-            if name not in macros or macros[name].macro_sql != source
-        }
-        hidden = {part.replace(" ", ".", 1) for part in self.snapshot.unset} & macros.keys()
-        if not (edited or hidden):
-            return self.manifest
-        own = {name: macro for name, macro in macros.items() if name not in hidden}
-        for name, source in edited.items():
-            macro = own[name] = copy.copy(next(iter(macros.values())))
-            _, macro.package_name, macro.name = name.split(".", 2)
-            macro.unique_id, macro.macro_sql = name, source
-        return with_macros(self.manifest, own)
-
     def _set_values(self, context: dict[str, Any]) -> None:
-        values, unset = self.snapshot.values, self.snapshot.unset
-        env_var = context["env_var"]
+        values, unset, lost = self.snapshot.values, self.snapshot.unset, self.snapshot.lost
+        env_var = context["builtins"]["env_var"]
         stored = {p.removeprefix("var "): v for p, v in values.items() if p.startswith("var ")}
-        change_vars(
-            context["var"],
-            lambda now: {name: v for name, v in now.items() if f"var {name}" not in unset} | stored,
-        )
+        # A var's value is rendered when it is read.
+        stored |= {
+            part.removeprefix("var "): f"{{{{ env_var({part!r}) }}}}"
+            for part in lost
+            if part.startswith("var ")
+        }
 
         def as_it_was(name: str, default: str | None = None) -> Any:
+            if hidden := lost & {name, f"env {name}"}:
+                why = f"the earlier value of {min(hidden)} is not kept, as it may be secret"
+                raise DbtRuntimeError(why)
             if (part := f"env {name}") in unset:
                 return default
             return values[part] if part in values else env_var(name, default)
 
-        context["env_var"] = as_it_was
+        change_vars(
+            context["builtins"]["var"],
+            lambda now: {name: v for name, v in now.items() if f"var {name}" not in unset} | stored,
+        )
+        if context["env_var"] == env_var:
+            context["env_var"] = as_it_was
+        context["builtins"]["env_var"] = as_it_was
 
     def _ref(self, *names: str, **options: Any) -> Any:
         version = options.get("version", options.get("v"))
@@ -129,14 +185,21 @@ class Rendering:
         return self._relation(found[0])
 
     def _relation(self, asset: Asset) -> Any:
-        relations = get_adapter(self.config).Relation
-        if view := self.stand_ins.get(asset.id):
-            return relations.create(*self.engine.temporary_schema, view)
-        if asset.kind == "source":
+        """The one that the snapshot names, made as dbt makes it wherever the project has it."""
+        relations, node = get_adapter(self.config).Relation, asset.node
+        if not asset.is_stored:
+            return relations.create_ephemeral_from(SimpleNamespace(identifier=node["alias"]))
+        source, model = self.manifest.sources.get(asset.id), self.manifest.nodes.get(asset.id)
+        if source and source.relation_name == asset.relation:
             # A source is quoted by its own settings alone.
-            unquoted = SimpleNamespace(quoting={})
-            return relations.create_from(unquoted, self.manifest.sources[asset.id])
-        return relations.create_from(self.config, self.manifest.nodes[asset.id])
+            return relations.create_from(SimpleNamespace(quoting={}), source)
+        for known in (model, getattr(model, "defer_relation", None)):
+            if known and known.relation_name == asset.relation:
+                return relations.create_from(self.config, known)
+        if not asset.is_table:
+            return asset.relation
+        name = node.get("database"), node["schema"], node.get("alias") or node["identifier"]
+        return relations.create(*name, quote_policy=self.config.quoting)
 
 
 def _stopped_at(moment: float) -> type:

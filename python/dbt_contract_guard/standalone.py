@@ -25,8 +25,8 @@ from contract_guard.operations.wiring import Wiring
 from contract_guard.warehouse.failures import LockedError
 from contract_guard.warehouse.protocol import Warehouse
 from dbt_contract_guard import invocation
+from dbt_contract_guard.compiling import compiler_of
 from dbt_contract_guard.connection import (
-    compiler_of,
     engine_of,
     ledger_of,
     own_warehouse_of,

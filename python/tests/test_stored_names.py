@@ -114,9 +114,24 @@ def test_a_state_is_read_from_the_released_names():
     assert vars(state) == vars(STATE)
 
 
+LATER = {
+    "reach": {"macro shop.cents": "d1"},
+    "project_code": "d2",
+    "templates": "d3",
+    "deferred": {"model.shop.stg": '"dev"."stg"'},
+    "incomplete": "--empty",
+}
+
+
+def test_what_later_releases_added_is_stored_beside_the_rest():
+    state = dataclasses.replace(STATE, **LATER)
+    assert json.loads(state.to_row()["state"]) == json.loads(json.dumps(STORED | LATER))
+    assert DeployedAsset.from_row(state.to_row()) == state
+
+
 def test_no_attribute_of_a_state_is_left_out_of_the_ledger():
     stored = {Definition: len(DEFINITION), Origin: len(ORIGIN), Owed: 3}
-    stored[DeployedAsset] = len([*ROW, *STORED, "texts, which have a table of their own"])
+    stored[DeployedAsset] = len([*ROW, *STORED, *LATER, "texts, which have a table of their own"])
     assert {kind: len(dataclasses.fields(kind)) for kind in stored} == stored
 
 

@@ -32,6 +32,8 @@ class Phase(Enum):
     BEFORE_HOOKS = auto()
     """Post-hooks that may change the rows are about to run."""
     AFTER_HOOKS = auto()
+    COMMIT = auto()
+    """dbt has run its last macro, such as the one for grants, which a project can override."""
 
 
 class StagedWrite(Protocol):

@@ -22,7 +22,9 @@ from contract_guard.policy import decide
 from contract_guard.policy.approval_matcher import ApprovalMatcher
 from contract_guard.policy.model import Policy
 from contract_guard.policy.signature_store import SignatureStore
+from contract_guard.sql.parsing import TableName
 from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.stand_ins import StandIns
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,15 @@ class DownstreamCache:
 
     lineages: dict[str, Lineage] = field(default_factory=dict)
     verdicts: dict[tuple[str, Shape], Mapping[str, Verdict]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """The SQL that dbt is about to run for a model."""
+
+    asset_id: str
+    is_incremental: bool
+    query: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +57,8 @@ class Context:
     previews: Mapping[str, Rows] = field(default_factory=dict)
     """In a `check`, the temporary rows that stand for the models that have passed."""
     preview_seconds: Mapping[str, float] = field(default_factory=dict)
+    compiled: Compiled | None = None
+    """Of the model whose change is being compared."""
     cache: DownstreamCache = field(default_factory=DownstreamCache)
 
     @property
@@ -59,6 +72,9 @@ class Context:
     @cached_property
     def diff(self) -> StateDiff:
         return StateDiff(self.deployed, self.proposed, self.invocation.selected)
+
+    def stand_ins(self, rows: Mapping[TableName, Rows] | None = None) -> StandIns:
+        return StandIns(self.ledger.dialect, self.ledger.home, rows or {})
 
     @property
     def approvals(self) -> ApprovalMatcher:

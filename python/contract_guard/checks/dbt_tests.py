@@ -7,16 +7,19 @@ from collections.abc import Callable
 from contract_guard.checks.context import Context
 from contract_guard.checks.preview import Preview
 from contract_guard.core.decisions import Direction
-from contract_guard.core.errors import UnsupportedError
+from contract_guard.core.errors import UnsupportedError, WarehouseError
 from contract_guard.core.types import Shape
 from contract_guard.ledger.differences import differences_of
 from contract_guard.manifest import data_tests
+from contract_guard.manifest.compiler import Calls
 from contract_guard.manifest.project import Asset
 from contract_guard.rules.queries import DbtTest
+from contract_guard.sql import statements
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.parsing import TableName, UnreadableSqlError, redirect
-from contract_guard.warehouse.engine import SCRATCH_PREFIX
 from contract_guard.warehouse.protocol import Warehouse
+from contract_guard.warehouse.scratch import Scratch
+from contract_guard.warehouse.stand_ins import read_by_text
 
 
 def superseded_test(context: Context, asset: Asset) -> str | None:
@@ -52,23 +55,55 @@ def verdict_query(
     if (test := context.guarded.project.assets.get(test_id)) is None:
         raise UnsupportedError("only a build or a check of its model can compile it")
 
-    def compiled() -> str:
-        # A macro may look at the model's columns, which are not the live table's yet.
-        preview = Preview(context.guarded.project, warehouse, context.compiler)
-        preview.put(asset, shape)
-        return preview.as_written(preview.compile(test)).rstrip().removesuffix(";")
-
-    query = warehouse.aside(compiled)
-    if SCRATCH_PREFIX in query and asset.relation not in query:
-        raise UnsupportedError("it looks the table up by its name, which the new rows lack")
+    query = _compiled(context, warehouse, test, asset, shape, rows_for).rstrip().removesuffix(";")
+    dialect = warehouse.dialect
     try:
-        query = redirect(query, rows_for, warehouse.dialect)
-    except UnreadableSqlError:
-        for parent in context.guarded.project.inputs(test):
-            query = query.replace(parent.relation, rows_for(parent.table_name) or parent.relation)
+        in_strings = read_by_text(query, dialect)
+        if "information_schema" in query.lower():
+            in_strings = statements.words_in_strings(query, dialect)
+        if asset.table_name[-1] in in_strings:
+            raise UnsupportedError("it looks the table up by its name, which the new rows lack")
+        try:
+            query = redirect(query, rows_for, dialect)
+        except UnreadableSqlError:
+            query = statements.redirect_names(query, rows_for, dialect)
+    except UnreadableSqlError as cause:
+        raise WarehouseError(f"it cannot be pointed at the new rows, as {cause}") from cause
     config = test.config
     if config.get("limit") is not None:
         query = f"select * from {as_rows(query)} as limited limit {int(config['limit'])}"
     failures = config.get("fail_calc") or "count(*)"
     warns, fails = (f"{failures} {config.get(key) or '!= 0'}" for key in ("warn_if", "error_if"))
     return f"select {failures}, {warns}, {fails} from {as_rows(query)} as dbt_internal_test"
+
+
+def _compiled(
+    context: Context,
+    warehouse: Warehouse,
+    test: Asset,
+    asset: Asset,
+    shape: Shape,
+    rows_for: Callable[[TableName], str | None],
+) -> str:
+    """A macro may look at the model's columns or rows, which are not the live table's yet."""
+    calls = Calls()
+
+    def on_its_columns() -> str:
+        preview = Preview(context, warehouse, "tested")
+        preview.put(asset, shape)
+        return preview.compile(test, calls=calls)
+
+    try:
+        query = warehouse.aside(on_its_columns)
+        if not calls.queries:
+            return query
+    except WarehouseError:
+        if not calls.queries:
+            raise
+    # Only this connection sees the rows, and a failure here may end its transaction.
+    scratch, inputs = Scratch(warehouse, "tested_rows"), context.guarded.project.inputs(test)
+    tables = {p.table_name: rows_for(p.table_name) for p in inputs if p.is_stored and p.is_table}
+    stand_ins = {name: scratch.view(rows) for name, rows in tables.items() if rows}
+    query = context.compiler.compile(test.id, context.stand_ins(stand_ins), in_transaction=True)
+    scratch.clear()
+    return query

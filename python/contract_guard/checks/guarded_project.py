@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import ChainMap, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,10 +13,15 @@ from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.proposed import ProposedState
 from contract_guard.lineage.graph import Promise
 from contract_guard.manifest.project import Asset, Project
+from contract_guard.manifest.setup import is_setup
 from contract_guard.policy.model import POLICY
 from contract_guard.rules.keys import ForeignKey
 from contract_guard.rules.model import Contract
 from contract_guard.sql.parsing import TableName
+
+_QUALIFIED = re.compile(r'(?=\b(\w+)["`]?\s*\.\s*["`]?(\w+))')
+_UNQUALIFIED = re.compile(r'\b(?:from|join)\s+["`]?(\w+)\b(?!["`]?\s*[.(\[])')
+_CTE = re.compile(r'(\w+)["`]?\s+as\s*(?:(?:not\s+)?materialized\s*)?\(')
 
 
 @dataclass(frozen=True)
@@ -42,21 +48,53 @@ class GuardedProject:
 
     @cached_property
     def graph(self) -> Project:
-        """The project, in which a model also still reads what its deployed code reads."""
+        """The project, in which a model also still reads what its deployed code reads.
+
+        Whatever reads a source also reads the asset that builds the source's table.
+        """
         further = {}
         for asset_id, state in self.deployed.assets.items():
             asset = self.project.assets.get(asset_id)
             if asset and asset.kind != "exposure" and not {*state.inputs} <= {*asset.parents}:
                 now = {parent.id for parent in self.project.inputs(asset)}
                 further[asset_id] = [parent for parent in state.inputs if parent not in now]
-        return self.project.with_parents(further)
+        graph = self.project.with_parents(further)
+        readers = (
+            (reader, writer)
+            for writer, sources in self.project.sources_on.items()
+            for source in sources
+            for reader in graph.children.get(source.id, ())
+        )
+        return _with_reads(graph, readers)
 
     @cached_property
     def history(self) -> Project:
         """The graph, with the assets that were once deployed and are gone."""
         states = (s for s in self.deployed.states.values() if s.snapshot or not s.is_retired)
         gone = (state.asset_id for state in states if state.asset_id not in self.graph.assets)
-        return self.graph.with_assets([self.deployed.as_asset(n) for n in gone if n != POLICY])
+        tables = [self.deployed.as_asset(n) for n in gone if n != POLICY and not is_setup(n)]
+        return _with_reads(self.graph.with_assets(tables), self.hard_coded)
+
+    @cached_property
+    def hard_coded(self) -> Collection[tuple[str, str]]:
+        """The models whose deployed SQL spells out a table's name, each with that table's asset."""
+        tables = {name[1:]: a.id for name, a in self.project.by_table_name.items()}
+        return [
+            (state.asset_id, tables[name])
+            for state in self.deployed.assets.values()
+            if state.asset_id in self.project.assets
+            for query in state.queries.values()
+            for name in _names_in(query, self.project.assets[state.asset_id].table_name[1])
+            if name in tables and tables[name] not in (state.asset_id, *state.inputs)
+        ]
+
+    @cached_property
+    def has_promises(self) -> bool:
+        """Whether anything was promised when the run began."""
+        states = self.deployed.assets.values()
+        return any(state.snapshot and state.was_ever_whole for state in states) and bool(
+            self.deployed.exposed or any(state.definition.contract for state in states)
+        )
 
     @cached_property
     def classified_columns(self) -> set[str]:
@@ -80,8 +118,9 @@ class GuardedProject:
         return Promise.of(contract) if (contract := self.contracts.get(asset_id)) else None
 
     def contracted_views(self, asset: Asset) -> list[Asset]:
-        """The live, contracted views through which the asset's rows would show."""
-        return self._showing(asset, self._contracted)
+        """The live, contracted views and sources through which the asset's rows would show."""
+        sources = (s for s in self.project.sources_on.get(asset.id, ()) if s.id in self.contracts)
+        return [*self._showing(asset, self._contracted), *sources]
 
     def referenced_through(self, asset: Asset) -> list[Asset]:
         """The asset and the live views that show it, as far as a relationship points at them."""
@@ -117,3 +156,19 @@ class GuardedProject:
             return origin.targets
         rules = self.contracts[asset_id].rules
         return {rule.target_id for rule in rules if isinstance(rule, ForeignKey) and rule.target_id}
+
+
+def _with_reads(graph: Project, reads: Iterable[tuple[str, str]]) -> Project:
+    """`reads` pairs readers with tables. Those that would close a cycle are left out."""
+    further = defaultdict(list)
+    for reader, table in dict.fromkeys(reads):
+        if table != reader and table not in graph.descendants(reader):
+            further[reader].append(table)
+    return graph.with_parents(further) if further else graph
+
+
+def _names_in(query: str, schema: str) -> Iterator[tuple[str, str]]:
+    """Each schema and table that it may name. Parsing every model would take too long."""
+    text = query.lower()
+    yield from _QUALIFIED.findall(text)
+    yield from ((schema, name) for name in {*_UNQUALIFIED.findall(text)} - {*_CTE.findall(text)})

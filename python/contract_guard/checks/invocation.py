@@ -21,6 +21,16 @@ class Partial(StrEnum):
     SAMPLE = "--sample"
 
 
+@dataclass(frozen=True)
+class Deferred:
+    """A relation of another target, under the names that a manifest's node has for it."""
+
+    database: str | None
+    schema: str
+    alias: str
+    relation_name: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Invocation:
     project_dir: Path
@@ -35,8 +45,10 @@ class Invocation:
     selects_everything: bool = False
     full_refresh: bool = False
     partial: Partial | None = None
-    deferred: Mapping[str, str] = field(default_factory=dict)
+    deferred: Mapping[str, Deferred] = field(default_factory=dict)
     """Where `--defer` finds the assets that this target lacks."""
+    favors_state: bool = False
+    """Whether it also prefers those to this target's own, for the assets that are not selected."""
 
     @property
     def is_clone(self) -> bool:

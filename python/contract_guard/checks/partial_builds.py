@@ -5,7 +5,46 @@ from __future__ import annotations
 from contract_guard.checks.candidate import Candidate, Result
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Finding, Status
+from contract_guard.manifest.project import Asset
 from contract_guard.warehouse.protocol import Warehouse
+
+
+def incomplete_input(context: Context, asset: Asset) -> tuple[Asset, str] | None:
+    """An input that one of those flags left without its real rows, with the flag."""
+    project = context.guarded.project
+    for parent in map(project.writer_of, project.inputs(asset, through=("ephemeral", "view"))):
+        state = context.deployed.assets.get(parent.id)
+        is_read = parent.id not in context.previews and parent.id not in context.proposed.deferred
+        if state and state.incomplete and is_read and parent.id != asset.id:
+            return parent, state.incomplete
+    return None
+
+
+def check_inputs(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:
+    """Such an input's rows are not new data. A batch made from them would stay in the table."""
+    own, found = candidate.asset, incomplete_input(context, candidate.asset)
+    state, guarded = context.deployed.assets.get(own.id), context.guarded
+    if found is None or candidate.partial or (state and state.incomplete):
+        return Result()
+    below = guarded.graph.descendants(own.id) if candidate.merge else ()
+    is_promised = candidate.contract or any(map(context.deployed.has_contract, (own.id, *below)))
+    replaced = [own, *candidate.views] if is_promised and candidate.is_built else candidate.views
+    parent, flag = found
+    refresh = " with --full-refresh" if parent.materialized == "incremental" else ""
+    findings = [
+        Finding(
+            asset=asset.name,
+            rule="partialBuild",
+            status=Status.FAIL,
+            expected=f"whole inputs, as {asset.name} holds rows that a contract covers",
+            observed=f"the rows of {parent.name} come from {flag}",
+            fix=f"Build {parent.name}{refresh} and the models above it first, without {flag}.",
+            location=(guarded.contracts.get(asset.id) or asset).location,
+        )
+        for asset in replaced
+        if not context.diff.holds_partial_rows(asset) and warehouse.has_rows(asset.relation)
+    ]
+    return Result(findings)
 
 
 def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:

@@ -6,6 +6,7 @@ Each check notes what fails now, and its follow-up reports what fails more once 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from contract_guard.checks.audit import all_rules
 from contract_guard.checks.candidate import Candidate, FollowUp, Phase, Result
@@ -15,6 +16,7 @@ from contract_guard.checks.rows import audit_of
 from contract_guard.checks.views import ViewCheck
 from contract_guard.core.decisions import Finding
 from contract_guard.rules.compile import is_about_table
+from contract_guard.sql.parsing import UnreadableSqlError
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -54,21 +56,49 @@ def watch_file(context: Context, warehouse: Warehouse, candidate: Candidate) -> 
 
 
 def watch_hooks(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:
-    def everything(live: Rows) -> list[Finding]:
-        findings: list[Finding] = []
-        if candidate.contract:
-            findings += audit_of(context, warehouse, candidate, live).everything().findings
-        for view in candidate.views:
-            check = ViewCheck(context, warehouse, candidate.asset, view)
-            findings += check.audit(live, is_published=True)
-        return findings
-
-    before = everything(candidate.table)
+    before = _everything(context, warehouse, candidate, candidate.table)
 
     def compare(live: Rows, _: Sequence[Finding]) -> Result:
-        return Result(blamed(worsened(everything(live), before), "a post-hook"))
+        after = _everything(context, warehouse, candidate, live)
+        return Result(blamed(worsened(after, before), "a post-hook"))
 
     return Result(follow_ups=[FollowUp(Phase.AFTER_HOOKS, compare)])
+
+
+def watch_overrides(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:
+    """The project's own macros run while dbt stores the rows, and can write to the table too."""
+    if candidate.partial or not candidate.table.sql:
+        return Result()
+    try:
+        before = _everything(context, warehouse, candidate, candidate.table, is_published=False)
+    except UnreadableSqlError:
+        before = _everything(context, warehouse, replace(candidate, views=()), candidate.table)
+
+    def compare(live: Rows, known: Sequence[Finding]) -> Result:
+        after = _everything(context, warehouse, candidate, live)
+        extra = worsened(worsened(after, before), _unremedied(known))
+        cause = "a macro of the project that dbt's materialization calls"
+        return Result(blamed(extra, cause), follow_ups=[again])
+
+    again = FollowUp(Phase.COMMIT, compare)
+    return Result(follow_ups=[again])
+
+
+def _everything(
+    context: Context,
+    warehouse: Warehouse,
+    candidate: Candidate,
+    rows: Rows,
+    *,
+    is_published: bool = True,
+) -> list[Finding]:
+    findings: list[Finding] = []
+    if candidate.contract:
+        findings += audit_of(context, warehouse, candidate, rows).everything().findings
+    for view in candidate.views:
+        check = ViewCheck(context, warehouse, candidate.asset, view)
+        findings += check.audit(rows, is_published=is_published)
+    return findings
 
 
 def _unremedied(findings: Sequence[Finding]) -> list[Finding]:

@@ -53,9 +53,19 @@ def _partial_run(context: Context, _: Candidate) -> object:
     return context.invocation.partial
 
 
+def _partial_input(context: Context, candidate: Candidate) -> object:
+    return partial_builds.incomplete_input(context, candidate.asset)
+
+
+def _overrides(context: Context, candidate: Candidate) -> object:
+    is_checked = (candidate.contract or candidate.views) and not context.invocation.is_check
+    return is_checked and context.guarded.project.publishing_macros(candidate.asset)
+
+
 _BUILD, _WRITE, _AUDIT = (Kind.BUILD,), (Kind.WRITE,), (Kind.LIVE_AUDIT,)
 CHECKS = (
     Check("partial build", Phase.START, _BUILD, partial_builds.check, _partial_run),
+    Check("partial inputs", Phase.START, _BUILD, partial_builds.check_inputs, _partial_input),
     Check("write limits", Phase.START, _WRITE, write_limits.check, _contract),
     Check("stored rows", Phase.START, _BUILD, post_publish.watch_stored_rows, _contract),
     Check("inbound keys", Phase.START, _BUILD, inbound_keys.watch_pre_hooks, _referrers),
@@ -65,6 +75,7 @@ CHECKS = (
     Check("built shape", Phase.ROWS, _AUDIT, built_shape.check, _contract),
     Check("inbound keys", Phase.ROWS, _BUILD + _WRITE, inbound_keys.check, _referrers),
     Check("views", Phase.ROWS, _BUILD + _WRITE, views.check, _views),
+    Check("overrides", Phase.ROWS, _BUILD, post_publish.watch_overrides, _overrides),
     Check("post-hooks", Phase.BEFORE_HOOKS, _BUILD, post_publish.watch_hooks, _contract_or_views),
     Check("inbound keys", Phase.BEFORE_HOOKS, _BUILD, inbound_keys.watch_post_hooks, _referrers),
 )

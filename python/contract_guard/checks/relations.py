@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-import re
-
 from contract_guard.core.types import Shape
 from contract_guard.manifest.project import Asset
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Missing, Unreadable, Warehouse
 
 
-def is_table(asset: Asset) -> bool:
-    """Or a view. A source can also be a file or a function call."""
-    name = ".".join(filter(None, asset.table_name))
-    return asset.kind != "source" or re.sub('["`]', "", asset.relation.lower()) == name
-
-
 def describe(warehouse: Warehouse, asset: Asset) -> Rows | Missing | Unreadable:
-    return warehouse.describe(asset.relation, asset.table_name if is_table(asset) else None)
+    return warehouse.describe(asset.relation, asset.table_name if asset.is_table else None)
 
 
 def live_rows(warehouse: Warehouse, asset: Asset) -> Rows | None:

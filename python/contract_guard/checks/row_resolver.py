@@ -7,7 +7,7 @@ that, whether a new order's customer exists would depend on which thread came fi
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Generator
 from contextlib import suppress
 from functools import partial
 
@@ -25,13 +25,15 @@ from contract_guard.rules.queries import DbtTest
 from contract_guard.rules.subject import Subject
 from contract_guard.rules.values import InapplicableError
 from contract_guard.sql.nodes import as_rows
-from contract_guard.sql.parsing import TableName, UnreadableSqlError, redirect
+from contract_guard.sql.parsing import TableName, UnreadableSqlError, redirect, tables_read
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Unreadable, Warehouse
 
 _PRIVATE = re.compile(r"contract_guard_private_(\d+)")
-_LONGEST_QUERY = 2_000_000
+_DEFINED = re.compile(r"contract_guard_rows_(\d+)_")
+_Steps = Generator[TableName, None, str | None]
+"""Yields each table that has to be resolved first, and returns the name of the changed rows."""
 
 
 class RowResolver:
@@ -48,7 +50,8 @@ class RowResolver:
         self._asset = asset
         self._rows = rows
         self._ahead = ahead
-        self._changed: dict[TableName, str | None] = {}
+        self._changed: dict[TableName, str | UnreadableSqlError | None] = {}
+        self._definitions: list[str] = []
         self._private: list[Rows] = []
         self._read_views: LiveViews | None = None
         self.awaited: dict[str, bool] = {}
@@ -95,20 +98,26 @@ class RowResolver:
 
     def rows_of(self, asset: Asset) -> Rows:
         """Raises `WarehouseError` if they do not bind, or `UnreadableSqlError`."""
-        if asset.id == self._asset.id:
+        if self._is_own(asset):
             return self._rows
         if (rows := self._changed_rows(asset.table_name)) is None:
             raise UnreadableSqlError("the view's definition does not name the parent")
         return self._bound(rows)
+
+    def _is_own(self, asset: Asset) -> bool:
+        return self._asset.id in (asset.id, self._context.guarded.project.writer_of(asset).id)
 
     def referenced(self, asset_id: str) -> Rows:
         """The target of a relationship."""
         if not self._context.proposed.is_present(asset_id):
             raise UnsupportedError("its target is no longer a table of this project")
         asset = self._context.guarded.project.assets[asset_id]
-        if asset.id == self._asset.id:
+        if self._is_own(asset):
             return self._rows
-        if changed := self._foreseen(asset):
+        if deferred := self._context.proposed.deferred.get(asset.id):
+            if isinstance(found := self._warehouse.describe(deferred, None), Rows):
+                return found
+        elif changed := self._foreseen(asset):
             with suppress(WarehouseError):
                 return self._bound(changed)
             # Its live rows have to do for now, and the end of the run looks again.
@@ -118,9 +127,9 @@ class RowResolver:
         live = None if is_hidden else relations.describe(self._warehouse, asset)
         if isinstance(live, Rows):
             return live
-        deferred = self._context.invocation.deferred.get(asset.id)
-        if deferred and not isinstance(live, Unreadable):
-            live = self._warehouse.describe(deferred, None)
+        other = self._context.invocation.deferred.get(asset.id)
+        if other and not isinstance(live, Unreadable):
+            live = self._warehouse.describe(other.relation_name, None)
         if isinstance(live, Rows):
             return live
         below = self._context.guarded.project.descendants(self._asset.id)
@@ -166,37 +175,64 @@ class RowResolver:
 
     def _changed_rows(self, name: TableName) -> str | None:
         """None where the live relation already has the right rows."""
-        if name not in self._changed:
-            self._changed[name] = None  # An incremental model reads itself.
-            asset = self._context.guarded.project.by_table_name.get(name)
-            proposed = self._proposed(asset) if asset else None
-            try:
-                self._changed[name] = proposed or self._through_view(name)
-            except UnreadableSqlError:
-                del self._changed[name]
-                raise
-        return self._changed[name]
+        self._resolve(name)
+        alias = self._alias_of(name)
+        if alias is None or not _DEFINED.fullmatch(alias):
+            return alias
+        return self._with_definitions(self._definitions[int(alias.split("_")[-2])])
 
-    def _through_view(self, name: TableName) -> str | None:
-        if name not in self._views:
-            return None
+    def _alias_of(self, name: TableName) -> str | None:
+        if isinstance(found := self._changed[name], UnreadableSqlError):
+            raise found
+        return found
+
+    def _with_definitions(self, rows: str) -> str:
+        """One flat list of CTEs, however deep the views lie."""
+        needed = {*map(int, _DEFINED.findall(rows))}
+        for number in reversed(range(len(self._definitions))):
+            if number in needed:
+                needed.update(map(int, _DEFINED.findall(self._definitions[number])))
+        ctes = ", ".join(f"{_alias(n)} as {self._definitions[n]}" for n in sorted(needed))
+        return as_rows(f"with {ctes} select * from {rows} as resolved") if ctes else rows
+
+    def _resolve(self, name: TableName) -> None:
+        """Defines it after what it reads, with a stack in place of recursion."""
+        stack: list[tuple[TableName, _Steps]] = []
+        wanted: TableName | None = name
+        while stack or wanted:
+            if wanted and wanted not in self._changed:
+                self._changed[wanted] = None  # An incremental model reads itself.
+                stack.append((wanted, self._define(wanted)))
+            wanted = None
+            if stack:
+                try:
+                    wanted = next(stack[-1][1])
+                except StopIteration as finished:
+                    self._changed[stack.pop()[0]] = finished.value
+                except UnreadableSqlError as cause:
+                    self._changed[stack.pop()[0]] = cause
+
+    def _define(self, name: TableName) -> _Steps:
+        asset = self._context.guarded.project.by_table_name.get(name)
+        proposed = (yield from self._proposed(asset)) if asset else None
+        if proposed or name not in self._views:
+            return proposed
         query = self._views.query(name)
-        changed = self._redirected(query, name)
+        changed = yield from self._redirected(query, name)
         if changed != query and "rowid" in query.lower():
             raise UnreadableSqlError("only a table has a rowid")
-        return None if changed == query else as_rows(changed)
+        return None if changed == query else self._defined(as_rows(changed))
 
-    def _redirected(self, query: str, reader: TableName) -> str:
-        changed = redirect(
-            query,
-            lambda n: self._changed_rows(self._views.full_name(n, reader)),
-            self._warehouse.dialect,
-        )
-        if len(changed) > _LONGEST_QUERY:
-            raise UnreadableSqlError("the query is too long with its parents written out")
-        return changed
+    def _defined(self, rows: str) -> str:
+        self._definitions.append(rows)
+        return _alias(len(self._definitions) - 1)
 
-    def _proposed(self, asset: Asset) -> str | None:
+    def _redirected(self, query: str, reader: TableName) -> Generator[TableName, None, str]:
+        dialect, views = self._warehouse.dialect, self._views
+        yield from (views.full_name(name, reader) for name in sorted(tables_read(query, dialect)))
+        return redirect(query, lambda name: self._alias_of(views.full_name(name, reader)), dialect)
+
+    def _proposed(self, asset: Asset) -> _Steps:
         """None where the rows cannot be known without building the asset."""
         preview = self._context.previews.get(asset.id)
         if private := self._rows if asset.id == self._asset.id else preview:
@@ -208,21 +244,24 @@ class RowResolver:
         if asset.kind == "snapshot" or asset.is_python or needs_its_build(asset):
             return None
         try:
-            rows = self._compiled(asset)
-        except (WarehouseError, UnreadableSqlError, RecursionError):
+            query = self._warehouse.aside(lambda: self._context.compiler.compile(asset.id))
+            rows = self._stored(asset, (yield from self._redirected(query, asset.table_name)))
+        except (WarehouseError, UnreadableSqlError):
             return None
         self.awaited[asset.id] = True
-        return rows
+        return self._defined(rows)
 
-    def _compiled(self, asset: Asset) -> str:
-        query = self._warehouse.aside(lambda: self._context.compiler.compile(asset.id))
-        rows = as_rows(self._redirected(query, asset.table_name))
+    def _stored(self, asset: Asset, query: str) -> str:
         keeps_rows = (
             asset.materialized == "incremental"
             and not self._context.invocation.rebuilds(asset)
             and self._warehouse.has_table(asset.table_name)
         )
         if not keeps_rows:
-            return rows
-        batch = Rows(rows, self._bound(rows).shape)
+            return as_rows(query)
+        batch = Rows(as_rows(query), self._bound(self._with_definitions(as_rows(query))).shape)
         return Merge(asset, self._warehouse.engine).after(self._bound(asset.relation), batch).sql
+
+
+def _alias(number: int) -> str:
+    return f"contract_guard_rows_{number}_"

@@ -64,6 +64,12 @@ def findings(
             yield schedule.judge(graph.assets[name].name, deadline, starts, ready, noise)
 
 
+def has_deadline(context: Context, changes: Collection[str]) -> bool:
+    graph = context.guarded.history
+    reached = {*changes}.union(*map(graph.descendants, changes))
+    return any(_deadlines(context, graph.assets[name]) for name in reached)
+
+
 def _deadlines(context: Context, consumer: Asset) -> list[Deadline]:
     if consumer.kind == "exposure":
         return list(filter(None, [declarations.deadline_of(consumer)]))

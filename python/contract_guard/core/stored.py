@@ -17,3 +17,7 @@ class Stored:
     def read(self, stored: Mapping[str, Any]) -> dict[str, Any]:
         """By attribute, for the record's constructor."""
         return {own: stored[name] for name, own in self._attributes.items()}
+
+    def read_present(self, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """For the attributes that an earlier release did not store."""
+        return {own: stored[name] for name, own in self._attributes.items() if name in stored}

@@ -12,10 +12,12 @@ from contract_guard.contracts import codec
 from contract_guard.core.decisions import Mode
 from contract_guard.core.types import Shape
 from contract_guard.ledger.state import ABSENT, Definition, DeployedAsset, Owed
-from contract_guard.manifest.project import Asset, asset_of
+from contract_guard.manifest.macro_index import ProjectCode
+from contract_guard.manifest.project import BUILT_KINDS, Asset, asset_of
 from contract_guard.manifest.source_snapshot import SourceSnapshot
 from contract_guard.policy.approvals import Ownership
 from contract_guard.policy.model import POLICY, Policy
+from contract_guard.rules.keys import ForeignKey
 from contract_guard.rules.model import Contract
 from contract_guard.sql.dialect import Dialect
 
@@ -26,6 +28,7 @@ class Texts:
     def __init__(self, read: Callable[[Collection[str]], Mapping[str, str]] = lambda _: {}) -> None:
         self._read = read
         self._parsed: dict[str, Any] = {}
+        self.project_code: dict[str, ProjectCode] = {}
 
     def add(self, texts: Mapping[str, str]) -> None:
         self._parsed |= {key: json.loads(text) for key, text in texts.items()}
@@ -128,13 +131,29 @@ class DeployedState:
 
     def contract_of(self, state: DeployedAsset) -> Contract | None:
         stored = self.texts.get([state.promises])[0]["contract"] if state.promises else None
-        contract: Contract | None = codec.decode(stored)
-        return contract
+        return self._decoded(stored) if stored else None
 
     def contracts(self, asset_ids: Collection[str]) -> dict[str, Contract]:
         """In one query."""
         texts = self.texts.get(self.assets[name].promises or "" for name in asset_ids)
-        return dict(zip(asset_ids, (codec.decode(t["contract"]) for t in texts), strict=True))
+        return dict(zip(asset_ids, (self._decoded(t["contract"]) for t in texts), strict=True))
+
+    def _decoded(self, stored: Any) -> Contract:
+        """With each relationship pointing at the asset that has its target's table now."""
+        contract: Contract = codec.decode(stored)
+        rules = tuple(
+            replace(rule, target_id=self.successor(rule.target_id))
+            if isinstance(rule, ForeignKey) and rule.target_id
+            else rule
+            for rule in contract.rules
+        )
+        return contract if rules == tuple(contract.rules) else replace(contract, rules=rules)
+
+    def successor(self, asset_id: str) -> str:
+        """The asset that builds a retired one's table now. For any other, the asset itself."""
+        state = self.states.get(asset_id)
+        others = self.stored_at(state.definition) if state and state.is_retired else ()
+        return next((s.asset_id for s in others if s.asset_id.startswith(BUILT_KINDS)), asset_id)
 
     def terms(self, asset_id: str) -> Any:
         state = self.assets.get(asset_id)
@@ -142,13 +161,20 @@ class DeployedState:
 
     def snapshot(self, asset_id: str) -> SourceSnapshot:
         (stored,) = self.texts.get([self.states[asset_id].snapshot or ""])
-        macros = dict(zip(stored["macros"], self.texts.get(stored["macros"].values()), strict=True))
+        nodes = dict(stored["nodes"])
+        nodes[asset_id] = nodes.pop(stored["asset_id"])  # It may have been deployed as another.
         return SourceSnapshot(
-            asset_id=stored["asset_id"],
-            nodes=stored["nodes"],
-            macros=macros,
-            values=stored["values"],
+            asset_id=asset_id, nodes=nodes, macros=self._macros(stored), values=stored["values"]
         )
+
+    def project_code(self, key: str) -> ProjectCode:
+        if key not in self.texts.project_code:
+            (index,) = self.texts.get([key])
+            self.texts.project_code[key] = ProjectCode(self._macros(index), index["dispatch"])
+        return self.texts.project_code[key]
+
+    def _macros(self, stored: Mapping[str, Any]) -> dict[str, str]:
+        return dict(zip(stored["macros"], self.texts.get(stored["macros"].values()), strict=True))
 
     def as_asset(self, asset_id: str) -> Asset:
         """An exposure, or the outline of an asset that the project may no longer have."""

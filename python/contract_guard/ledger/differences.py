@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from contract_guard.contracts import changes
@@ -15,6 +15,7 @@ from contract_guard.ledger.state import Definition, DeployedAsset
 from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.manifest import data_tests, exposure_changes
 from contract_guard.manifest.project import BUILT_KINDS, Asset
+from contract_guard.manifest.setup import is_setup
 from contract_guard.policy import files
 from contract_guard.policy.limits import RETIRED
 from contract_guard.policy.model import POLICY
@@ -33,6 +34,8 @@ class _Differences:
     def of(self, asset_id: str) -> list[Difference]:
         if asset_id == POLICY:
             return list(files.compare(self.deployed.policy, self.proposed.policy))
+        if is_setup(asset_id):
+            return []
         state, now = self.deployed.assets.get(asset_id), self.proposed.definition(asset_id)
         if now is None:
             return list(self._removal(state)) if state else []
@@ -45,7 +48,9 @@ class _Differences:
 
     def _promises(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
         if asset.kind == "exposure":
-            yield from exposure_changes.compare(self.deployed.as_asset(asset.id), asset)
+            exposure = self.deployed.as_asset(asset.id)
+            parents = tuple(map(self.deployed.successor, exposure.parents))
+            yield from exposure_changes.compare(replace(exposure, parents=parents), asset)
         elif was.contract != now.contract:
             old, new = self.diff.deployed_contract(asset.id), self.proposed.contracts.get(asset.id)
             yield from changes.compare(old, new, self.deployed.dialect)

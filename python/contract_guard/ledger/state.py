@@ -85,6 +85,15 @@ class DeployedAsset:
     counts_on: Mapping[str, Owed] = field(default_factory=dict)
     may_break: Mapping[str, str] = field(default_factory=dict)
     """Who approved that it breaks each of these consumers."""
+    reach: Code | None = None
+    """The further parts of its code. None if version 0.1 deployed it."""
+    project_code: str | None = None
+    """The key of the text that lists the project's macros."""
+    templates: str | None = None
+    deferred: Mapping[str, str] = field(default_factory=dict)
+    """The relation of another target that it last read in place of each of these inputs."""
+    incomplete: str | None = None
+    """The flag, such as --empty, that gave it or one of its inputs other than their real rows."""
     texts: Mapping[str, str] = field(default_factory=dict, compare=False)
     """To be stored beside it, by key. They are read back only when something has changed."""
 
@@ -92,12 +101,17 @@ class DeployedAsset:
         return replace(state, revision=self.revision + 1, trace_id=trace_id, since=trace_id)
 
     def to_row(self) -> Record:
-        state = _STATE.write(self) | {
-            "definition": _DEFINITION.write(self.definition),
-            "origin": self.origin and _ORIGIN.write(self.origin),
-            "shape": self.shape and [(name, kind.text) for name, kind in self.shape],
-            "counts_on": {name: _OWED.write(owed) for name, owed in self.counts_on.items()},
-        }
+        later = {name: value for name, value in _LATER.write(self).items() if value}
+        state = (
+            _STATE.write(self)
+            | later
+            | {
+                "definition": _DEFINITION.write(self.definition),
+                "origin": self.origin and _ORIGIN.write(self.origin),
+                "shape": self.shape and [(name, kind.text) for name, kind in self.shape],
+                "counts_on": {name: _OWED.write(owed) for name, owed in self.counts_on.items()},
+            }
+        )
         return _ROW.write(self) | {"state": canonical(state)}
 
     @classmethod
@@ -111,7 +125,7 @@ class DeployedAsset:
             "inputs": tuple(state["inputs"]),
             "counts_on": {name: Owed(**_OWED.read(o)) for name, o in state["counts_on"].items()},
         }
-        return cls(**_ROW.read(row) | _STATE.read(state) | parts)
+        return cls(**_ROW.read(row) | _STATE.read(state) | _LATER.read_present(state) | parts)
 
 
 _ROW = Stored("asset_id revision trace_id")
@@ -120,6 +134,7 @@ _STATE = Stored(
     "has_constraints is_view was_ever_whole shape inputs queries counts_on may_break",
     recipe="snapshot",
 )
+_LATER = Stored("reach project_code templates deferred incomplete")
 _DEFINITION = Stored("name owner folder stored_as deprecated_at code contract terms")
 _ORIGIN = Stored("file content objects is_physical names targets lookups")
 _OWED = Stored("starts_from proposed is_validated")

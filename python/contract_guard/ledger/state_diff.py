@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from contract_guard.core.decisions import Mode
 from contract_guard.core.digests import digest
@@ -13,13 +13,17 @@ from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.proposed import ProposedState
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.manifest import code
+from contract_guard.manifest.code import Code
 from contract_guard.manifest.project import BUILT_KINDS, Asset
+from contract_guard.manifest.reach import LETTER_CASE
+from contract_guard.manifest.setup import is_setup
 from contract_guard.manifest.source_snapshot import SourceSnapshot
-from contract_guard.policy.approvals import Ownership, Part
+from contract_guard.policy.approvals import Ownership, Part, is_pinned_by
 from contract_guard.policy.model import POLICY
 from contract_guard.rules.model import Contract
 
 _PLACEHOLDER = re.compile(r"contract_guard_(env|ref)\[([^\]]+)\]")
+STATEMENTS, DEFERRED = "statements", "deferred"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +58,9 @@ class StateDiff:
             return Change(is_new=True)
         if (now := self.proposed.definition(asset.id)) is None:
             return Change(others=("removed",))
-        if (was := state.definition) == now:
-            return Change()
+        was, parts = state.definition, self._differing_parts(asset, state)
+        if was == now:
+            return Change(code=parts)
         contract = {(False, True): "first contract", (True, False): "contract removed"}.get(
             (bool(was.contract), bool(now.contract)), "contract changed"
         )
@@ -65,13 +70,50 @@ class StateDiff:
             "owner changed": was.owner != now.owner,
             "moved": (was.place, was.folder) != (now.place, now.folder),
         }
+        return Change(code=parts, others=tuple(f for f in facts if facts[f]))
+
+    def _differing_parts(self, asset: Asset, state: DeployedAsset) -> tuple[str, ...]:
+        proposed = self.proposed
+        if not proposed.has_code(asset):
+            return ()
+        parts = self._compared(state.definition.code, proposed.code(asset))
+        if state.reach is not None:
+            parts += self._compared(state.reach, proposed.reach(asset))
+            # The review of the run hooks answers for the functions that they create.
+            parts = tuple(p for p in parts if p not in proposed.project.parts_of_run_hooks)
+        parts = tuple(dict.fromkeys(p for p in parts if p != LETTER_CASE)) or parts
+        parts = parts or (STATEMENTS,) * (asset.id in proposed.restated)
+        names = (proposed.asset(parent).name for parent in self.foreign_inputs(asset))
+        return (*parts, *(f"{DEFERRED} {name}" for name in names))
+
+    def _compared(self, was: Code, now: Code) -> tuple[str, ...]:
+        if was == now:
+            return ()
         parameters = self.proposed.run_parameters
-        both = (code.without_parameters(side.code, parameters) for side in (was, now))
-        return Change(code=code.differing_parts(*both), others=tuple(f for f in facts if facts[f]))
+        return code.differing_parts(*(code.without_parameters(s, parameters) for s in (was, now)))
+
+    def foreign_inputs(self, asset: Asset) -> list[str]:
+        """The deferred inputs whose rows are not new data, since this ledger did not publish them.
+
+        A target that never builds an input has nothing else to read, as long as it stays the same.
+        """
+        state = self.deployed.assets.get(asset.id)
+        return [
+            parent
+            for parent, relation in self.proposed.deferred_inputs(asset).items()
+            if state
+            and parent in state.inputs
+            and (parent in self.deployed.assets or state.deferred.get(parent) != relation)
+        ]
+
+    def has_same_inputs(self, asset: Asset) -> bool:
+        """Whether every template and macro that it could run is as deployed, byte for byte."""
+        state, proposed = self.deployed.assets[asset.id], self.proposed
+        now = proposed.project.code.key, proposed.templates(asset)
+        return state.reach is None or (state.project_code, state.templates) == now
 
     def has_new_code(self, asset: Asset) -> bool:
-        is_built = asset.kind in BUILT_KINDS and not asset.is_ledger
-        if not (is_built and self.proposed.is_present(asset.id)):
+        if not self.proposed.has_code(asset) or asset.is_ledger:
             return False
         change = self.change(asset)
         return change.is_new or bool(change.code)
@@ -87,13 +129,14 @@ class StateDiff:
 
     def is_cleared(self, asset: Asset) -> bool:
         """Whether its proposed code passed a data diff with a change that is published now."""
-        return any(
-            owed.is_validated and owed.proposed == self.code_digest(asset)
+        return not self.foreign_inputs(asset) and any(
+            owed.is_validated and is_pinned_by(owed.proposed, self.code_digest(asset))
             for owed in self.deployed.owed(asset).values()
         )
 
     def code_digest(self, asset: Asset) -> str:
-        return self.proposed.code_digest(self.proposed.code(asset))
+        proposed = self.proposed
+        return ":".join(map(proposed.code_digest, (proposed.code(asset), proposed.reach(asset))))
 
     def mode(self, asset_id: str | None) -> Mode:
         """The strictest of where the asset was, where it is, and whose table it writes."""
@@ -102,6 +145,8 @@ class StateDiff:
             return deployed.mode_in(None)
         state, now = deployed.assets.get(asset_id), self.proposed.definition(asset_id)
         known = [state and state.definition, now, *(s.definition for s in deployed.stored_at(now))]
+        if is_setup(asset_id):  # It runs for every model.
+            known += [each.definition for each in deployed.assets.values()]
         modes = [deployed.mode_in(definition.folder) for definition in known if definition]
         return min(modes, key=lambda mode: mode.laxity, default=deployed.mode_in(None))
 
@@ -128,15 +173,25 @@ class StateDiff:
         return {*(state.inputs if state else ()), *(parent.id for parent in proposed)}
 
     def deployed_snapshot(self, asset: Asset) -> SourceSnapshot:
-        """Ready to compile. Raises `LookupError` if that is no longer possible."""
+        """Ready to compile."""
         proposed, state = self.proposed, self.last(asset.id)
-        is_present = proposed.is_present(asset.id)
-        if state is None or self.is_cleared(asset) or (is_present and not self.has_new_code(asset)):
+        if state is None or self.is_cleared(asset):
             return proposed.snapshot(asset)
-        was = state.definition.code
-        now = proposed.code(asset) if is_present else code.values_now(was, asset, proposed.settings)
+        was = {**(state.reach or {}), **state.definition.code}
+        if not proposed.is_present(asset.id):
+            now = code.values_now(was, asset, proposed.settings)
+        elif self.has_same_inputs(asset) and not self.has_new_code(asset):
+            return proposed.snapshot(asset)
+        else:
+            now = proposed.code(asset) if state.reach is None else proposed.whole_code(asset)
         both = (code.without_parameters(side, proposed.run_parameters) for side in (was, now))
-        return self.deployed.snapshot(asset.id).against(*both)
+        snapshot = self.deployed.snapshot(asset.id).against(*both)
+        if (key := state.project_code) is None:
+            return snapshot
+        if key == proposed.project.code.key:
+            unset = frozenset(part for part in snapshot.unset if not part.startswith("macro "))
+            return replace(snapshot, unset=unset)
+        return replace(snapshot, project_code=self.deployed.project_code(key))
 
     def deployed_queries(self, asset: Asset) -> dict[str, str]:
         """As they were last published, by branch, reading each parent where it is now."""
@@ -157,7 +212,7 @@ class StateDiff:
             asset_id=asset_id,
             starts_from=self.deployed.starts_from(asset_id),
             proposed=self.proposed.digest(asset_id),
-            rests_on=self._upstream_digest(asset_id),
+            rests_on=self._rests_on(asset_id),
             needs_signature=False,
         )
 
@@ -175,17 +230,28 @@ class StateDiff:
     def name_of(self, asset_id: str) -> str | None:
         return definition.name if (definition := self.proposed.definition(asset_id)) else None
 
-    def _upstream_digest(self, asset_id: str) -> str:
-        project = self.proposed.project
-        if asset_id not in project.assets or not self.has_new_code(project.assets[asset_id]):
-            return ""
-        upstream = {}
-        for each in project.upstream_first([asset_id], lambda _: True):
+    def _rests_on(self, asset_id: str) -> str:
+        """The code that its definition leaves out, and the code upstream. See `is_pinned_by`."""
+        proposed, project = self.proposed, self.proposed.project
+        is_built = asset_id in project.assets or asset_id in proposed.setup
+        if not (is_built and self.has_new_code(asset := proposed.asset(asset_id))):
+            return ":"
+        defined, further = {}, {asset_id: proposed.code_digest(proposed.reach(asset))}
+        parents = (parent.id for parent in project.parents_of(asset))
+        for each in project.upstream_first(parents, lambda _: True):
             state = None if each.id in self.selected else self.deployed.assets.get(each.id)
-            if each.kind in BUILT_KINDS and each.is_stored and each.id != asset_id:
-                own = state.definition.code if state else self.proposed.code(each)
-                upstream[each.id] = self.proposed.code_digest(own)
-        return digest(upstream)
+            if each.kind in BUILT_KINDS and each.is_stored:
+                own = state.definition.code if state else proposed.code(each)
+                defined[each.id] = proposed.code_digest(own)
+                own = state.reach or {} if state else proposed.reach(each)
+                further[each.id] = proposed.code_digest(own)
+        # Where no part names the edit, nothing less than all of the code pins it.
+        is_restated = asset_id in proposed.restated
+        exact = [project.code.key, proposed.templates(asset)] if is_restated else None
+        state = self.deployed.assets.get(asset_id)
+        is_redefined = not state or self._compared(state.definition.code, proposed.code(asset))
+        first = digest(defined) if is_redefined else ""
+        return f"{first}:{digest([further, exact, proposed.deferred_inputs(asset)])}"
 
 
 def filled(

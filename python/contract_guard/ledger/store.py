@@ -144,6 +144,15 @@ class Ledger:
             return statements
         return [self.journal(RECORD, decision.trace_id, decision.asset_id, rows), *statements]
 
+    def storing(self, texts: Mapping[str, str]) -> str:
+        """Texts that the states of later traces are to name."""
+        return self._inserting(TEXTS, [{"digest": k, "text": text} for k, text in texts.items()])
+
+    @property
+    def home(self) -> tuple[str, str]:
+        """The database and schema in which a query's unqualified names are looked up."""
+        return self.database, self.schema
+
     def journal(self, kind: str, entry_id: str, asset_id: str | None, body: object) -> str:
         row = {"entry_id": entry_id, "kind": kind, "asset_id": asset_id, "body": json.dumps(body)}
         return self.insert(JOURNAL, [row | {"written_at": datetime.now(UTC)}])

@@ -10,7 +10,7 @@ from contract_guard.lineage.graph import ContextGraph
 from contract_guard.lineage.radius import ColumnPath, Touched
 from contract_guard.manifest.project import Asset
 
-_SHOWS_IN_SQL = ("SQL", "macro ", "var ", "env ", "inputs", "meta")
+_SHOWS_IN_SQL = ("SQL", "macro ", "var ", "env ", "inputs", "meta", "letter case", "dispatch")
 
 
 def of_shapes(before: Shape, after: Shape) -> Touched:

@@ -86,7 +86,8 @@ class ContextGraph:
     def lineage_of(self, asset: Asset, queries: Sequence[str]) -> Lineage | str:
         if not queries:
             return "is a Python model" if asset.is_python else "has no compiled SQL"
-        parents = self.project.parents_of(asset)
+        # A table that is also a source counts as the asset that builds it.
+        parents = sorted(self.project.parents_of(asset), key=lambda p: p.kind == "source")
         columns = {parent.id: self.columns(parent) for parent in parents}
         if asset.materialized == "incremental":
             columns[asset.id] = [name.lower() for name in self.stored_columns(asset) or ()] or None

@@ -102,14 +102,19 @@ def code_of(project: Project, asset: Asset, settings: Settings) -> Code:
 def without_parameters(code: Code, names: Collection[str]) -> Code:
     """Without the vars and environment variables that the policy calls run parameters."""
     ignored = {f"{kind} {name}" for kind in ("var", "env") for name in names}
-    return {part: d for part, d in code.items() if part.removeprefix(f"{HOOKS} ") not in ignored}
+    return {part: d for part, d in code.items() if value_name(part) not in ignored}
+
+
+def value_name(part: str) -> str:
+    """`var region` for `hooks var region`."""
+    return re.sub(r"^\w+ (?=(var|env) )", "", part)
 
 
 def values_now(earlier: Code, asset: Asset, settings: Settings) -> Code:
     """Today's digests of the vars and environment variables that a removed model read."""
     known = {f"var {n}": v for n, v in settings.variables.get(asset.package, {}).items()}
     known |= {f"env {name}": value for name, value in settings.environment.items()}
-    return {part: digest(known[part]) for part in earlier if part in known}
+    return {p: digest(known[value_name(p)]) for p in earlier if value_name(p) in known}
 
 
 def differing_parts(before: Code, after: Code) -> tuple[str, ...]:
@@ -248,4 +253,5 @@ def is_secret(part: str, value: object) -> bool:
 
 
 def environment_read(code: Code) -> list[str]:
-    return [part.removeprefix("env ") for part in code if part.startswith("env ")]
+    names = dict.fromkeys(map(value_name, code))
+    return [name.removeprefix("env ") for name in names if name.startswith("env ")]

@@ -2,47 +2,65 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, Protocol
 
 from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest.source_snapshot import SourceSnapshot
+from contract_guard.warehouse.stand_ins import StandIns
+
+
+@dataclass
+class Calls:
+    """What a template did as it was compiled. It is filled in even if that fails."""
+
+    macros: set[str] = field(default_factory=set)
+    writes: list[str] = field(default_factory=list)
+    """The statements that a build would have run, and that were left out."""
+    queries: list[str] = field(default_factory=list)
+    has_asked: bool = False
+    """Whether it looked at a table."""
+    has_seen_a_stand_in: bool = False
 
 
 class Compiler(Protocol):
-    """It may query the warehouse, on the caller's connection, and raises `WarehouseError`."""
+    """Templates see real names, and the SQL that they give has real names. What they ask of the
+    warehouse is answered from the stand-ins, on the caller's connection, and changes nothing.
+
+    Every method raises `WarehouseError`.
+    """
 
     def compile(
         self,
         asset_id: str,
-        stand_ins: Mapping[str, str] | None = None,
+        stand_ins: StandIns | None = None,
         *,
         is_incremental: bool | None = None,
+        calls: Calls | None = None,
+        in_transaction: bool = False,
     ) -> str:
-        """The query that the working tree proposes for an asset. Call it outside a transaction.
-
-        `stand_ins` names a temporary view for each parent that is to be read from one.
-        """
+        """The query that the working tree proposes for an asset."""
 
     def render(
-        self,
-        snapshot: SourceSnapshot,
-        asset_id: str,
-        stand_ins: Mapping[str, str],
-        *,
-        is_incremental: bool,
+        self, snapshot: SourceSnapshot, stand_ins: StandIns, calls: Calls, *, is_incremental: bool
     ) -> str:
-        """As `compile`, for a model of the snapshot, on whole inputs whatever the run's flags.
+        """The snapshot's SQL or Python, on whole inputs whatever the run's flags."""
 
-        Each ephemeral parent needs a stand-in. A stand-in for the model itself replaces `this`.
-        """
+    def statements(
+        self, snapshot: SourceSnapshot, hook: str, stand_ins: StandIns, *, is_incremental: bool
+    ) -> Sequence[str]:
+        """What one of the snapshot's hooks would run, itself or through its macros."""
+
+    def python_rows(self, script: str, stand_ins: StandIns) -> AbstractContextManager[str]:
+        """Runs a Python model, and gives a name for its rows. Call it outside a transaction."""
 
 
 class NoCompiler:
     """For the operations that work from the ledger alone."""
 
-    def compile(self, asset_id: str, *_: Any, **__: Any) -> str:
-        raise WarehouseError(f"{asset_id} cannot be compiled without the project")
+    def compile(self, *_: Any, **__: Any) -> NoReturn:
+        raise WarehouseError("nothing can be compiled without the project")
 
-    def render(self, snapshot: SourceSnapshot, asset_id: str, *_: Any, **__: Any) -> str:
-        return self.compile(asset_id)
+    render = statements = python_rows = compile

@@ -12,6 +12,7 @@ from contract_guard.manifest.templates import macros_of
 
 _INTROSPECTS = re.compile(r"get_column|get_relation|load_re|run_query|statement|adapter\s*[.[]")
 _RUNS_A_QUERY = re.compile(r"\b(run_query|statement|adapter\.execute)\s*\(")
+_MAY_WRITE = re.compile(r"run_query|statement|run_hooks|adapter\b(?!\s*\.\s*(dispatch|quote))")
 _ALTERS_COLUMNS = re.compile(
     r"alter\s+table\s+\{\{\s*this\s*\}\}\s+(add|alter|drop|rename)\s+(?!constraint|primary)", re.I
 )
@@ -80,10 +81,15 @@ def reads_rows_to_compile(project: Project, asset: Asset) -> bool:
     return any(map(_RUNS_A_QUERY.search, _templates(project, asset)))
 
 
+def may_run_a_statement(template: str) -> bool:
+    return bool(_MAY_WRITE.search(template))
+
+
 def _templates(project: Project, asset: Asset) -> list[str]:
     nodes = [asset, *(parent for parent in project.inputs(asset) if not parent.is_stored)]
-    macros = (project.macros[name]["macro_sql"] for name in macros_used(project, nodes))
-    return [*(each.node.get("raw_code") or "" for each in nodes), *macros]
+    own = [each.node.get("raw_code") or "" for each in nodes]
+    names = {*macros_used(project, nodes), *project.macro_index.of_templates(own)}
+    return [*own, *(project.macros[name]["macro_sql"] for name in sorted(names))]
 
 
 def dbt_contract_breach(asset: Asset, shape: Shape) -> str | None:

@@ -53,6 +53,15 @@ def may_alter_results(hook: Hook) -> bool:
     return not is_enforce(hook) and (is_setting or may_change_rows([hook]))
 
 
+def altering(asset: Asset) -> list[str]:
+    """The templates of its hooks and header that could alter rows, in the order that they run."""
+    before, after = (
+        [hook["sql"] for hook in asset.config.get(key) or () if may_alter_results(hook)]
+        for key in ("pre-hook", "post-hook")
+    )
+    return [*before, *filter(None, [asset.config.get("sql_header")]), *after]
+
+
 def session_setup(asset: Asset) -> list[str]:
     """Its pre-hooks and header, where they only prepare the connection for its query."""
     texts = [hook["sql"] for hook in asset.config.get("pre-hook") or ()]

@@ -6,12 +6,14 @@ import ast
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 
 import jinja2
 import sqlglot
 from sqlglot import TokenType
 from sqlglot.errors import TokenError
 
+from contract_guard.sql import statements
 from contract_guard.sql.dialect import Dialect
 
 _Tokens = list[tuple[str, str]]
@@ -31,6 +33,10 @@ class NormalForm:
     """The names given to `var`. None stands for a name that is computed."""
     environment: frozenset[str | None] = frozenset()
     """The same for `env_var`. A computed name whose start is written out ends in `*`."""
+    tags: tuple[tuple[tuple[str, str], ...], ...] = ()
+    """The kind and text of each token, in each Jinja tag."""
+    exact: str = ""
+    """As `text`, with the letter case of names kept."""
 
 
 @lru_cache(maxsize=8192)
@@ -49,10 +55,7 @@ def of_template(source: str, dialect: Dialect) -> NormalForm:
             tags.append([(kind, text[:2] if text[0] == "{" else text.strip()[:2])])
         elif kind in ("variable_end", "block_end"):
             is_in_tag = False
-            if (
-                tags[-1][:2] == [("variable_begin", "{{"), ("name", "config")]
-                and tags[-1][2][1] == "("
-            ):
+            if _only_calls_config(tags[-1]):
                 tags.pop()
             else:
                 tags[-1].append((kind, text.strip()[-2:]))
@@ -63,11 +66,21 @@ def of_template(source: str, dialect: Dialect) -> NormalForm:
             pieces.append(text)
     # Names in a macro or a set block keep their case, since they may end up inside quotes.
     may_be_text = any(tag[1:2] in ([("name", "endmacro")], [("name", "endset")]) for tag in tags)
+    sql, texts = "".join(pieces), [_as_text(tag) for tag in tags]
     return NormalForm(
-        _with_tags(_of_sql("".join(pieces), may_be_text, dialect), [_as_text(tag) for tag in tags]),
+        _with_tags(_of_sql(sql, may_be_text, dialect), texts),
         _names_given_to("var", tags) | _names_given_to("has_var", tags),
         _names_given_to("env_var", tags),
+        tuple(map(tuple, tags)),
+        _with_tags(" ".join(statements.spelling(sql, dialect)), texts),
     )
+
+
+def _only_calls_config(tag: _Tokens) -> bool:
+    if [text for _, text in tag[:3]] != ["{{", "config", "("]:
+        return False
+    steps = ({"(": 1, ")": -1}.get(text, 0) if kind == "operator" else 0 for kind, text in tag[2:])
+    return all(list(accumulate(steps))[:-1])
 
 
 def _as_text(tag: _Tokens) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from contract_guard.core.errors import Location
+from contract_guard.manifest.macro_index import MacroIndex, ProjectCode
 from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.parsing import TableName
 
@@ -26,6 +27,10 @@ _CREATES_FUNCTION = re.compile(
     r"create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:macro|function)\b[^(]*?(\w+)\"?\s*\(", re.I
 )
 _FOR_TESTS = re.compile(r"__test_(\w+)$|get_test_sql$|get_where_subquery$|\.materialization_test_")
+_SHIM = re.compile(
+    r"\{%[-\s]*materialization[^%]*%\}"
+    r"\s*\{\{[-\s]*return\s*\(\s*contract_guard\.guard[^{}]*\}\}\s*\{%[^%]*%\}\s*"
+)
 _STRATEGY_MACRO = re.compile(
     r"get_(incremental_(default|append|merge|delete_insert|microbatch)"
     r"|merge|delete_insert_merge|insert_into)_sql$"
@@ -84,6 +89,12 @@ class Asset:
         return tuple((part or "").lower() for part in parts)
 
     @property
+    def is_table(self) -> bool:
+        """Or a view. A source can also be a file or a function call."""
+        name = ".".join(filter(None, self.table_name))
+        return self.kind != "source" or re.sub('["`]', "", self.relation.lower()) == name
+
+    @property
     def is_python(self) -> bool:
         return self.node.get("language") == "python"
 
@@ -133,6 +144,29 @@ class Project:
         self.macros: Mapping[str, Mapping[str, Any]] = manifest.get("macros", {})
 
     @cached_property
+    def code(self) -> ProjectCode:
+        sources = {
+            name: macro["macro_sql"]
+            for name, macro in self.macros.items()
+            if not (name.startswith(f"macro.{PACKAGE}.") or _SHIM.fullmatch(macro["macro_sql"]))
+        }
+        return ProjectCode(sources, self.manifest.get("dispatch") or [])
+
+    @cached_property
+    def macro_index(self) -> MacroIndex:
+        adapters = (self.manifest.get("metadata") or {}).get("adapter_types") or ()
+        built_in = self.manifest.get("built_in_macros") or {}
+        return MacroIndex(self.code, built_in, adapters, self.dialect)
+
+    def publishing_macros(self, asset: Asset) -> list[str]:
+        """The project's own macros that run as dbt stores the asset's rows."""
+        config = asset.config
+        strategy = config.get("incremental_strategy") or config.get("strategy")
+        return self.macro_index.of_materialization(
+            asset.materialized or "", strategy, (self.name, asset.package)
+        )
+
+    @cached_property
     def children(self) -> Mapping[str, list[str]]:
         children = defaultdict(list)
         for asset in self.assets.values():
@@ -145,6 +179,21 @@ class Project:
         # Sources first, so that a model wins over a source that points at its table.
         stored = sorted(self.assets.values(), key=lambda asset: asset.kind != "source")
         return {asset.table_name: asset for asset in stored if asset.is_stored}
+
+    def writer_of(self, asset: Asset) -> Asset:
+        """The model, seed or snapshot that builds the table which this asset names, or itself."""
+        writer = self.by_table_name.get(asset.table_name) if asset.is_table else None
+        is_built_here = asset.kind in BUILT_KINDS and asset.id in self.assets
+        return writer if writer and writer.kind != "source" and not is_built_here else asset
+
+    @cached_property
+    def sources_on(self) -> Mapping[str, list[Asset]]:
+        """For each built asset, the sources that name its table."""
+        found = defaultdict(list)
+        for source in (asset for asset in self.assets.values() if asset.kind == "source"):
+            if (writer := self.writer_of(source)) is not source:
+                found[writer.id].append(source)
+        return dict(found)
 
     @cached_property
     def has_own_strategy_macros(self) -> bool:
@@ -170,6 +219,15 @@ class Project:
             for name in _CREATES_FUNCTION.findall(text):
                 found[name.lower()].append(text)
         return dict(found)
+
+    @cached_property
+    def parts_of_run_hooks(self) -> set[str]:
+        """The parts of a model's code that stand for a function which a run hook creates."""
+        nodes = (self.manifest.get("nodes") or {}).values()
+        texts = [node["raw_code"] for node in nodes if node["resource_type"] == "operation"]
+        texts += map(self.code.macros.__getitem__, self.macro_index.of_templates(texts))
+        names = (name for text in texts for name in _CREATES_FUNCTION.findall(text))
+        return {f"hooks function {name.lower()}" for name in names}
 
     @cached_property
     def test_overrides(self) -> Mapping[str, list[str]]:

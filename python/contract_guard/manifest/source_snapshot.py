@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
 from typing import Any
 
-from contract_guard.manifest import code
+from contract_guard.manifest import code, hooks
 from contract_guard.manifest.code import Code, Settings
+from contract_guard.manifest.macro_index import ProjectCode
 from contract_guard.manifest.project import Asset, Project
 
+_PLACE_KEYS = "database schema alias identifier relation_name"
 _NODE_KEYS = (
     "unique_id name resource_type package_name source_name version latest_version language "
-    "database schema alias identifier relation_name"
+    f"{_PLACE_KEYS}"
 )
 _REPLACEABLE = ("var ", "env ", "macro ")
 _LONGEST_DIFF = 20_000
@@ -34,6 +37,10 @@ class SourceSnapshot:
     """The vars and environment variables that it reads, without secrets. Keyed as `Code` is."""
     unset: frozenset[str] = frozenset()
     """The macros, vars and environment variables that it is to be compiled without."""
+    lost: frozenset[str] = frozenset()
+    """The values that have changed, and whose earlier ones were too secret to keep."""
+    project_code: ProjectCode | None = None
+    """The macros with which it was deployed. None stands for the working tree's."""
 
     def part(self, asset_id: str) -> Asset:
         node = self.nodes[asset_id]
@@ -50,24 +57,37 @@ class SourceSnapshot:
         parts = (self.part(name) for name in self.nodes if name != self.asset_id)
         return [part for part in parts if part.is_stored]
 
-    def with_text(self, template: str) -> SourceSnapshot:
-        """A copy with this template in place of the model's, to compile one of its hooks."""
-        own = {**self.nodes[self.asset_id], "raw_code": template}
-        return replace(self, nodes={**self.nodes, self.asset_id: own})
+    @property
+    def ephemerals(self) -> list[Asset]:
+        """Parents first."""
+        inlined = {name for name, node in self.nodes.items() if "raw_code" in node}
+        inlined -= {self.asset_id}
+        parents = {name: sorted(inlined & {*self.part(name).parents}) for name in sorted(inlined)}
+        return list(map(self.part, TopologicalSorter(parents).static_order()))
+
+    @property
+    def hooks(self) -> Sequence[str] | None:
+        """The templates of those that could alter rows. None if they were not kept."""
+        kept: Sequence[str] | None = self.nodes[self.asset_id].get("hooks")
+        return kept
+
+    def reading(self, places: Mapping[str, Mapping[str, Any]]) -> SourceSnapshot:
+        """A copy that finds these of its inputs where these nodes say."""
+        nodes = dict(self.nodes)
+        for name, node in places.items():
+            nodes[name] = {**nodes[name], **{key: node.get(key) for key in _PLACE_KEYS.split()}}
+        return replace(self, nodes=nodes)
 
     def against(self, own: Code, now: Code) -> SourceSnapshot:
-        """A copy that overrides only the values in which `now`, the working tree's code, differs.
-
-        Raises `LookupError` if a value has changed that was too secret to keep.
-        """
-        differing = [p for p in code.differing_parts(own, now) if p.startswith(_REPLACEABLE)]
-        values = [p for p in differing if p in own and not p.startswith("macro ")]
-        if lost := [part for part in values if part not in self.values]:
-            raise LookupError(f"the earlier value of {lost[0]} is not kept, as it may be secret")
+        """A copy that overrides only the values in which the working tree's code differs."""
+        was, is_now = ({code.value_name(p): d for p, d in side.items()} for side in (own, now))
+        differing = [p for p in code.differing_parts(was, is_now) if p.startswith(_REPLACEABLE)]
+        values = {part for part in differing if part in was and not part.startswith("macro ")}
         return replace(
             self,
-            values={part: self.values[part] for part in values},
-            unset=frozenset(part for part in differing if part not in own),
+            values={part: self.values[part] for part in values & self.values.keys()},
+            unset=frozenset(part for part in differing if part not in was),
+            lost=frozenset(values - self.values.keys()),
         )
 
 
@@ -77,15 +97,28 @@ def snapshot_of(project: Project, asset: Asset, own: Code, settings: Settings) -
     nodes = {each.id: _node(each) for each in inputs}
     nodes |= {each.id: _node(each) | _code(each, "meta" in own) for each in compiled}
     known = {f"var {n}": v for n, v in settings.variables.get(asset.package, {}).items()}
-    known |= {f"env {name}": settings.environment[name] for name in code.environment_read(own)}
+    known |= {f"env {name}": value for name, value in settings.environment.items()}
+    # dbt renders a header, and any part of a hook that `config()` computes, as it parses.
+    texts = hooks.altering(asset)
+    secrets = (str(value) for part, value in known.items() if code.is_secret(part, value))
+    if not (texts and any(secret in text for secret in secrets for text in texts)):
+        nodes[asset.id]["hooks"] = texts
+    read = dict.fromkeys(map(code.value_name, own))
     return SourceSnapshot(
         asset_id=asset.id,
         nodes=nodes,
         macros={
-            name: project.macros[name]["macro_sql"] for name in code.macros_used(project, compiled)
+            name: project.macros[name]["macro_sql"]
+            for name in sorted({*code.macros_used(project, compiled), *_macros_among(own)})
         },
-        values={p: v for p, v in known.items() if p in own and not code.is_secret(p, v)},
+        values={p: known[p] for p in read if p in known and not code.is_secret(p, known[p])},
     )
+
+
+def _macros_among(parts: Code) -> Iterator[str]:
+    for *_, kind, name in (part.split(" ") for part in parts if " " in part):
+        if kind == "macro":
+            yield f"macro.{name}"
 
 
 def _node(asset: Asset) -> dict[str, Any]:
@@ -126,6 +159,7 @@ def _texts(snapshot: SourceSnapshot) -> Iterator[tuple[str, str]]:
             yield node["name"], node["raw_code"]
             config = json.dumps(node["config"], indent=1, sort_keys=True, default=str)
             yield f"config of {node['name']}", config
+            yield f"hooks of {node['name']}", "\n".join(node.get("hooks") or ())
         elif node["resource_type"] == "source":
             yield f"source {node['name']}", node["relation_name"]
     yield from ((name.replace(".", " ", 1), text) for name, text in snapshot.macros.items())

@@ -24,6 +24,7 @@ from contract_guard.policy.approvals import (
     Statement,
     Verdict,
     breach_digest,
+    is_pinned_by,
     shortfall,
 )
 from contract_guard.policy.facts import broken_names
@@ -118,8 +119,8 @@ class ApprovalService:
             signers &= {
                 approvals.signer(signed)
                 for signed, part in approvals.store().about(statement.verdict, own.asset_id)
-                if (part.starts_from, part.proposed, part.rests_on)
-                == (own.starts_from, own.proposed, own.rests_on)
+                if (part.starts_from, part.proposed) == (own.starts_from, own.proposed)
+                and is_pinned_by(part.rests_on, own.rests_on)
                 and {*statement.broken} <= {*signed.statement.broken}
                 and {*statement.waived} <= {*signed.statement.waived}
                 and not approvals.flaw(signed)

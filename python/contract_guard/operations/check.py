@@ -26,6 +26,7 @@ from contract_guard.pipeline.operation import Operation
 from contract_guard.pipeline.plan import Request
 from contract_guard.pipeline.runner import Runner
 from contract_guard.sql.nodes import as_rows
+from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Missing, Warehouse
 
@@ -71,7 +72,7 @@ def check(
     reached = changed.union(*map(tree.descendants, changed))
     read = [*contracts, *changed, *filter(tree.assets.__contains__, context.guarded.referrers)]
     needed = {asset.id for asset in tree.upstream_first(read, lambda _: True)}
-    preview, views = Preview(tree, warehouse, context.compiler), LiveViews(warehouse, context.diff)
+    preview, views = Preview(context, warehouse), LiveViews(warehouse, context.diff)
     for asset in tree.upstream_first(selected, lambda _: True):
         if asset.id not in selected or (changed_only and asset.id not in reached):
             runner.skip(asset.id)
@@ -146,11 +147,14 @@ class _CheckedBuild(Build, Operation):
             review.run_data_diff()
         self.check_start(attempt)
         try:
-            query, shape = self._compiled()
+            if asset.is_python:
+                self._staged = self.staged(attempt, self._python_rows().sql)
+                return self._staged
+            written, query, shape = self._compiled()
         except _NeedsBuildError as cause:
             self._skip_rows(attempt, str(cause))
             return None
-        self.check_query(attempt, preview.as_written(query), shape)
+        self.check_query(attempt, written, shape)
         stage = as_rows(query)
         if self._needs_rows and asset.materialized != "view":
             began = time.perf_counter()
@@ -209,15 +213,22 @@ class _CheckedBuild(Build, Operation):
         is_remarkable = outcome_of(own) is not Outcome.ALLOWED
         return self._is_reported or is_remarkable or not decision.is_publishable
 
-    def _compiled(self) -> tuple[str, Shape]:
+    def _python_rows(self) -> Rows:
+        try:
+            return self._preview.stage_python(self.asset)
+        except WarehouseError as cause:
+            raise _NeedsBuildError(f"it does not run outside a build ({gist(cause)})") from cause
+
+    def _compiled(self) -> tuple[str, str, Shape]:
+        """Its SQL as a build would compile it, the same on the previews, and its columns."""
         asset = self.asset
-        if asset.is_python or not self.request.is_wrapped:
-            raise _NeedsBuildError("only a build runs Python or a custom materialization")
+        if not self.request.is_wrapped:
+            raise _NeedsBuildError("only a build runs a custom materialization")
         if config_uses.alters_its_table(asset):
             raise _NeedsBuildError("a post-hook alters its columns")
         try:
-            query = self._preview.compile(asset)
-            return query, self._preview.shape_of(query)
+            query = self._preview.redirected(written := self._preview.compile(asset))
+            return written, query, self._preview.shape_of(query)
         except WarehouseError as cause:
             if not hooks.needs_its_build(asset):
                 raise

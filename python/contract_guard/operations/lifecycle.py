@@ -18,7 +18,7 @@ from contract_guard.ledger.store import Ledger
 from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, Asset, Project
 from contract_guard.operations.build import publication
-from contract_guard.pipeline import backups
+from contract_guard.pipeline import backups, baseline, run_code
 from contract_guard.pipeline.declarations import decide_declarations
 from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.load import context_of, load_deployed, load_proposed
@@ -67,24 +67,37 @@ def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()
         )
         runner.record(warehouse, Entry(decision))
         raise
+    proposed = replace(proposed, deferred=run_code.deferred_relations(context, warehouse))
     runner.guard(GuardedProject(context.deployed, proposed))
+    baseline.store_project_code(runner.context, warehouse)
+    baseline.upgrade_fingerprints(runner, warehouse)
+    baseline.follow_successors(runner, warehouse)
     runner.say(*proposed.bound.notices)
     if not engine.is_tested:
         runner.say(
             f"The {engine.name} adapter is untested. The guard assumes that it has no transactions."
         )
     decide_declarations(runner, warehouse)
+    read_live_views(runner, warehouse)
     context = runner.context
-    if context.guarded.contracts:
-        runner.guard(replace(context.guarded, live_views=LiveViews(warehouse, context.diff)))
     if unguardable := list(_unguardable(context)):
         for asset, problem in unguardable:
             runner.record_failure(warehouse, asset, GuardError(problem))
         raise GuardError(*(problem for _, problem in unguardable))
+    if not context.invocation.is_clone:
+        run_code.find_restated(runner, warehouse)
+        run_code.judge_side_effects(runner, warehouse)
     if not context.invocation.is_check:
         backups.sweep(context.ledger, warehouse)
         if not engine.has_transactions:
             publication.reconcile(runner, warehouse)
+
+
+def read_live_views(runner: Runner, warehouse: Warehouse) -> None:
+    """Before any model is built."""
+    context = runner.context
+    if context.guarded.contracts:
+        runner.guard(replace(context.guarded, live_views=LiveViews(warehouse, context.diff)))
 
 
 def finish(context: Context, warehouse: Warehouse) -> None:

@@ -14,6 +14,7 @@ from contract_guard.core.text import spell
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import KEPT, Record
 from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset
+from contract_guard.manifest.setup import is_setup
 from contract_guard.policy.approval_matcher import Approval
 from contract_guard.policy.model import POLICY
 from contract_guard.warehouse.protocol import Warehouse
@@ -36,6 +37,8 @@ def undo_note(context: Context, assets: Sequence[Asset]) -> str:
 def _obstacle(context: Context, asset: Asset) -> str | None:
     if asset.id == POLICY:
         return "a policy is changed back only by another approved edit"
+    if is_setup(asset.id):
+        return "no copy can be kept of what a run hook or a function does"
     if asset.kind not in BUILT_KINDS or not context.proposed.is_present(asset.id):
         return None
     if asset.materialized == "external" or asset.materialized not in GUARDED_MATERIALIZATIONS:

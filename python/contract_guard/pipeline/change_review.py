@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from contract_guard.checks.context import Context
+from contract_guard.checks.context import Compiled, Context
 from contract_guard.checks.data_diff.diff import DataDiff, run_data_diff, same_values
 from contract_guard.checks.data_diff.scope import scope_of
 from contract_guard.checks.downstream.review import Downstream, review_downstream
+from contract_guard.checks.side_effects import SideEffects, side_effects
 from contract_guard.core.decisions import Finding, Impact, Mode, ProposedChange, Status, violations
 from contract_guard.core.text import listed
 from contract_guard.core.types import Shape
@@ -18,12 +19,14 @@ from contract_guard.ledger.state import Owed
 from contract_guard.lineage.radius import all_downstream
 from contract_guard.manifest import source_snapshot
 from contract_guard.manifest.project import Asset
+from contract_guard.manifest.setup import is_setup
 from contract_guard.pipeline import backups
 from contract_guard.pipeline.change_sets import ChangeSet, change_set_of
 from contract_guard.pipeline.progress import Progress
 from contract_guard.pipeline.review import Evidence, Review
+from contract_guard.policy.approvals import is_pinned_by
 from contract_guard.policy.decide import Ruling
-from contract_guard.policy.facts import Facts
+from contract_guard.policy.facts import OBSERVED, SAME_STATEMENTS, Facts
 from contract_guard.policy.limits import finding_for, needs_signature
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -41,6 +44,8 @@ class ChangeReview(Review):
         self._is_cleared = diff.is_cleared(asset)
         self._change_set: ChangeSet | None = None
         self._joint_diff: DataDiff | None = None
+        self._compiled: Compiled | None = None
+        self._side_effects: SideEffects | None = None
 
     @property
     def _context(self) -> Context:
@@ -53,6 +58,12 @@ class ChangeReview(Review):
         return self._change_set
 
     @property
+    def side_effects(self) -> SideEffects:
+        if self._side_effects is None:
+            self._side_effects = side_effects(self._context, self._warehouse, self._asset)
+        return self._side_effects
+
+    @property
     def needs_data_diff(self) -> bool:
         is_edited = self.change.code and not (self._is_cleared or self.data_diff)
         return bool(is_edited and scope_of(self._context, [self._asset.id], ()).order)
@@ -62,8 +73,9 @@ class ChangeReview(Review):
         order = scope_of(self._context, self._edited(), ()).order
         return {asset.id for asset in order} & self._context.invocation.selected
 
-    def run_data_diff(self) -> None:
+    def run_data_diff(self, compiled: Compiled | None = None) -> None:
         """By itself if that shows no difference, else together with its change set."""
+        self._compiled = compiled
         # A change that was published while this one waited may have brought it along.
         self._change_set = None
         self._is_cleared = self._context.diff.is_cleared(self._asset)
@@ -87,7 +99,10 @@ class ChangeReview(Review):
     @property
     def impacts(self) -> tuple[Impact, ...] | None:
         by_column = self.downstream.impacts if self.downstream else None
-        return self._all_downstream if by_column is None and self._differences else by_column
+        own = self._all_downstream if by_column is None and self._differences else by_column
+        listed_ids = {impact.unique_id for impact in own or ()}
+        further = [each for each in self.side_effects.impacts if each.unique_id not in listed_ids]
+        return (*(own or ()), *further) if further else own
 
     @cached_property
     def _all_downstream(self) -> tuple[Impact, ...] | None:
@@ -100,13 +115,16 @@ class ChangeReview(Review):
     def complete(self, facts: Facts) -> Facts:
         context, asset, impacts = self._context, self._asset, self.impacts or ()
         contracts = context.guarded.contracts
-        review = [*self._downstream_findings(), *self._withdrawn()]
+        review = [*self._downstream_findings(), *self._withdrawn(), *self.side_effects.findings]
         if self._is_cleared:
             names = listed(context.deployed.owed(asset))
-            review.append(same_values(asset, f"they are, as compared together with {names}"))
+            review.append(same_values(asset, f"{OBSERVED} together with {names}"))
         values = self.data_diff.findings(context, impacts) if self.data_diff else []
         is_promised = context.deployed.has_contract(asset.id) or any(
             impact.kind == "exposure" or impact.unique_id in contracts for impact in impacts
+        )
+        is_edited = bool(self.change.code) and not (
+            self.data_diff and self.data_diff.step == SAME_STATEMENTS
         )
         return replace(
             facts,
@@ -116,8 +134,8 @@ class ChangeReview(Review):
             impacts=impacts,
             contracted=contracts,
             is_change=not (self.change.is_data_only or self.change.is_new),
-            is_edited=bool(self.change.code),
-            reaches_a_promise=is_promised and bool(self.change.code or self.is_reshaped),
+            is_edited=is_edited,
+            reaches_a_promise=is_promised and (is_edited or self.is_reshaped),
         )
 
     def evidence(self, ruling: Ruling) -> Evidence:
@@ -180,7 +198,8 @@ class ChangeReview(Review):
         return own | {asset.id for asset in others}
 
     def _diff_of(self, changes: Collection[str]) -> DataDiff:
-        return run_data_diff(self._context, self._warehouse, self._asset, changes)
+        context = replace(self._context, compiled=self._compiled)
+        return run_data_diff(context, self._warehouse, self._asset, changes)
 
     def _downstream_findings(self) -> Sequence[Finding]:
         """A column whose removal was approved upstream also goes from a `select *` below it."""
@@ -198,7 +217,8 @@ class ChangeReview(Review):
         """Another model was published counting on a change to this one, which is not this one."""
         context = self._context
         owed = context.deployed.owed(self._asset)
-        if names := [n for n in owed if owed[n].proposed != context.diff.code_digest(self._asset)]:
+        now = context.diff.code_digest(self._asset) if owed else ""
+        if names := [name for name in owed if not is_pinned_by(owed[name].proposed, now)]:
             expected = f"the change that {listed(names)} counted on when it was published"
             yield self._escalation("changeWithdrawn", expected, "other code")
 
@@ -238,7 +258,7 @@ class ChangeReview(Review):
     def _proposed(self, asset: Asset, needs_signature: bool) -> ProposedChange:
         context, text = self._context, ""
         change = context.diff.change(asset)
-        if change.code or (change.is_new and asset.has_sql):
+        if change.code or (change.is_new and (asset.has_sql or is_setup(asset.id))):
             now = context.proposed.snapshot(asset)
             nothing = replace(now, nodes={}, macros={}, values={})
             was = nothing if change.is_new else context.deployed.snapshot(asset.id)

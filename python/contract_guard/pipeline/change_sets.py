@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from contract_guard.checks.context import Context
 from contract_guard.manifest.project import Asset
 
-_SHARED_PARTS = ("macro ", "var ", "env ", "ephemeral ", "source ", "hooks ")
+_SHARED_PARTS = ("macro ", "var ", "env ", "ephemeral ", "source ", "hooks ", "materialization ")
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from contract_guard.warehouse.protocol import Warehouse
 _POLICY = Asset(POLICY, POLICY, POLICY, (), None, {"original_file_path": files.FILE})
 
 
-class _Declaration(Operation):
+class Declaration(Operation):
     """A change that has no rows."""
 
     kind = Kind.DECLARATION
@@ -72,7 +72,7 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
         # A source's contract is judged with its rows, since a breach outranks an escalation.
         if asset.kind != "source" or asset in removals:
             verb = "Remove" if asset in removals else "Change"
-            runner.run(warehouse, _Declaration(runner, warehouse, asset, verb))
+            runner.run(warehouse, Declaration(runner, warehouse, asset, verb))
     runner.guard(replace(guarded, deployed=runner.context.deployed))
     if not runner.context.policy.approvers:
         runner.say(ADD_AN_APPROVER)
@@ -98,7 +98,7 @@ def _decide_policy(runner: Runner, warehouse: Warehouse) -> None:
         _take_on_trust(runner, warehouse, proposed, why)
     trust_first_approvers(runner, warehouse, proposed)
     if runner.context.policy != proposed:
-        runner.run(warehouse, _Declaration(runner, warehouse, _POLICY, "Change the"))
+        runner.run(warehouse, Declaration(runner, warehouse, _POLICY, "Change the"))
 
 
 def _take_on_trust(runner: Runner, warehouse: Warehouse, policy: Policy, reason: str) -> None:
@@ -108,7 +108,7 @@ def _take_on_trust(runner: Runner, warehouse: Warehouse, policy: Policy, reason:
     decision = new_trace(
         context,
         Outcome.ALLOWED,
-        action=_action(context),
+        action=adopting(context),
         asset=POLICY,
         asset_id=POLICY,
         proposed_change="Adopt the policy.",
@@ -158,7 +158,7 @@ def _adopt(runner: Runner, warehouse: Warehouse, assets: Sequence[Asset]) -> Non
     decision = new_trace(
         context,
         Outcome.ALLOWED,
-        action=_action(context),
+        action=adopting(context),
         asset=context.proposed.project.name,
         proposed_change=f"Adopt the declarations of {listed((a.name for a in assets), 10)}.",
         reason="They are new, or promise no less.",
@@ -168,5 +168,6 @@ def _adopt(runner: Runner, warehouse: Warehouse, assets: Sequence[Asset]) -> Non
     runner.record(warehouse, Entry(decision, list(filter(None, states))))
 
 
-def _action(context: Context) -> str:
+def adopting(context: Context) -> str:
+    """The action of a trace that takes something as found."""
     return "check" if context.invocation.is_check else "adopt"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from contract_guard.checks.relations import is_table
 from contract_guard.contracts import codec
 from contract_guard.core.digests import canonical, digest
 from contract_guard.core.types import Shape
+from contract_guard.ledger.proposed import ProposedState
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.manifest import code
@@ -28,6 +28,7 @@ class Built:
     is_partial: bool = False
     has_constraints: bool = False
     is_view: bool = False
+    incomplete: str | None = None
     is_clone: bool = False
     """A clone runs none of the working tree's code, so it cannot deploy that."""
 
@@ -45,10 +46,13 @@ def deployment(
     if (definition := diff.proposed.definition(asset.id)) is None:
         return previous and previous.succeeded_by(replace(previous, is_retired=True), trace_id)
     is_same = diff.deployed.digest(asset.id) == diff.proposed.digest(asset.id)
+    is_same = is_same and not diff.has_new_code(asset)
     if previous and (is_same or built.is_clone):
         state = replace(previous, texts={})
-        if is_same and previous.origin != diff.proposed.bound.origins.get(asset.id):
-            state = _described(diff, asset, state)  # Its lines may have moved.
+        # Its contract's lines may have moved, or a macro that it does not run may have changed.
+        has_moved = previous.origin != diff.proposed.bound.origins.get(asset.id)
+        if is_same and (has_moved or _has_older_code(diff, asset, previous)):
+            state = _described(diff, asset, state)
     else:
         state = _described(
             diff,
@@ -85,6 +89,8 @@ def deployment(
         shape=built.shape,
         has_constraints=built.has_constraints,
         is_view=built.is_view,
+        incomplete=built.incomplete,
+        deferred=diff.proposed.deferred_inputs(asset) if asset.kind in BUILT_KINDS else {},
         queries=queries,
         counts_on={**still_owed, **evidence.counts_on},
         may_break={**state.may_break, **evidence.may_break},
@@ -92,33 +98,46 @@ def deployment(
     return None if state == previous else state
 
 
+def _has_older_code(diff: StateDiff, asset: Asset, state: DeployedAsset) -> bool:
+    is_older = state.reach is None or not diff.has_same_inputs(asset)
+    return diff.proposed.has_code(asset) and is_older
+
+
 def _described(diff: StateDiff, asset: Asset, state: DeployedAsset) -> DeployedAsset:
-    texts: dict[str, str] = {}
-
-    def stored(value: object) -> str:
-        text = canonical(value)
-        texts[key := digest(text)] = text
-        return key
-
     contract, terms = diff.proposed.contracts.get(asset.id), diff.proposed.terms(asset.id)
+    texts: dict[str, str] = {}
     promises = {"contract": codec.encode(contract), "terms": terms}
-    snapshot = None
-    if asset.kind in BUILT_KINDS:
-        own = diff.proposed.snapshot(asset)
-        macros = {name: stored(source) for name, source in own.macros.items()}
-        snapshot = stored(
-            {"asset_id": asset.id, "nodes": own.nodes, "macros": macros, "values": own.values}
-        )
-    return replace(
+    state = replace(
         state,
         known_as=contract.written_name if contract else asset.name,
-        promises=stored(promises) if contract or terms else None,
+        promises=_stored(promises, texts) if contract or terms else None,
         origin=diff.proposed.bound.origins.get(asset.id),
-        snapshot=snapshot,
-        relation=asset.relation if not is_table(asset) else None,
+        relation=asset.relation if not asset.is_table else None,
         inputs=tuple(sorted(parent.id for parent in diff.proposed.project.inputs(asset))),
         texts=texts,
     )
+    return with_code(diff.proposed, asset, state) if diff.proposed.has_code(asset) else state
+
+
+def with_code(proposed: ProposedState, asset: Asset, state: DeployedAsset) -> DeployedAsset:
+    """With the working tree's source. The run's start has stored the project's macros."""
+    own, texts = proposed.snapshot(asset), dict(state.texts)
+    macros = {name: _stored(source, texts) for name, source in own.macros.items()}
+    snapshot = {"asset_id": asset.id, "nodes": own.nodes, "macros": macros, "values": own.values}
+    return replace(
+        state,
+        snapshot=_stored(snapshot, texts),
+        reach=proposed.reach(asset),
+        project_code=proposed.project.code.key,
+        templates=proposed.templates(asset),
+        texts=texts,
+    )
+
+
+def _stored(value: object, texts: dict[str, str]) -> str:
+    text = canonical(value)
+    texts[key := digest(text)] = text
+    return key
 
 
 def _with_placeholders(diff: StateDiff, asset: Asset, query: str) -> str:
@@ -126,7 +145,7 @@ def _with_placeholders(diff: StateDiff, asset: Asset, query: str) -> str:
     tables = [table for table in (asset, *diff.proposed.project.inputs(asset)) if table.is_stored]
     for table in sorted(tables, key=lambda table: -len(table.relation)):
         query = query.replace(table.relation, f"contract_guard_ref[{table.id}]")
-    for name in code.environment_read(diff.proposed.code(asset)):
+    for name in code.environment_read(diff.proposed.whole_code(asset)):
         if code.is_secret(f"env {name}", value := diff.proposed.settings.environment[name]):
             query = query.replace(value, f"contract_guard_env[{name}]")
     return query

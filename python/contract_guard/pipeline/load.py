@@ -21,6 +21,7 @@ from contract_guard.ledger.store import Ledger
 from contract_guard.manifest import declarations
 from contract_guard.manifest.compiler import Compiler, NoCompiler
 from contract_guard.manifest.project import BUILT_KINDS, Project
+from contract_guard.manifest.setup import setup_of
 from contract_guard.policy.files import covered_by, load_policy
 from contract_guard.policy.model import Policy
 from contract_guard.policy.signature_store import SignatureStore
@@ -76,7 +77,10 @@ def context_of(
     """Before any contract is loaded."""
     project = project or Project("", {}, ledger.dialect)
     proposed = ProposedState(
-        project=project, database=ledger.database, settings=invocation.settings
+        project=project,
+        database=ledger.database,
+        settings=invocation.settings,
+        setup=setup_of(project, deployed.assets) if project.assets else {},
     )
     unbuilt = {asset.id for asset in project.assets.values() if asset.kind not in BUILT_KINDS}
     return Context(

@@ -43,6 +43,8 @@ class Request:
     """The start and end of a microbatch."""
     batch_number: int = 0
     batch_count: int = 1
+    query: str | None = None
+    """The compiled SQL."""
 
     @property
     def is_wrapped(self) -> bool:

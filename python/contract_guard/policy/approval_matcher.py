@@ -18,6 +18,7 @@ from contract_guard.policy.approvals import (
     Verdict,
     breach_digest,
     has_a_say,
+    is_pinned_by,
     shortfall,
 )
 from contract_guard.policy.model import POLICY, Approver, Policy
@@ -160,8 +161,8 @@ class ApprovalMatcher:
             return "is spent, or starts from a state that has moved on"
         if part.proposed != now.proposed:
             return "is for other rows than these" if now.is_write else "is for a different change"
-        if part.rests_on != now.rests_on:
-            return "was given before the code upstream changed"
+        if not is_pinned_by(part.rests_on, now.rests_on):
+            return "was given before its macros or the code upstream changed"
         for other in (other for other in statement.parts if other is not part):
             starts_from, deployed, proposed = self.proposal.digests(other.asset_id)
             is_published = deployed == other.proposed

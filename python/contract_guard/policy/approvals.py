@@ -47,6 +47,11 @@ class Part(_Signable):
         return self.proposed.startswith(WRITE)
 
 
+def is_pinned_by(stored: str, now: str) -> bool:
+    """A digest of code has two halves. What version 0.1 signed or stored has only the first."""
+    return stored in (now, now.partition(":")[0])
+
+
 class Statement(_Signable):
     verdict: Verdict = Field(alias="verdict")
     ledger_id: str = Field(alias="ledger_id")

@@ -11,7 +11,9 @@ from contract_guard.policy.approvals import Part
 
 CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN = "consumer", "consumerColumn", "consumerUnknown"
 OF_CONSUMERS = (CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN)
-VALUES = "values"
+VALUES, VALUES_UNKNOWN = "values", "valuesUnknown"
+SAME_STATEMENTS, PROVEN, OBSERVED = "same statements", "proven", "observed"
+"""How a change was shown to keep the values. Its finding's `observed` starts with one of them."""
 
 
 class Kind(StrEnum):

@@ -52,8 +52,9 @@ def reason_for(findings: Sequence[Finding]) -> str:
         sentences.append(f"{remedy.capitalize()}: {_summaries(some)}.")
     if rules := sum(not finding.escalates for finding in passed):
         sentences.append(f"{counted(rules, 'rule')} passed.")
-    if any(finding.rule == VALUES for finding in passed):
-        sentences.append("The change keeps every value that reaches a contract or an exposure.")
+    for shown in [finding.observed for finding in passed if finding.rule == VALUES][:1]:
+        kept = "The change keeps every value that reaches a contract or an exposure"
+        sentences.append(f"{kept}: {shown}.")
     if failed:
         sentences.append(f"Failed without blocking: {_summaries(failed)}.")
     if skipped:
@@ -96,6 +97,8 @@ def signature_notes(decision: Decision) -> str:
 def retry(decision: Decision, kind: Kind) -> str:
     if kind in (Kind.WRITE, Kind.LIVE_AUDIT):
         return "write again" if kind is Kind.WRITE else "audit again"
+    if (decision.asset_id or "").startswith("operation."):
+        return "build again"
     return f"run `dbt build --select {_selector(decision)}`"
 
 

@@ -47,7 +47,7 @@ class Scratch:
     def _create(self, kind: str, rows: str, key: str | None) -> Rows:
         engine = self.warehouse.engine
         # The last underscore keeps one name from being the start of another.
-        name = f"{self._prefix}{key or len(self.names)}_"
+        name = f"{self._prefix}{key or len(self._kinds)}_"
         relation = engine.temporary(name)
         self.names[relation], self._kinds[relation] = name, kind
         engine.create_temporary(self.warehouse.execute, kind, name, rows)

@@ -1,4 +1,4 @@
-"""The guard's engine, connection and compiler for a dbt profile."""
+"""The guard's engine, ledger and connection for a dbt profile."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from functools import cache
 from typing import Any, cast
 
 from contract_guard.ledger.store import Ledger
-from contract_guard.manifest.compiler import Compiler
 from contract_guard.warehouse import registry
 from contract_guard.warehouse.engine import Engine
-from dbt_contract_guard.compiling import DbtCompiler
 from dbt_contract_guard.connection.base import Connection
 from dbt_contract_guard.connection.generic import GenericConnection
 from dbt_contract_guard.private_api import DbtRuntimeError, get_adapter
@@ -50,11 +48,6 @@ def own_warehouse_of(config: Any, wait_seconds: float) -> Connection | None:
     kind = _class_for(engine)
     handles = kind.own_handles(config.credentials, wait_seconds)
     return kind(engine, handles) if handles else None
-
-
-def compiler_of(config: Any, manifest: Any) -> Compiler:
-    """Its clock stands still, so renderings that are to be compared must share one compiler."""
-    return DbtCompiler(config, manifest, engine_of(config), warehouse_of(config).read_only)
 
 
 def _class_for(engine: Engine) -> type[Connection]:

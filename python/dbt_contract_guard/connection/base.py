@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, ClassVar, TypeVar
 
 from contract_guard.core.errors import WarehouseError
@@ -82,6 +82,12 @@ class Connection(Warehouse):
 
     def roll_back(self) -> None:
         self._pool.roll_back()
+
+    def python_rows(
+        self, script: str, redirected: Callable[[str], str]
+    ) -> AbstractContextManager[str]:
+        """Runs a Python model without letting it write, and gives a name for its rows."""
+        raise WarehouseError("on this engine, only a build can run a Python model")
 
     @contextmanager
     def read_only(self) -> Iterator[None]:

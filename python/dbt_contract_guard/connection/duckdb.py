@@ -3,26 +3,51 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import duckdb
 
 from contract_guard.core.errors import WarehouseError, error
-from contract_guard.warehouse.engine import Row
+from contract_guard.warehouse.engine import SCRATCH_PREFIX, Row
 from contract_guard.warehouse.failures import LockedError
 from dbt_contract_guard.connection.base import Connection
 from dbt_contract_guard.connection.handles import OwnHandles, Pool
 from dbt_contract_guard.private_api import open_duckdb
 
 _T = TypeVar("_T")
+_PYTHON_ROWS = f"{SCRATCH_PREFIX}python"
 
 
 class _Cursors(Pool):
     @property
     def handle(self) -> Any:
         return super().handle.cursor()
+
+
+class _Session:
+    """The connection that a Python model gets, on which its queries read the stand-ins."""
+
+    def __init__(self, cursor: Any, redirected: Callable[[str], str]) -> None:
+        self._cursor = cursor
+        self._redirected = redirected
+
+    def table(self, name: str) -> Any:
+        return self.sql(f"select * from {name}")
+
+    view = table
+
+    def cursor(self) -> _Session:
+        """Another cursor would see no stand-in, and could write."""
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        own = getattr(self._cursor, name)
+        if name not in ("sql", "query", "from_query", "execute"):
+            return own
+        return lambda query, *args, **kwargs: own(self._redirected(query), *args, **kwargs)
 
 
 class DuckDBConnection(Connection):
@@ -53,6 +78,22 @@ class DuckDBConnection(Connection):
                 self.execute(";\n".join(statements))
 
         self.aside(write)
+
+    @contextmanager
+    def python_rows(self, script: str, redirected: Callable[[str], str]) -> Iterator[str]:
+        cursor = self._pool.handle
+        # A query may name a data frame, and the model is no longer the direct caller.
+        self.execute("set python_scan_all_frames = true; begin transaction read only")
+        try:
+            session, names = _Session(cursor, redirected), dict[str, Any](__name__="model")
+            exec(compile(script.lstrip(), "model.py", "exec"), names)  # As dbt-duckdb does.
+            cursor.register(_PYTHON_ROWS, names["model"](names["dbtObj"](session.table), session))
+            yield _PYTHON_ROWS
+        except (Exception, SystemExit) as cause:
+            self.execute("rollback")
+            raise WarehouseError(f"{type(cause).__name__}: {cause}") from cause
+        self.execute("commit")
+        cursor.unregister(_PYTHON_ROWS)
 
     def begin(self, *, after_hooks: bool = False) -> None:
         self._pool.begin()

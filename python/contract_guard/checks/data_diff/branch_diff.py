@@ -6,52 +6,41 @@ rows come out the same on both sides stops the change there.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from contract_guard.checks.audit import Audit
 from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff import opacity
-from contract_guard.checks.data_diff.comparison import Comparison
-from contract_guard.checks.data_diff.pair import Pair
-from contract_guard.checks.data_diff.scope import Scope
-from contract_guard.checks.data_diff.side import Branch, Computed, Side, Step, has_branches
+from contract_guard.checks.data_diff.checksum import checksums_agree
+from contract_guard.checks.data_diff.comparison import Comparison, Figures, compare
+from contract_guard.checks.data_diff.meanings import Meanings
+from contract_guard.checks.data_diff.noise import MAY_HAVE_NOISE
+from contract_guard.checks.data_diff.pair import Pair, common_names, failing
+from contract_guard.checks.data_diff.results import FailedError, Result, UnknownError
+from contract_guard.checks.data_diff.scope import Scope, inputs_of
+from contract_guard.checks.data_diff.side import Branch, Computed, Side, Step
 from contract_guard.checks.data_diff.watches import Watch, is_watched, key_of, watch_on
 from contract_guard.checks.merge import added_by_dbt
 from contract_guard.checks.regressions import worsened
+from contract_guard.checks.revision import Revision
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Mode
 from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
-from contract_guard.policy.schedule import Timing
 from contract_guard.rules.freshness import Latency
 from contract_guard.rules.keys import ForeignKey
 from contract_guard.rules.queries import DbtTest, Query
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql.nodes import as_rows
-from contract_guard.warehouse.failures import gist
+from contract_guard.sql.parsing import TableName
+from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
 from contract_guard.warehouse.scratch import Scratch
-
-
-class UnknownError(Exception):
-    """Nothing can tell whether the values are the same."""
-
-
-@dataclass(frozen=True)
-class Result:
-    """For a promise whose values change, or of which that is unknown."""
-
-    watch: Watch
-    origins: frozenset[str]
-    """The changes that reach it."""
-    found: Comparison | str
-    branch: Branch
-    breaches: Sequence[Finding] = ()
-    """Of its own contract, which its build would then find."""
 
 
 @dataclass
@@ -64,144 +53,145 @@ class BranchDiff:
     branch: Branch
     whole: BranchDiff | None = None
     """The diff of the full branch."""
-    moment: datetime = field(init=False)
+    probed: Mapping[TableName, Rows] = field(default_factory=dict)
+    """Inputs with probe rows, which both sides read in place of the real ones."""
     results: list[Result] = field(default_factory=list)
     pairs: dict[str, Pair] = field(default_factory=dict)
-    timings: dict[str, Timing] = field(default_factory=dict)
-    incrementals: list[Asset] = field(default_factory=list)
+    computed: dict[str, tuple[Computed, Computed]] = field(default_factory=dict)
+    refreshed: dict[str, Step] = field(default_factory=dict)
     _origins: dict[str, frozenset[str]] = field(default_factory=dict)
-    _unknown: dict[str, str] = field(default_factory=dict)
+    _unknown: dict[str, UnknownError] = field(default_factory=dict)
 
-    def run(self) -> BranchDiff:
-        moment = self.moment = self.whole.moment if self.whole else datetime.now(UTC)
+    def __post_init__(self) -> None:
+        context, assets = self.context, self.context.guarded.history.assets
+        self.moment: datetime = self.whole.moment if self.whole else datetime.now(UTC)
+        self.meanings = Meanings(context, self.warehouse)
+        shared = {assets[name].table_name: rows for name, rows in context.previews.items()}
+        answers: dict[str, Any] = {}
         self._old, self._new = (
-            Side(self.context, self.warehouse, self.scratch, moment, is_proposed)
+            Side(context, self.warehouse, self.scratch, self.moment, answers, is_proposed)
             for is_proposed in (False, True)
         )
+        for name, rows in {**shared, **self.probed}.items():
+            self._share(name, rows)
+        self._ahead = {asset.id for asset in self.scope.order} & {*self.changes}
+
+    @property
+    def incrementals(self) -> list[Asset]:
+        return [p.revision.asset for p in self.pairs.values() if len(p.revision.branches) > 1]
+
+    def run(self) -> BranchDiff:
         for asset in self.scope.order:
+            if not (self._ahead or self._origins):
+                break
+            self._ahead.discard(asset.id)
             is_changed = asset.id in self.changes
-            inputs = self.context.diff.inputs(asset, with_proposed=is_changed)
+            inputs = inputs_of(self.context, asset, with_proposed=is_changed)
             origins = frozenset([asset.id] * is_changed).union(
                 *(self._origins.get(name, ()) for name in inputs)
             )
             self._origins |= {asset.id: origins} if origins else {}
+            revision = Revision(self.context, self.warehouse, asset, is_changed)
             try:
-                if why := next(filter(None, map(self._unknown.get, inputs)), None):
-                    raise UnknownError(why)
+                if earlier := next(filter(None, map(self._unknown.get, sorted(inputs))), None):
+                    raise earlier
                 if origins:
-                    self._visit(asset, inputs, is_changed)
+                    self._visit(revision, inputs)
                 else:
-                    self._refresh(asset)
+                    self._refresh(revision)
             except UnknownError as cause:
-                self._unknown[asset.id] = str(cause)
+                self._unknown[asset.id] = cause
                 if origins and is_watched(self.context, asset):
                     watch = watch_on(self.context, asset)
-                    self.results.append(Result(watch, origins, str(cause), self.branch))
+                    self.results.append(Result(watch, origins, cause, self.branch))
         return self
 
-    def _refresh(self, asset: Asset) -> None:
+    def _share(self, name: TableName, rows: Rows) -> None:
+        self._old.rows[name] = self._new.rows[name] = rows
+
+    def _refresh(self, revision: Revision) -> None:
         """Where it cannot be computed, both sides read its live rows."""
+        asset = revision.asset
         is_gained, hook = asset.id in self.scope.gained, opacity.of_differing_rows(asset)
         if is_gained and hook and asset.id in self.context.previews:
             raise UnknownError(f"only a build runs the post-hook of {asset.name}")
-        if (
-            hook
-            or asset.kind != "model"
-            or asset.is_python
-            or not (is_gained or asset.id in self.scope.refreshed)
-        ):
+        is_refreshed = asset.id in self.scope.refreshed
+        if hook or not asset.has_sql or asset.kind != "model" or not (is_gained or is_refreshed):
             return
         branch = Branch.FULL if self.branch is Branch.REBUILT else Branch.STORED
         try:
-            snapshot = self._snapshot(asset, is_changed=False)
-            step = self._old.prepare(snapshot, branch)
-        except (UnknownError, WarehouseError) as cause:
+            step = self._old.prepare(revision.old, branch)
+        except WarehouseError as cause:
             if is_gained:
-                why = (
-                    f"{asset.name} is a new input and does not compile, so what it reads is unknown"
-                )
-                raise UnknownError(why) from cause
+                why = "is a new input and does not compile, so what it reads is unknown"
+                raise UnknownError(f"{asset.name} {why}") from cause
             return
         if is_gained:
-            _refuse_hidden(asset, opacity.read_without_ref(self.context, snapshot, step.query))
-        if asset.id in self.scope.refreshed:
+            _refuse_hidden(asset, opacity.read_without_ref(self.context, revision.old, step.query))
+        if is_refreshed:
             with suppress(WarehouseError):
-                self._keep(self._old, asset, self._old.compute(step))
-                self._new.rows[asset.id] = self._old.rows[asset.id]
+                self._share(asset.table_name, self._old.compute(step).rows)
+                self.refreshed[asset.id] = step
 
-    def _snapshot(self, asset: Asset, *, is_changed: bool) -> SourceSnapshot:
-        if is_changed:
-            return self.context.proposed.snapshot(asset)
-        try:
-            return self.context.diff.deployed_snapshot(asset)
-        except LookupError as cause:
-            raise UnknownError(f"for {asset.name}, {cause}") from cause
-
-    def _visit(self, asset: Asset, inputs: set[str], is_changed: bool) -> None:
-        new = self._snapshot(asset, is_changed=is_changed)
-        is_new = is_changed and asset.id not in self.context.deployed.assets
-        old = new if is_new else self._snapshot(asset, is_changed=False)
-        parts = self.context.diff.change(asset).code if is_changed else ()
-        differing = [
-            self.context.guarded.history.assets[name].name for name in inputs & self._origins.keys()
-        ]
-        if why := opacity.of_change(
-            old.asset, new.asset, parts, self.warehouse.engine
-        ) or opacity.of_differing_inputs(asset, differing):
+    def _visit(self, revision: Revision, inputs: set[str]) -> None:
+        asset, assets = revision.asset, self.context.guarded.history.assets
+        differing = [assets[name].name for name in inputs & self._origins.keys()]
+        if why := opacity.of_change(revision) or opacity.of_differing_inputs(asset, differing):
             raise UnknownError(why)
-        if is_new:
-            step = self._prepare(self._new, new)
-            _refuse_hidden(asset, opacity.read_without_ref(self.context, new, step.query))
-            self._keep(self._new, asset, self._compute(self._new, step))
+        for name in sorted(inputs - self._origins.keys()):
+            self._copy_if_noisy(assets[name])
+        if revision.is_new:
+            step = self._prepare(self._new, revision.new)
+            _refuse_hidden(asset, opacity.read_without_ref(self.context, revision.new, step.query))
+            with failing(self._new, asset.name, "run"):
+                rows = self._new.rows[asset.table_name] = self._new.compute(step).rows
+            self.meanings.observed(asset.table_name, rows.shape, rows.shape, None)
             return
-        self.incrementals += [asset] * (has_branches(old.asset) or has_branches(new.asset))
-        pair = self.pairs[asset.id] = self._pair(asset, old, new)
+        pair = self.pairs[asset.id] = self._pair(revision)
+        # Its rows are stored only if they differ, or another change may meet them downstream.
+        is_alone = self._origins.keys() == {asset.id} and not self._ahead
+        if (
+            (is_alone or asset is self.scope.order[-1])
+            and pair.can_stream
+            and pair.agrees_unstored()
+        ):
+            del self._origins[asset.id]
+            return
+        old, new = self.computed[asset.id] = pair.computed()
+        if self.branch is Branch.EARLY and pair.steps[0].branch is not pair.steps[1].branch:
+            old, new = self._within_whole(asset, old, new, pair.steps[0].branch)
         try:
-            self._compare(asset, pair, is_changed)
+            self._compare(pair, old, new)
         except WarehouseError as cause:
-            raise self._failure(f"the rows of {asset.name} cannot be compared", cause) from cause
+            what = f"the rows of {asset.name} cannot be compared"
+            raise FailedError(self.context, what, cause) from cause
 
-    def _pair(self, asset: Asset, old: SourceSnapshot, new: SourceSnapshot) -> Pair:
-        steps = self._prepare(self._old, old), self._prepare(self._new, new)
-        if asset.id in self.changes:
+    def _copy_if_noisy(self, parent: Asset) -> None:
+        """A view with ties or random values would give each side other rows."""
+        if parent.materialized != "view" or parent.table_name in self._old.rows:
+            return
+        views = self.context.guarded.history.inputs(parent, through=("view", "ephemeral"))
+        own = (view for view in (parent, *views) if view.materialized == "view")
+        queries = (q for view in own for q in self.context.diff.deployed_queries(view).values())
+        if any(map(MAY_HAVE_NOISE.search, queries)):
+            with suppress(WarehouseError):  # Its readers will say that it cannot be read.
+                self._share(parent.table_name, self.scratch.table(parent.relation))
+
+    def _pair(self, revision: Revision) -> Pair:
+        asset, snapshots = revision.asset, (revision.old, revision.new)
+        steps = self._prepare(self._old, snapshots[0]), self._prepare(self._new, snapshots[1])
+        if revision.is_changed and not (asset.is_python or self.probed):
+            _refuse_hidden(asset, opacity.newly_hidden(revision, steps[0].query, steps[1].query))
             self._check_shape(asset, steps[1])
-            was, now = (
-                opacity.read_without_ref(self.context, r, s.query)
-                for r, s in zip((old, new), steps, strict=True)
-            )
-            _refuse_hidden(asset, now - was)
-        with self.warehouse.transaction(is_steady=True):  # The same rows, and the same clock.
-            before, after = self._compute(self._old, steps[0]), self._compute(self._new, steps[1])
-        timing = Timing(before.seconds, after.seconds)
-        if timing.is_slower(self.context.policy.validation.noise_seconds):
-            # Another thread may have had the processor: believe only the quicker of two runs.
-            again = self._compute(self._new, steps[1]), self._compute(self._old, steps[0])
-            timing = Timing(
-                min(timing.before, again[1].seconds), min(timing.after, again[0].seconds)
-            )
-        if asset.kind != "seed":
-            self.timings[asset.id] = timing
-        if self.branch is Branch.EARLY and steps[0].branch is not steps[1].branch:
-            before, after = self._within_whole(asset, before, after, steps[0].branch)
-        return Pair(
-            self.scratch,
-            before,
-            after,
-            self._old.queries | self._new.queries,
-            lambda: self._compute(self._old, steps[0]).rows,
-            key_of(self.context, asset),
-            self.context.policy.validation.float_tolerance,
-        )
+        return Pair(revision, (self._old, self._new), steps)
 
     def _check_shape(self, asset: Asset, step: Step) -> None:
         """A wrong shape is refused before any row is computed, here as in the build."""
         contract = self.context.proposed.contracts.get(asset.id)
         if contract is None or self.context.diff.mode(asset.id) is Mode.OBSERVE:
             return
-        try:
-            shape = self.scratch.warehouse.shape_of(as_rows(step.query))
-        except WarehouseError as cause:
-            raise self._failure(self._code_of(self._new, asset, "run"), cause) from cause
+        with failing(self._new, asset.name, "run"):
+            shape = self.warehouse.shape_of(as_rows(step.sql))
         findings = [
             f
             for f in check_shape(contract, shape, self.warehouse.dialect)
@@ -215,83 +205,71 @@ class BranchDiff:
     ) -> tuple[Computed, Computed]:
         """Between a table and an incremental, a batch need only add no row that the table lacks."""
         assert self.whole is not None
-        whole, is_old = self.whole.pairs[asset.id], old_branch is Branch.EARLY
-        batch, rows = (old, whole.old.rows.sql) if is_old else (new, whole.new.rows.sql)
+        whole, is_old = self.whole.computed[asset.id], old_branch is Branch.EARLY
+        batch, rows = (old, whole[0].rows.sql) if is_old else (new, whole[1].rows.sql)
         extra = f"select * from {batch.rows.sql} except all select * from {rows}"
         try:
             table = self.scratch.view(as_rows(f"select * from {rows} union all ({extra})"))
         except WarehouseError as cause:
-            raise self._failure(f"a batch of {asset.name} has other columns", cause) from cause
+            what = f"a batch of {asset.name} has other columns"
+            raise FailedError(self.context, what, cause) from cause
         return (replace(old, rows=table), new) if is_old else (old, replace(new, rows=table))
 
     def _prepare(self, side: Side, snapshot: SourceSnapshot) -> Step:
-        asset, is_old = snapshot.asset, side is self._old
-        if asset.kind == "seed" and is_old:
-            return Step(
-                asset, f"select * from {self.context.guarded.history.assets[asset.id].relation}"
-            )
-        pair = self.whole.pairs.get(asset.id) if self.whole else None
-        try:
-            return side.prepare(
-                snapshot, self.branch, (pair.old if is_old else pair.new).rows if pair else None
-            )
-        except WarehouseError as cause:
-            raise self._failure(self._code_of(side, asset, "compile"), cause) from cause
+        whole = self.whole.computed.get(snapshot.asset_id) if self.whole else None
+        with failing(side, snapshot.asset.name, "compile"):
+            return side.prepare(snapshot, self.branch, whole and whole[side.is_proposed].rows)
 
-    def _compute(self, side: Side, step: Step) -> Computed:
-        try:
-            return side.compute(step)
-        except WarehouseError as cause:
-            raise self._failure(self._code_of(side, step.asset, "run"), cause) from cause
-
-    def _code_of(self, side: Side, asset: Asset, verb: str) -> str:
-        when = "as it is deployed" if side is self._old else "after the change"
-        return f"{asset.name} does not {verb} {when}"
-
-    def _failure(self, what: str, cause: WarehouseError) -> UnknownError:
-        message = gist(
-            str(cause).split("Candidate bindings")[0],
-            masked=bool(self.context.guarded.classified_columns),
-        )
-        return UnknownError(f"{what}: {message.rstrip('.')}")
-
-    def _compare(self, asset: Asset, pair: Pair, is_changed: bool) -> None:
-        is_empty = not (pair.old.count or pair.new.count)
-        if is_changed and is_empty and self.branch is Branch.FULL and not pair.is_defined_alike():
-            raise UnknownError(f"{asset.name} has no rows on which its change could show")
-        everything = pair.compare(pair.names)
-        if everything.is_equal and pair.old.rows.shape == pair.new.rows.shape:
-            self._old.rows[asset.id] = self._new.rows[asset.id] = pair.old.rows
+    def _compare(self, pair: Pair, old: Computed, new: Computed) -> None:
+        context, asset = self.context, pair.revision.asset
+        names = common_names(old.rows.shape, new.rows.shape)
+        watch = watch_on(context, asset) if is_watched(context, asset) else None
+        if not (old.count or new.count) and self.branch is Branch.FULL and not self.probed:
+            everything = self._without_rows(pair, names, watch)
+        elif checksums_agree(self.warehouse, old.rows, new.rows, names)[0]:
+            everything = Comparison()
+        else:
+            everything = self._comparison(asset, old, new, names)
+        if everything.is_equal and old.rows.shape == new.rows.shape:
+            self._share(asset.table_name, old.rows)
             del self._origins[asset.id]
             return
-        self._keep(self._old, asset, pair.old)
-        self._keep(self._new, asset, pair.new)
-        if is_watched(self.context, asset) and (
-            lost := watch_on(self.context, asset).lost(pair.old.rows.shape, pair.new.rows.shape)
-        ):
+        self._old.rows[asset.table_name], self._new.rows[asset.table_name] = old.rows, new.rows
+        columns = None if everything.added or everything.removed else everything.columns
+        self.meanings.observed(asset.table_name, old.rows.shape, new.rows.shape, columns)
+        if watch and (lost := watch.lost(old.rows.shape, new.rows.shape)):
             raise UnknownError(f"{asset.name} would lose the field {lost}")
         if everything.is_equal:
             return
-        if is_watched(self.context, asset):
-            watch = watch_on(self.context, asset)
-            names = watch.among(pair.names)
-            found = everything if names == pair.names else pair.compare(names)
+        if watch and (old.count or new.count):
+            watched = watch.among(names)
+            found = everything if watched == names else self._comparison(asset, old, new, watched)
             if not found.is_equal:
-                self.results.append(
-                    Result(
-                        watch,
-                        self._origins[asset.id],
-                        found,
-                        self.branch,
-                        self._breaches(asset, pair),
-                    )
-                )
+                origins, breaches = self._origins[asset.id], self._breaches(asset, old, new)
+                self.results.append(Result(watch, origins, found, self.branch, breaches))
                 return
         if why := opacity.of_differing_rows(asset):
             raise UnknownError(why)
 
-    def _breaches(self, asset: Asset, pair: Pair) -> list[Finding]:
-        if (contract := self.context.proposed.contracts.get(asset.id)) is None:
+    def _comparison(
+        self, asset: Asset, old: Computed, new: Computed, names: set[str]
+    ) -> Comparison:
+        key, validation = key_of(self.context, asset), self.context.policy.validation
+        return compare(self.scratch, old.rows, new.rows, names, key, validation.float_tolerance)
+
+    def _without_rows(self, pair: Pair, names: set[str], watch: Watch | None) -> Comparison:
+        """Two empty results show nothing, so a column counts as kept only if that is proven."""
+        asset, (old, new) = pair.revision.asset, pair.steps
+        both = self.meanings.of(old.query, new.query) if asset.has_sql else None
+        if both and both[1].keeps(both[0], watch.among(names) if watch else ()):
+            edited = sorted(name for name in names if not both[1].keeps(both[0], [name]))
+            return Comparison(changed=len(edited), columns=dict.fromkeys(edited, Figures(0)))
+        if asset.kind == "seed":
+            return Comparison()
+        raise UnknownError(f"{asset.name} has no rows on which the change could show")
+
+    def _breaches(self, asset: Asset, old: Computed, new: Computed) -> list[Finding]:
+        if self.probed or (contract := self.context.proposed.contracts.get(asset.id)) is None:
             return []
         rules = [
             r for r in contract.rules if not isinstance(r, ForeignKey | Query | Latency | DbtTest)
@@ -304,13 +282,9 @@ class BranchDiff:
             )
             .run(rules)
             .findings
-            for rows in (pair.old.rows, pair.new.rows)
+            for rows in (old.rows, new.rows)
         )
         return worsened(after, before)
-
-    def _keep(self, side: Side, asset: Asset, computed: Computed) -> None:
-        side.rows[asset.id] = computed.rows
-        side.queries[computed.rows.sql] = computed.query
 
 
 def _refuse_hidden(asset: Asset, hidden: Collection[str]) -> None:

@@ -12,12 +12,18 @@ from sqlglot.errors import TokenError
 
 from contract_guard.sql.dialect import Dialect
 
-_CLOCK = re.compile(
-    r"(?:(?:now|get_current_timestamp|transaction_timestamp)\s*\(\s*\)"
-    r"|current_timestamp\b(?:\s*\(\s*\))?)"
-    r"|(?P<local>current_localtimestamp\s*\(\s*\)|localtimestamp\b)",
-    re.IGNORECASE,
-)
+_CALL = r"\s*\(\s*\)"
+_PRECISION = r"\b(?:\s*\(\s*\d?\s*\))?"
+_READINGS = {
+    "TIMESTAMPTZ": rf"(?:now|(?:get_current|transaction|statement|clock)_timestamp){_CALL}"
+    rf"|current_timestamp{_PRECISION}",
+    "TIMESTAMP": rf"current_localtimestamp{_CALL}|localtimestamp{_PRECISION}",
+    "DATE": rf"(?:today|curdate){_CALL}|current_date\b(?:{_CALL})?",
+    "TIMETZ": rf"get_current_time{_CALL}|current_time{_PRECISION}",
+    "TIME": rf"current_localtime{_CALL}|localtime{_PRECISION}",
+}
+"""The ways to read the clock, by the type that they give."""
+_CLOCK = re.compile("|".join(f"(?P<{k}>{ways})" for k, ways in _READINGS.items()), re.IGNORECASE)
 
 
 def stopped_at(moment: datetime, query: str, dialect: Dialect) -> str:
@@ -32,7 +38,17 @@ def stopped_at(moment: datetime, query: str, dialect: Dialect) -> str:
             and query[token.end] not in "'\""
             and (call := _CLOCK.match(query, token.start))
         ):
-            value = dialect.cast_text(dialect.literal(moment.isoformat()), "TIMESTAMPTZ")
-            value = f"cast({value} as timestamp)" if call["local"] else value
-            query = query[: call.start()] + value + query[call.end() :]
+            query = query[: call.start()] + _reading(moment, call, dialect) + query[call.end() :]
     return query
+
+
+def _reading(moment: datetime, call: re.Match[str], dialect: Dialect) -> str:
+    kind = str(call.lastgroup)
+    if kind in ("TIME", "TIMETZ") and dialect.types.get("TIME", kind) is None:
+        return call[0]
+    value = dialect.cast_text(dialect.literal(moment.isoformat()), "TIMESTAMPTZ")
+    if kind == "TIME":
+        value = f"cast({value} as timestamp)"
+    if digits := re.search(r"\d", call[0]):
+        return f"cast({value} as {kind}({digits[0]}))"
+    return value if kind == "TIMESTAMPTZ" else f"cast({value} as {kind})"

@@ -1,82 +1,94 @@
-"""One model's rows before and after a change, told apart from its own randomness."""
+"""Runs one model's deployed and proposed query on the same rows, at the same moment."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from contract_guard.checks.data_diff.comparison import Comparison, compare
-from contract_guard.checks.data_diff.expressions import Expressions, expressions_of
-from contract_guard.checks.data_diff.side import Computed
+from contract_guard.checks.data_diff.checksum import Checksum, checksum
+from contract_guard.checks.data_diff.noise import steadied
+from contract_guard.checks.data_diff.results import FailedError
+from contract_guard.checks.data_diff.side import Computed, Side, Step
+from contract_guard.checks.revision import Revision
+from contract_guard.core.errors import WarehouseError
+from contract_guard.core.types import Shape
+from contract_guard.policy.schedule import Timing
+from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.scratch import Scratch
+
+_Measured = TypeVar("_Measured", Computed, Checksum)
+
+
+@contextmanager
+def failing(side: Side, name: str, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except WarehouseError as cause:
+        when = "after the change" if side.is_proposed else "as it is deployed"
+        raise FailedError(side.context, f"{name} does not {verb} {when}", cause) from cause
 
 
 @dataclass
 class Pair:
-    scratch: Scratch
-    old: Computed
-    new: Computed
-    queries: Mapping[str, str]
-    compute_old: Callable[[], Rows]
-    key: Collection[str]
-    tolerance: float
+    revision: Revision
+    sides: tuple[Side, Side]
+    steps: tuple[Step, Step]
+    timing: Timing | None = None
 
-    @cached_property
-    def names(self) -> set[str]:
-        """The columns that both have."""
-        old, new = ({name.lower() for name, _ in c.rows.shape} for c in (self.old, self.new))
-        return old & new
+    def __post_init__(self) -> None:
+        self._warehouse = self.revision.warehouse
+        self._has_python = any(step.asset.is_python for step in self.steps)
+        if not self._has_python:
+            old, new = self.steps
+            texts = steadied(old.sql, new.sql, self._warehouse)
+            self.steps = replace(old, sql=texts[0]), replace(new, sql=texts[1])
 
-    @cached_property
-    def expressions(self) -> tuple[Expressions, Expressions] | None:
-        old, new = (
-            expressions_of(self.scratch, c.query, self.queries) for c in (self.old, self.new)
-        )
-        return (old, new) if old and new else None
+    @property
+    def can_stream(self) -> bool:
+        """Whether the tables would hold just what the queries give."""
+        is_more = self.revision.asset.kind == "snapshot" or len(self.revision.branches) > 1
+        return not (self._has_python or is_more)
 
-    def is_defined_alike(self, unless: Collection[str] = ()) -> bool:
-        if self.old.query == self.new.query:
-            return True
-        if self.expressions is None:
+    def agrees_unstored(self) -> bool:
+        """Whether both give the same columns and rows, and some. Neither is stored."""
+        old, new = self._described(0), self._described(1)
+        if old.shape != new.shape:
             return False
-        old, new = self.expressions
-        return old.rows == new.rows and self.names - {*unless} <= old.shared_with(new)
-
-    def reads_more(self) -> bool:
-        return (
-            self.expressions is None or not self.expressions[1].inputs <= self.expressions[0].inputs
+        names = common_names(old.shape, new.shape)
+        before, after = self._both(
+            lambda n: checksum(self._warehouse, (old, new)[n], old.shape, names)
         )
+        return before == after and before.count > 0
 
-    def compare(self, names: set[str]) -> Comparison:
-        """A column that differs from run to run is left out, if its expression is the same."""
-        found = self._compare(self.new.rows, names)
-        if found.is_equal or self.expressions is None:
-            return found
-        old, new = self.expressions
-        unchanged = old.shared_with(new)
-        # One that reads its inputs would hide a change in the rows that it reads.
-        if (
-            excused := names
-            & unchanged
-            & (old.volatile if old.rows == new.rows else old.standalone)
-        ):
-            names = names - excused
-            found = self._compare(self.new.rows, names)
-        moves_unchanged = found.added or found.removed or unchanged & {*found.columns}
-        if not moves_unchanged or old.rows != new.rows:
-            return found
-        rerun = self._compare(self._again, names - old.volatile)
-        if rerun.is_equal:
-            return found
-        picks_other_rows = rerun.added or rerun.removed
-        names = names - (unchanged if picks_other_rows else unchanged & {*rerun.columns})
-        return self._compare(self.new.rows, names) if names else Comparison()
+    def computed(self) -> tuple[Computed, Computed]:
+        return self._both(lambda n: self.sides[n].compute(self.steps[n]))
 
-    @cached_property
-    def _again(self) -> Rows:
-        return self.compute_old()
+    def _described(self, n: int) -> Rows:
+        with failing(self.sides[n], self.revision.asset.name, "run"):
+            return self._warehouse.rows(as_rows(self.steps[n].sql))
 
-    def _compare(self, other: Rows, names: Collection[str]) -> Comparison:
-        return compare(self.scratch, self.old.rows, other, names, self.key, self.tolerance)
+    def _both(self, run: Callable[[int], _Measured]) -> tuple[_Measured, _Measured]:
+        def measured(n: int) -> _Measured:
+            with failing(self.sides[n], self.revision.asset.name, "run"):
+                self.sides[n].set_up(self.steps[n])
+                return run(n)
+
+        with self._steady():
+            before, after = measured(0), measured(1)
+        timing = Timing(before.seconds, after.seconds)
+        if timing.is_slower(self.revision.context.policy.validation.noise_seconds):
+            # Another thread may have had the processor: believe only the quicker of two runs.
+            later, earlier = measured(1).seconds, measured(0).seconds
+            timing = Timing(min(timing.before, earlier), min(timing.after, later))
+        self.timing = timing
+        return before, after
+
+    def _steady(self) -> AbstractContextManager[None]:
+        """A Python model runs in a transaction of its own."""
+        return nullcontext() if self._has_python else self._warehouse.transaction(is_steady=True)
+
+
+def common_names(old: Shape, new: Shape) -> set[str]:
+    return {name.lower() for name, _ in old} & {name.lower() for name, _ in new}

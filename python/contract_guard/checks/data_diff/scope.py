@@ -34,7 +34,8 @@ def scope_of(context: Context, changes: Collection[str], pending: Collection[str
             parent.id
             for parent in context.guarded.project.inputs(context.guarded.project.assets[asset.id])
         }
-        was = {*state.inputs} if state else now
+        now = _writers(context, now)
+        was = _writers(context, state.inputs) if state else now
         old, new = _with_ancestors(context, was), _with_ancestors(context, now)
         gained |= new - old
         # Reading a source in place of yesterday's table of it must not show new rows as a change.
@@ -49,7 +50,7 @@ def lagging(context: Context, scope: Scope, last_built: Mapping[str, datetime]) 
     edited: dict[str, datetime] = {}
     behind: set[str] = set()
     for asset in scope.order:
-        state, inputs = context.diff.last(asset.id), context.diff.inputs(asset, with_proposed=False)
+        state, inputs = context.diff.last(asset.id), inputs_of(context, asset, with_proposed=False)
         times = [edited[name] for name in inputs if name in edited]
         times += [datetime.fromisoformat(state.edited_at)] if state and state.edited_at else []
         if not times:
@@ -67,7 +68,21 @@ def lagging(context: Context, scope: Scope, last_built: Mapping[str, datetime]) 
 
 def _is_computed(context: Context, asset: Asset) -> bool:
     was_stored = asset.id in context.deployed.states
-    return asset.kind in BUILT_KINDS and (asset.is_stored or was_stored) and not asset.is_ledger
+    is_built = asset.kind in BUILT_KINDS and (asset.is_stored or was_stored)
+    return is_built and not asset.is_ledger and context.guarded.project.writer_of(asset) is asset
+
+
+def inputs_of(context: Context, asset: Asset, *, with_proposed: bool) -> set[str]:
+    """The assets that build the tables which its deployed code reads, under whatever name."""
+    guarded = context.guarded
+    names = context.diff.inputs(asset, with_proposed=with_proposed)
+    names |= {table for reader, table in guarded.hard_coded if reader == asset.id}
+    return _writers(context, names) - {asset.id}
+
+
+def _writers(context: Context, asset_ids: Iterable[str]) -> set[str]:
+    project, known = context.guarded.project, context.guarded.history.assets
+    return {project.writer_of(known[name]).id if name in known else name for name in asset_ids}
 
 
 def _with_ancestors(context: Context, asset_ids: Iterable[str]) -> set[str]:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum
-from graphlib import TopologicalSorter
+from typing import Any
 
 from sqlglot import exp
 
@@ -17,16 +16,21 @@ from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.clock import stopped_at
 from contract_guard.checks.merge import Merge, first_rows
 from contract_guard.checks.relations import live_rows
+from contract_guard.checks.revision import as_built, has_branches
 from contract_guard.core.types import NUMERIC, ColumnType, Family
 from contract_guard.manifest import hooks
+from contract_guard.manifest.compiler import Calls
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
 from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.nodes import Expression, aliased, as_rows, column, select
-from contract_guard.sql.parsing import TableName, UnreadableSqlError, redirect
+from contract_guard.sql.parsing import TableName
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
 from contract_guard.warehouse.scratch import Scratch
+from contract_guard.warehouse.stand_ins import StandIns
+
+_CREATES = re.compile(r"\bcreate\s+temp(?!.{0,30}if\s+not\s+exists)", re.IGNORECASE)
 
 
 class Branch(Enum):
@@ -44,6 +48,10 @@ class Step:
 
     asset: Asset
     query: str
+    """As a build would compile it, with real names."""
+    sql: str
+    """The same on this side's rows."""
+    stand_ins: StandIns
     branch: Branch = Branch.FULL
     stored: Rows | None = None
     """The rows that its batch joins."""
@@ -53,16 +61,9 @@ class Step:
 @dataclass(frozen=True)
 class Computed:
     rows: Rows
-    query: str
     seconds: float
     count: int
     """Of the query's own rows, before any merge."""
-
-
-def has_branches(asset: Asset) -> bool:
-    """Compiled without a batch, a microbatch model gives all of its rows."""
-    is_microbatch = asset.config.get("incremental_strategy") == "microbatch"
-    return asset.materialized == "incremental" and not is_microbatch
 
 
 @dataclass
@@ -72,56 +73,62 @@ class Side:
     scratch: Scratch
     moment: datetime
     """What the clock says in every query that is compared."""
+    answers: dict[str, Any]
+    """To templates' queries. Both sides share them."""
     is_proposed: bool
-    rows: dict[str, Rows] = field(default_factory=dict)
-    """What stands for each asset that is not read live."""
-    queries: dict[str, str] = field(default_factory=dict)
-    """Behind each relation that the other version does not share, parents first."""
+    rows: dict[TableName, Rows] = field(default_factory=dict)
+    """What stands for each table that is not read live."""
 
     def prepare(self, snapshot: SourceSnapshot, branch: Branch, whole: Rows | None = None) -> Step:
         """`whole` is what the model gave on the full branch."""
-        asset = snapshot.asset
-        if asset.kind == "seed":
-            return Step(asset, self.context.compiler.compile(asset.id))
-        stand_ins = {t.id: rows for t in snapshot.tables if (rows := self._stand_in(t, asset))}
-        for inlined in _ephemerals(snapshot):
-            query = self._render(snapshot, inlined, stand_ins)
-            stand_ins[inlined] = self.scratch.view(as_rows(query))
-            self.queries[stand_ins[inlined].sql] = query
-        stored = None
+        context, asset, dialect = self.context, snapshot.asset, self.warehouse.dialect
+        now, stored = context.guarded.history.assets[asset.id], None
         if has_branches(asset) and branch is Branch.STORED:
             stored = self._live(asset) or whole
         elif has_branches(asset) and branch is Branch.EARLY and whole:
-            stored = self.scratch.table(_one_early_row(whole, self.warehouse.dialect))
-        stand_ins |= {asset.id: stored} if stored else {}
+            stored = self.scratch.table(_one_early_row(whole, dialect))
+        rows = {name: own for name, own in self.rows.items() if name != now.table_name}
+        rows |= {now.table_name: stored} if stored else {}
+        stand_ins = replace(context.stand_ins(rows), answers=self.answers)
+        if asset.kind == "seed":
+            live = f"select * from {now.relation}"
+            query = context.compiler.compile(asset.id) if self.is_proposed else live
+            return Step(asset, query, query, stand_ins)
         setup = [
             # Each side runs it, on one connection.
-            re.sub(
-                r"(?i)\bcreate\s+temp(?!.{0,30}if\s+not\s+exists)",
-                "create or replace temp",
-                self._render(snapshot.with_text(text), asset.id, stand_ins),
+            _CREATES.sub("create or replace temp", stand_ins.redirected(statement))
+            for text in hooks.session_setup(now)
+            for statement in context.compiler.statements(
+                snapshot, text, stand_ins, is_incremental=bool(stored)
             )
-            for text in hooks.session_setup(self.context.guarded.history.assets[asset.id])
         ]
-        step = Step(asset, "", branch if stored else Branch.FULL, stored, setup)
-        self._set_up(step)
-        return replace(step, query=self._render(snapshot, asset.id, stand_ins))
+        step = Step(asset, "", "", stand_ins, branch if stored else Branch.FULL, stored, setup)
+        self.set_up(step)
+        query = self._render(snapshot, step)
+        if asset.is_python:
+            return replace(step, query=query)
+        sql = stopped_at(self.moment, stand_ins.redirected(query), dialect)
+        return replace(step, query=query, sql=sql)
 
-    def _set_up(self, step: Step) -> None:
+    def set_up(self, step: Step) -> None:
         for statement in step.setup:
             self.warehouse.execute(statement)
 
     def compute(self, step: Step) -> Computed:
-        self._set_up(step)
+        """Call it after `set_up`."""
         began = time.perf_counter()
-        rows = self.scratch.table(as_rows(step.query))
+        if step.asset.is_python:
+            with self.context.compiler.python_rows(step.query, step.stand_ins) as frame:
+                rows = self.scratch.table(frame)
+        else:
+            rows = self.scratch.table(as_rows(step.sql))
         seconds, count = time.perf_counter() - began, self.scratch.count(rows)
         merge = Merge(step.asset, self.warehouse.engine)
         if step.branch is Branch.STORED and step.stored:
             rows = self.scratch.view(merge.after(step.stored, rows).sql)
         elif step.asset.kind == "snapshot":
             rows = self.scratch.view(first_rows(step.asset, rows, self.warehouse.dialect).sql)
-        return Computed(rows, step.query, seconds, count)
+        return Computed(rows, seconds, count)
 
     def _live(self, asset: Asset) -> Rows | None:
         """None where a build would start the table anew."""
@@ -132,57 +139,18 @@ class Side:
         stored = context.deployed.as_asset(asset.id) if context.diff.last(asset.id) else now
         return self.scratch.view(stored.relation) if live_rows(self.warehouse, stored) else None
 
-    def _stand_in(self, table: Asset, reader: Asset) -> Rows | None:
-        """None where the project's own relation is the one to read."""
-        if table.id in self.rows:
-            return self.rows[table.id]
-        if preview := self.context.previews.get(table.id):
-            return self._view_of(preview.sql)
-        now = self.context.guarded.project.assets.get(table.id)
-        if now is None or not now.is_stored:
-            return self._view_of(table.relation)
-        if now.kind == "source":
-            # The warehouse's own name is left out, so that a copy of it is the same.
-            was = table.relation.replace(f'"{reader.node.get("database")}".', "")
-            is_same = was == now.relation.replace(f'"{self.context.ledger.database}".', "")
-            return (
-                None if is_same or table.relation == now.relation else self._view_of(table.relation)
-            )
-        deferred = self.context.invocation.deferred.get(now.id)
-        if deferred and live_rows(self.warehouse, now) is None:
-            return self._view_of(deferred)
-        return None
-
-    def _view_of(self, relation: str) -> Rows:
-        rows = self.scratch.view(relation)
-        self.queries[rows.sql] = f"select * from {relation}"
-        return rows
-
-    def _render(
-        self, snapshot: SourceSnapshot, asset_id: str, stand_ins: Mapping[str, Rows]
-    ) -> str:
-        names = {other: self.scratch.names[rows.sql] for other, rows in stand_ins.items()}
+    def _render(self, snapshot: SourceSnapshot, step: Step) -> str:
+        calls, built, is_incremental = Calls(), self.context.compiled, bool(step.stored)
         query = self.context.compiler.render(
-            snapshot, asset_id, names, is_incremental=asset_id in names
+            snapshot, step.stand_ins, calls, is_incremental=is_incremental
         )
-        for other, name in names.items():
-            # Columns may be qualified by the name of the table that has been stood in for.
-            table = snapshot.part(other).table_name[-1]
-            if re.search(rf'\b{re.escape(table)}"?\s*\.', query, re.IGNORECASE):
-                with suppress(UnreadableSqlError):
-                    own = tuple(
-                        p.lower() for p in (*self.warehouse.engine.temporary_schema, name) if p
-                    )
-                    swap: dict[TableName, str] = {own: stand_ins[other].sql}
-                    query = redirect(query, swap.get, self.warehouse.dialect, known_as=table)
-        return stopped_at(self.moment, query, self.warehouse.dialect)
-
-
-def _ephemerals(snapshot: SourceSnapshot) -> list[str]:
-    """Parents first."""
-    inlined = {n for n, node in snapshot.nodes.items() if "raw_code" in node} - {snapshot.asset_id}
-    parents = {name: inlined & {*snapshot.part(name).parents} for name in sorted(inlined)}
-    return list(TopologicalSorter(parents).static_order())
+        is_built = built and (built.asset_id, built.is_incremental) == (
+            step.asset.id,
+            is_incremental,
+        )
+        if built and is_built and self.is_proposed and not calls.has_seen_a_stand_in:
+            return as_built(query, built.query, self.warehouse.dialect)
+        return query
 
 
 def _one_early_row(whole: Rows, dialect: Dialect) -> str:

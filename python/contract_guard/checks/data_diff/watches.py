@@ -13,6 +13,7 @@ from contract_guard.manifest import declarations
 from contract_guard.manifest.project import BUILT_KINDS, Asset
 from contract_guard.rules.keys import Distinct
 from contract_guard.rules.limits import NONE_ALLOWED
+from contract_guard.rules.model import Contract
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,38 @@ def is_watched(context: Context, asset: Asset) -> bool:
         asset.id in context.guarded.project.assets
         and context.guarded.project.assets[asset.id].is_stored
     )
-    return is_built and bool(state.definition.contract or _readers(context, asset))
+    return is_built and bool(_contracted(context, asset) or _readers(context, asset))
+
+
+def promised(context: Context) -> list[Asset]:
+    """The tables whose values were promised when the run began, the contracted sources too."""
+    assets, before = context.guarded.project.assets, context.guarded.deployed
+    return [
+        asset
+        for asset in filter(None, map(assets.get, sorted(before.assets)))
+        if is_watched(context, asset) or (asset.kind == "source" and before.has_contract(asset.id))
+    ]
+
+
+def _names_of(context: Context, asset: Asset) -> list[str]:
+    """Its id, and those of the sources that name its table."""
+    return [asset.id, *(s.id for s in context.guarded.project.sources_on.get(asset.id, ()))]
+
+
+def _contracted(context: Context, asset: Asset) -> list[str]:
+    return list(filter(context.deployed.has_contract, _names_of(context, asset)))
+
+
+def contracts_on(context: Context, asset: Asset) -> list[Contract]:
+    """The deployed contracts on its table."""
+    return list(filter(None, map(context.diff.deployed_contract, _contracted(context, asset))))
 
 
 def watch_on(context: Context, asset: Asset) -> Watch:
     wanted: list[list[str]] = []
     holders = set()
-    if contract := context.diff.deployed_contract(asset.id):
+    contracts = contracts_on(context, asset)
+    for contract in contracts:
         paths = [field.path for field in contract.fields]
         # In dbt's YAML, a column may have tests and no type.
         paths += [path for rule in contract.rules for path in rule.paths] if paths else []
@@ -65,16 +91,15 @@ def watch_on(context: Context, asset: Asset) -> Watch:
         wanted.append([*own, *(name.split(".")[0] for name in own), ""] if needs else [])
         holders.add(reader.id)
     columns = frozenset(name for names in wanted for name in names) if all(wanted) else None
-    whole = (
-        str(f.path[0]).lower() for f in (contract.fields if contract else ()) if not f.children
-    )
+    whole = (str(f.path[0]).lower() for c in contracts for f in c.fields if not f.children)
     return Watch(asset, columns, frozenset(holders), frozenset(whole))
 
 
 def _readers(context: Context, asset: Asset) -> list[Asset]:
     """Its exposures, and the semantic models through which an exposure reads it."""
     project = context.guarded.project
-    ids = [asset.id, *(inlined.id for inlined in project.read_through(asset, ("ephemeral",)))]
+    ids = _names_of(context, asset)
+    ids += (inlined.id for inlined in project.read_through(asset, ("ephemeral",)))
     children = (project.assets[child] for name in ids for child in project.children.get(name, ()))
 
     def leads_to_exposure(child: Asset) -> bool:

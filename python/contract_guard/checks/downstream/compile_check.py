@@ -99,8 +99,8 @@ class _CompileCheck:
     _broken: set[str] = field(default_factory=set)
 
     def run(self, region: list[Asset]) -> None:
-        self.preview = Preview(self.graph, self.warehouse, self.context.compiler)
-        self.untouched = Preview(self.graph, self.warehouse, self.context.compiler, "deployed")
+        self.preview = Preview(self.context, self.warehouse)
+        self.untouched = Preview(self.context, self.warehouse, "deployed")
         for asset_id, rows in self.context.previews.items():
             if rows.shape != self.context.deployed.shape(passed := self.graph.assets[asset_id]):
                 for preview in (self.preview, self.untouched):
@@ -178,9 +178,9 @@ class _CompileCheck:
         if asset.kind == "seed":
             return [self.context.compiler.compile(asset.id)]
         if asset.materialized != "incremental":
-            return [preview.compile(asset)]
+            return [preview.redirected(preview.compile(asset))]
         branches = (False, True) if self.keeps_rows(asset) else (False,)
-        return [preview.compile(asset, is_incremental=branch) for branch in branches]
+        return [preview.redirected(preview.compile(asset, is_incremental=b)) for b in branches]
 
     def keeps_rows(self, asset: Asset) -> bool:
         is_rebuilt = (

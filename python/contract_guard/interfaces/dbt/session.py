@@ -13,6 +13,7 @@ from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.core.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces import documents, wording
+from contract_guard.manifest.setup import setup_of
 from contract_guard.operations import lifecycle
 from contract_guard.operations.build import run_end
 from contract_guard.operations.build.materialization import Materialization
@@ -45,8 +46,11 @@ class Session:
         self._say = say
         self._runner: Runner | None = None
         self._problems: Sequence[Problem] = ()
+        self._refusal: Decision | None = None
         self._is_started = False
         self._reporting = threading.Lock()
+        self._first_build = threading.Lock()
+        self._awaits_hooks = bool(setup_of(parsed.project, ()))
         selected = map(parsed.project.assets.get, parsed.invocation.selected)
         self._has_indexes = any(asset.may_have_indexes for asset in selected if asset)
 
@@ -58,6 +62,12 @@ class Session:
         except GuardError as failure:
             self._problems = failure.problems
             self._write_report(is_complete=True)
+        except RefusedError as refusal:
+            self._refusal = refusal.entry.decision
+            self._write_report(is_complete=True)
+            if self._runner:
+                lifecycle.finish(self._runner.context, warehouse)
+                notices.deliver_any(self._runner.context, warehouse)
 
     def _start(self, warehouse: Warehouse, wiring: Wiring) -> None:
         if problems := list(installation_problems(wiring)):
@@ -84,6 +94,9 @@ class Session:
 
     def started(self) -> Runner:
         """Raises if the run could not start."""
+        if self._refusal:
+            why = "dbt cannot skip such a statement, so nothing was built."
+            raise StoppedError(f"{wording.refusal(self._refusal)}\n{why}")
         if self._runner is None or not self._is_started:
             heading = f"contract_guard found {counted(len(self._problems), 'problem')}"
             lines = [f"{heading}, so nothing was built.", *map(str, self._problems)]
@@ -92,6 +105,11 @@ class Session:
 
     def open(self, key: BuildKey, warehouse: Warehouse, request: Request) -> Plan:
         runner, asset = self.started(), self._parsed.project.assets[key[0]]
+        with self._first_build:
+            # The project's start hooks run after the guard's, and may attach a database.
+            if self._awaits_hooks:
+                lifecycle.read_live_views(runner, warehouse)
+                self._awaits_hooks = False
         request = self.rebuilds.continued(asset.id, request)
         build = self.builds[key] = Materialization(runner, warehouse, asset, request)
         build.open(self.rebuilds.data_diff(asset.id))

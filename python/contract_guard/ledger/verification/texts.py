@@ -76,7 +76,10 @@ def _stored(
 
 
 def _keys_of(row: Record) -> list[str]:
-    return _members(row.get("state"), lambda state: (state["promises"], state["recipe"]))
+    return _members(
+        row.get("state"),
+        lambda state: (state["promises"], state["recipe"], state.get("project_code")),
+    )
 
 
 def _members(text: str | None, pick: Callable[[Any], Any]) -> list[str]:

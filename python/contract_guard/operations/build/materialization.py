@@ -7,7 +7,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from contract_guard.checks.candidate import Phase, Result
+from contract_guard.checks.context import Compiled
 from contract_guard.checks.data_diff.diff import DataDiff
+from contract_guard.checks.partial_builds import incomplete_input
 from contract_guard.core.decisions import Decision, violations
 from contract_guard.manifest import config_uses, hooks
 from contract_guard.manifest.project import Asset
@@ -17,7 +19,7 @@ from contract_guard.operations.build.constraints import Constraints
 from contract_guard.operations.build.publication import Publication, drop_ahead
 from contract_guard.operations.build.rollback_scope import RollbackScope
 from contract_guard.pipeline import locks
-from contract_guard.pipeline.deployment import Built
+from contract_guard.pipeline.deployment import INCREMENTAL, Built
 from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.plan import Publishing, Request
 from contract_guard.pipeline.review import Review
@@ -59,6 +61,8 @@ class Materialization(Build):
         attempt.begin_transaction()
         self._began = time.perf_counter()
         self.check_start(attempt)
+        if self.change_review and self.change_review.side_effects.findings:
+            attempt.stop_if_refused()  # No rollback is sure to undo a pre-hook.
         if request.adds_rows and hooks.commits_a_change(self.plan.pre_hooks):
             self._scope.covers_pre_hooks = False
         if not request.is_wrapped:
@@ -80,9 +84,17 @@ class Materialization(Build):
                 with ExitStack() as inputs:
                     for asset_id in sorted(review.data_diff_inputs()):
                         inputs.enter_context(runner.lock(asset_id))
-                    review.run_data_diff()
+                    review.run_data_diff(self._compiled)
             for asset_id in sorted(own):
                 self._locks.enter_context(runner.lock(asset_id))
+
+    @property
+    def _compiled(self) -> Compiled | None:
+        """Unless a flag or a batch has added filters to it."""
+        request = self.request
+        is_whole = request.query and not (self._partial or request.window)
+        is_incremental = self.branch == INCREMENTAL
+        return Compiled(self.asset.id, is_incremental, request.query or "") if is_whole else None
 
     def _lock_among_processes(self) -> None:
         runner, warehouse, asset, request = self.runner, self.warehouse, self.asset, self.request
@@ -172,6 +184,11 @@ class Materialization(Build):
         if self.attempt.waits_for(Phase.AFTER_HOOKS):
             self.attempt.follow_up(Phase.AFTER_HOOKS, self.live())
 
+    def before_commit(self) -> None:
+        """Each time that dbt's materialization commits, and once more when it has ended."""
+        if self._scope.is_published and self.attempt.waits_for(Phase.COMMIT):
+            self.attempt.follow_up(Phase.COMMIT, self.live())
+
     def accept(self) -> list[str]:
         """The statements that write the trace, for the transaction that publishes the rows.
 
@@ -242,8 +259,18 @@ class Materialization(Build):
             is_partial=self._partial is not None,
             is_view=self.request.materialization == "view",
             is_clone=is_clone,
+            incomplete=self._incomplete(),
             has_constraints=self.constraints.are_present,
         )
+
+    def _incomplete(self) -> str | None:
+        context = self.attempt.context
+        if self.request.adds_rows:
+            state = context.deployed.assets.get(self.asset.id)
+            return state.incomplete if state else None
+        is_view = self.request.materialization == "view"
+        inherited = None if is_view else incomplete_input(context, self.asset)
+        return str(self._partial) if self._partial else inherited[1] if inherited else None
 
     def annotate(self, decision: Decision) -> Decision:
         if self.entry:  # The first trace has all that passed.

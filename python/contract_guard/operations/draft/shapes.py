@@ -12,10 +12,12 @@ from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.config_uses import reads_rows_to_compile
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.sql.nodes import as_rows
+from contract_guard.sql.parsing import TableName
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Unreadable, Warehouse
 from contract_guard.warehouse.scratch import Scratch
+from contract_guard.warehouse.stand_ins import StandIns
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Shapes:
         self._scratch = Scratch(warehouse, "draft") if warehouse else None
         self._known: dict[str, Known] = {}
         self._tables: dict[str, Rows | None] = {}
-        self._stand_ins: dict[str, str] = {}
+        self._stand_ins: dict[str, Rows] = {}
         self.unreadable: dict[str, str] = {}
         """The warehouse's error for each table that may exist but cannot be read, by asset id."""
 
@@ -94,7 +96,7 @@ class Shapes:
         if gap := self._gap(asset, unbuilt):
             return replace(known, gap=gap)
         try:
-            stand_ins = {p.id: self._stand_in(p, self._first_shape(p)) for p in unbuilt}
+            stand_ins = {p.table_name: self._stand_in(p, self._first_shape(p)) for p in unbuilt}
             query = self._query(asset, stand_ins, is_incremental=False)
         except WarehouseError as cause:
             if known.table:
@@ -105,7 +107,7 @@ class Shapes:
             return known
         try:
             if not known.table:
-                stand_ins[asset.id] = self._stand_in(asset, query.shape)
+                stand_ins[asset.table_name] = self._stand_in(asset, query.shape)
             return replace(known, batch=self._query(asset, stand_ins, is_incremental=True).shape)
         except WarehouseError as cause:
             return replace(known, failure=_not_described("incremental query", cause))
@@ -134,20 +136,23 @@ class Shapes:
         assert query is not None
         return first_rows(asset, query, self._project.dialect).shape
 
-    def _stand_in(self, asset: Asset, shape: Shape) -> str:
-        """The name of an empty view with these columns, to be read in place of the asset."""
+    def _stand_in(self, asset: Asset, shape: Shape) -> Rows:
+        """An empty view with these columns, to be read in place of the asset."""
         assert self._scratch is not None
         if asset.id not in self._stand_ins:
-            view = self._scratch.view(self._scratch.warehouse.engine.stand_in(shape))
-            self._stand_ins[asset.id] = self._scratch.names[view.sql]
+            empty = self._scratch.warehouse.engine.stand_in(shape)
+            self._stand_ins[asset.id] = self._scratch.view(empty)
         return self._stand_ins[asset.id]
 
-    def _query(self, asset: Asset, stand_ins: dict[str, str], *, is_incremental: bool) -> Rows:
+    def _query(self, asset: Asset, rows: dict[TableName, Rows], *, is_incremental: bool) -> Rows:
         assert self._warehouse is not None
+        stand_ins = StandIns(
+            self._project.dialect, (asset.table_name[0], asset.table_name[1]), rows
+        )
         # dbt's seed reader warns of each `column_types` entry that a file lacks.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             query = self._compiler.compile(asset.id, stand_ins, is_incremental=is_incremental)
-        return self._warehouse.rows(as_rows(query))
+        return self._warehouse.rows(as_rows(stand_ins.redirected(query)))
 
 
 def _brief(cause: WarehouseError, *, masked: bool = False) -> str:
