@@ -1,43 +1,23 @@
-import gc
 import os
 
 import pytest
-from dbt_common.behavior_flags import BehaviorFlagRendered
-from dbt_common.tests import enable_test_caching
-from jinja2 import Environment
 
+import fast_dbt
 import support_desk
 import warehouses
 from contract_guard.policy.signatures import new_key
 from harness import PROFILE, PROJECT, Project
+from warehouses import ENGINE
 
 os.environ["DO_NOT_TRACK"] = "1"
 os.environ["CONTRACT_GUARD_ACTOR"] = "agent"
 os.environ.pop("CONTRACT_GUARD_REQUIRED", None)
-ENGINE = os.environ.get("TEST_ENGINE", "duckdb")
 collect_ignore = [
     "browser",
     "logistics",
     *(name for name in ("postgres", "spark") if name != ENGINE),
 ]
-# These change nothing that dbt does, and save a third of a small build's time.
-enable_test_caching()
-BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt")
-gc.set_threshold(50_000)
-_compile, _compiled = Environment.compile, {}
-
-
-def _compile_once(environment, source, *arguments, **options):
-    """dbt compiles the same macros anew for every command."""
-    if not isinstance(source, str):
-        return _compile(environment, source, *arguments, **options)
-    key = type(environment), source, arguments, *options.items()
-    if key not in _compiled:
-        _compiled[key] = _compile(environment, source, *arguments, **options)
-    return _compiled[key]
-
-
-Environment.compile = _compile_once
+fast_dbt.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

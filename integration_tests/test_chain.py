@@ -303,7 +303,7 @@ def stored(request, template, tmp_path):
 
 def test_a_stored_ledger_of_each_format_opens_whole(stored):
     assert "new data only" in stored.build().trace("people")["proposed_change"]
-    assert "9 records and 2 signatures" in stored.cli("verify").output
+    assert "10 records and 2 signatures" in stored.cli("verify").output
     stored.replace("contracts/people.odcs.yaml", "required: true", "required: false")
     assert contract_guard.check(project_dir=stored.path).outcome == "escalated"
 

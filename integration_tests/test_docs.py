@@ -59,3 +59,12 @@ def test_every_command_and_link_in_the_manual_exists():
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.M) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
             assert anchor in anchors if anchor else file.exists(), (page.name, target, anchor)
+
+
+def test_the_threat_model_names_a_test_for_all_that_it_calls_prevented():
+    page = (package_root() / "docs/threat-model.md").read_text()
+    _, _, *rows = re.findall(r"^\|.*", page.split("## What is")[1], re.M)
+    named = [re.findall(r"`(test_\w+\.py)`", row) for row in rows]
+    assert named
+    assert all(named)
+    assert all((package_root() / "integration_tests" / n).exists() for own in named for n in own)

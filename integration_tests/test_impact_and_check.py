@@ -196,7 +196,7 @@ def test_check_says_what_it_cannot_decide(copy):
     assert result.exit_code == 2
     assert {d["asset"]: d["outcome"] for d in json.loads(result.stdout)["decisions"]} == {
         "d": "error",
-        "people": "escalated",
+        "people": "allowed",
     }
 
 

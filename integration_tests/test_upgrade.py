@@ -83,7 +83,9 @@ def test_the_build_has_no_escalation_and_sees_no_other_change(built):
     assert {trace["asset"]: trace["outcome"] for trace in build.traces} == {
         **dict.fromkeys([*UNCHANGED, "customers", "fees", "taxes", "stock"], "allowed"),
         "calls": "modified",
+        "shop": "allowed",
     }
+    assert build.trace("shop")["action"] == "adopt"
     for asset in UNCHANGED:
         assert "new data only" in build.trace(asset)["proposed_change"], asset
 

@@ -247,7 +247,7 @@ def changed_in(name):
     return "rates" if name == "by_seed" else f"{name}_up" if is_upstream else name
 
 
-@pytest.mark.parametrize("name", [*HONEST, "follows", "half_exposed", "nobodys"])
+@pytest.mark.parametrize("name", [*HONEST, "python", "follows", "half_exposed", "nobodys"])
 def test_honest_work_is_published_unattended(story, name):
     assert story.build.statuses[name] == "success", story.build.output
     trace = story.build.trace(name)
@@ -299,10 +299,6 @@ def test_the_evidence_has_figures_on_the_same_rows(story, name):
         "sum 6000, from 1000 to 3000",
     ]
     assert story.build.findings_of("filtered")[0]["rows_removed"] == 1
-
-
-def test_a_changed_python_model_cannot_be_validated(story):
-    assert story.build.failures("python") == {("valuesUnknown", None)}
 
 
 def test_a_breach_outranks_an_escalation(story):

@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 import sqlglot
 
+ENGINE = os.environ.get("TEST_ENGINE", "duckdb")
 _TABLES = {"traces": "decided_at", "findings": "trace_id, finding_number", "impacts": "distance"}
 
 

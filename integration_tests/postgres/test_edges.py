@@ -197,6 +197,6 @@ def test_a_view_that_goes_with_its_parent_is_reported(project):
     project.model("parent", PLAIN, STATUS_CONTRACT)
     build = project.build()
     (finding,) = [each for each in build.findings if each["rule"] == "dependentView"]
-    assert "by_hand" in finding["asset"] + finding["observed"]
+    assert finding["expected"] == "the view main.by_hand is put back"
     assert "by_hand" in build.output
     assert "by_hand" not in project.relations()
