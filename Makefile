@@ -4,20 +4,24 @@ export DO_NOT_TRACK := 1
 # Many tests start Python, which would else compile the plugin each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-browser test-engines test-faults test-dbt demo lint
+.PHONY: test test-browser test-engines test-faults test-judgement test-dbt demo lint
 
 test: .venv/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 SCENARIOS := integration_tests/test_scenarios.py
+JUDGEMENTS := integration_tests/test_wrong_values.py integration_tests/test_honest_work.py
 
 test-engines: .venv/engines
-	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 $(SCENARIOS) integration_tests/postgres
+	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 --dist loadfile $(SCENARIOS) $(JUDGEMENTS) integration_tests/postgres
 	TEST_ENGINE=spark $(BIN)/pytest -q $(SCENARIOS)
 	TEST_ENGINE=spark TEST_SPARK_MASTER='local-cluster[1,2,1024]' $(BIN)/pytest -q integration_tests/spark
 
 test-faults: .venv/engines
 	$(BIN)/python benchmarks/faults.py --kills 12 --repeats 1
+
+test-judgement: .venv/installed
+	$(BIN)/python benchmarks/judgement.py --changing 24 --harmless 16 --lanes 4 --jobs 2
 
 # dbt-core 1.12 runs without the parser that it would download.
 DBT ?= 1.12

@@ -12,6 +12,7 @@ NAMES = (
     "impact_speed",
     "ledger_speed",
     "faults",
+    "judgement",
 )
 
 if unknown := sorted({*sys.argv[1:]} - {*NAMES}):
