@@ -205,6 +205,7 @@ def test_it_is_published_and_the_trace_says_which_step_answered(story, name):
 
 def test_nothing_else_is_refused_and_the_new_rows_are_live(story):
     assert story.build.success, story.build.output
+    assert "proven for all rows, together with renamed_up" in story.build.trace("renamed")["reason"]
     for name in ("renamed", "versioned", "versioned_child", "batches"):
         assert story.project.rows(name) == [(1, 10), (2, 25), (3, 30)]
 

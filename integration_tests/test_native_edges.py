@@ -9,8 +9,8 @@ from contract_guard.manifest import data_tests
 from harness import approver
 
 MACROS = """
-{% test has_rows(model) %}
-  select 1 where {{ run_query('select count(*) from ' ~ model)[0][0] if execute else 0 }} = 0
+{% test one_row(model) %}
+  select 1 where {{ run_query('select max(id) from ' ~ model)[0][0] + 0 if execute else 0 }} > 1
 {% endtest %}
 {% test in_catalog(model) %}
   select 1 from information_schema.tables where table_name = '{{ model.identifier }}'
@@ -87,7 +87,7 @@ def second_day(shared_project, keys):
     }.items():
         project.model(f"kept/{name}", "from raw")
         describe(project, name, columns)
-    for name in ("has_rows", "in_catalog"):
+    for name in ("one_row", "in_catalog"):
         project.model(f"kept/{name}", "from raw")
         describe(project, name, {}, data_tests=[name])
     for path, severity in (("mild", "warn"), ("watched/observed", "error")):
@@ -129,6 +129,7 @@ def second_day(shared_project, keys):
         ("sized", "blocked", "physicalType"),
         ("qualified", "allowed", None),
         ("nested", "allowed", None),
+        ("one_row", "blocked", "one_row"),
         ("dated", "allowed", None),
         ("redated", "escalated", "test.loosened"),
         ("softened", "escalated", "test.loosened"),
@@ -143,9 +144,8 @@ def test_the_second_day(second_day, name, outcome, rule):
     assert rule is None or rule in {rule for rule, _ in build.failures(name)}
 
 
-@pytest.mark.parametrize("name", ["has_rows", "in_catalog"])
-def test_one_that_cannot_see_the_new_rows_is_not_evaluated(second_day, name):
-    build = second_day[0]
+def test_one_that_cannot_see_the_new_rows_is_not_evaluated(second_day):
+    build, name = second_day[0], "in_catalog"
     assert build.outcome(name) == "allowed"
     assert [found["rule"] for found in build.findings_of(name, "not_evaluated")] == [name]
 

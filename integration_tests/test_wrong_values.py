@@ -318,6 +318,22 @@ def test_a_signature_covers_only_the_macro_that_was_shown(new_project, keys):
     assert project.rows("mart") == [(1, 10), (2, 25), (3, 60)]
 
 
+def test_an_approved_run_hook_runs_and_needs_no_second_signature(new_project, keys):
+    project = set_up(new_project())
+    project.policy(approvers=[approver(keys["olga"])])
+    project.model("mart", PLAIN, CONTRACT)
+    with_run_hook(project, "update main.raw set amount = 1")
+    assert project.build().success
+    project.replace("dbt_project.yml", "amount = 1", "amount = 2")
+    refused = project.build().trace("shop run hooks")
+    assert project.pending() == ["shop run hooks"]
+    assert "+update main.raw set amount = 2" in project.approve(refused, keys["olga"])
+    assert project.build().trace("shop run hooks")["approved_by"] == "olga"
+    assert project.rows("mart") == [(1, 2), (2, 2)]
+    for command in ("verify", "audit", "status"):
+        assert project.cli(command).exit_code == 0
+
+
 def test_an_override_cannot_break_the_contract_after_the_audit(new_project):
     project = set_up(new_project())
     body = "{% do run_query('update ' ~ relation ~ ' set id = 1 where id = 3') %}"

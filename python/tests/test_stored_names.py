@@ -130,7 +130,7 @@ def test_what_later_releases_added_is_stored_beside_the_rest():
 
 
 def test_no_attribute_of_a_state_is_left_out_of_the_ledger():
-    stored = {Definition: len(DEFINITION), Origin: len(ORIGIN), Owed: 3}
+    stored = {Definition: len(DEFINITION), Origin: len(ORIGIN), Owed: 4}
     stored[DeployedAsset] = len([*ROW, *STORED, *LATER, "texts, which have a table of their own"])
     assert {kind: len(dataclasses.fields(kind)) for kind in stored} == stored
 

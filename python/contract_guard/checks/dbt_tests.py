@@ -88,18 +88,21 @@ def _compiled(
     """A macro may look at the model's columns or rows, which are not the live table's yet."""
     calls = Calls()
 
-    def on_its_columns() -> str:
+    def on_its_columns() -> str | None:
+        """None if its SQL depends on the rows."""
         preview = Preview(context, warehouse, "tested")
         preview.put(asset, shape)
-        return preview.compile(test, calls=calls)
+        try:
+            query = preview.compile(test, calls=calls)
+        except WarehouseError:
+            if not calls.queries:
+                raise
+            # The template may have failed for want of rows, unless its query is at fault.
+            preview.shape_of(preview.redirected(calls.queries[-1]))
+        return None if calls.queries else query
 
-    try:
-        query = warehouse.aside(on_its_columns)
-        if not calls.queries:
-            return query
-    except WarehouseError:
-        if not calls.queries:
-            raise
+    if (query := warehouse.aside(on_its_columns)) is not None:
+        return query
     # Only this connection sees the rows, and a failure here may end its transaction.
     scratch, inputs = Scratch(warehouse, "tested_rows"), context.guarded.project.inputs(test)
     tables = {p.table_name: rows_for(p.table_name) for p in inputs if p.is_stored and p.is_table}

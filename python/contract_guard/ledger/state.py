@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from contract_guard.contracts.origin import Origin
 from contract_guard.core.digests import canonical, digest
@@ -49,6 +50,8 @@ class Owed:
     proposed: str
     """The digest of its code."""
     is_validated: bool
+    step: str | None = None
+    """The step that showed that the two changes keep the values together."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +112,7 @@ class DeployedAsset:
                 "definition": _DEFINITION.write(self.definition),
                 "origin": self.origin and _ORIGIN.write(self.origin),
                 "shape": self.shape and [(name, kind.text) for name, kind in self.shape],
-                "counts_on": {name: _OWED.write(owed) for name, owed in self.counts_on.items()},
+                "counts_on": {name: _owed_as_stored(owed) for name, owed in self.counts_on.items()},
             }
         )
         return _ROW.write(self) | {"state": canonical(state)}
@@ -123,9 +126,16 @@ class DeployedAsset:
             "shape": shape and tuple((name, parse_type(kind)) for name, kind in shape),
             "origin": Origin(**_ORIGIN.read(state["origin"])) if state["origin"] else None,
             "inputs": tuple(state["inputs"]),
-            "counts_on": {name: Owed(**_OWED.read(o)) for name, o in state["counts_on"].items()},
+            "counts_on": {
+                name: Owed(**_OWED.read(o), step=o.get("step"))
+                for name, o in state["counts_on"].items()
+            },
         }
         return cls(**_ROW.read(row) | _STATE.read(state) | _LATER.read_present(state) | parts)
+
+
+def _owed_as_stored(owed: Owed) -> dict[str, Any]:
+    return _OWED.write(owed) | ({"step": owed.step} if owed.step else {})
 
 
 _ROW = Stored("asset_id revision trace_id")

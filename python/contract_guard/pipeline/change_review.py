@@ -117,8 +117,9 @@ class ChangeReview(Review):
         contracts = context.guarded.contracts
         review = [*self._downstream_findings(), *self._withdrawn(), *self.side_effects.findings]
         if self._is_cleared:
-            names = listed(context.deployed.owed(asset))
-            review.append(same_values(asset, f"{OBSERVED} together with {names}"))
+            owed = context.deployed.owed(asset)
+            how = next(filter(None, (each.step for each in owed.values())), OBSERVED)
+            review.append(same_values(asset, f"{how}, together with {listed(owed)}"))
         values = self.data_diff.findings(context, impacts) if self.data_diff else []
         is_promised = context.deployed.has_contract(asset.id) or any(
             impact.kind == "exposure" or impact.unique_id in contracts for impact in impacts
@@ -142,7 +143,7 @@ class ChangeReview(Review):
         asset, diff = self._asset, self.data_diff
         if ruling.is_blocked:
             return Evidence(changes=(self._outline(asset, False),))
-        counts_on = self._owed(diff.changes, diff.is_clean) if diff else {}
+        counts_on = self._owed(diff.changes, diff.how if diff.is_clean else None) if diff else {}
         if not ruling.needs_signature and (self.change.is_data_only or self.change.is_new):
             return Evidence(counts_on=counts_on)
         if ruling.needs_signature and not ruling.approval and ruling.decision.mode is Mode.ENFORCE:
@@ -155,7 +156,7 @@ class ChangeReview(Review):
         return Evidence(
             changes=changes,
             undo=backups.undo_note(self._context, [asset]),
-            counts_on=self._owed([p.asset_id for p in parts if p.asset_id in below], False)
+            counts_on=self._owed([p.asset_id for p in parts if p.asset_id in below], None)
             | counts_on,
             may_break=dict.fromkeys(ruling.broken, ruling.approval.signers or ""),
         )
@@ -242,12 +243,16 @@ class ChangeReview(Review):
             location=self._asset.location,
         )
 
-    def _owed(self, asset_ids: Collection[str], is_cleared: bool) -> dict[str, Owed]:
+    def _owed(self, asset_ids: Collection[str], step: str | None) -> dict[str, Owed]:
+        """`step` is how they were shown to keep the values, if they were."""
         context = self._context
         assets = filter(None, map(context.guarded.project.assets.get, asset_ids))
         return {
             asset.id: Owed(
-                context.deployed.starts_from(asset.id), context.diff.code_digest(asset), is_cleared
+                context.deployed.starts_from(asset.id),
+                context.diff.code_digest(asset),
+                bool(step),
+                step,
             )
             for asset in assets
             if asset.id != self._asset.id

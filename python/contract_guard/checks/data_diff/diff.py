@@ -58,10 +58,10 @@ class DataDiff:
                 found.append(
                     _finding(context, result, VALUES_UNKNOWN, f"unknown, because {result.found}")
                 )
-        return [*(found if self.results else [same_values(self.subject, self._how)]), *self.timing]
+        return [*(found if self.results else [same_values(self.subject, self.how)]), *self.timing]
 
     @property
-    def _how(self) -> str:
+    def how(self) -> str:
         probes = f" and {counted(self.probes, 'probe value')}" if self.probes else ""
         return {
             SAME_STATEMENTS: f"{SAME_STATEMENTS} as deployed",

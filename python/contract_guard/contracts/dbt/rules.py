@@ -9,7 +9,6 @@ from typing import Any
 
 from contract_guard.contracts.dbt.places import Places
 from contract_guard.contracts.dbt.reader import Claim, claims_of
-from contract_guard.manifest import config_uses
 from contract_guard.manifest.data_tests import Threshold
 from contract_guard.manifest.documentation import unquoted
 from contract_guard.manifest.project import Asset, Project
@@ -111,6 +110,4 @@ def _why_it_cannot_run(project: Project, asset: Asset, test: Asset) -> str | Non
     others = {*test.parents} - {asset.id}
     if later := others & project.descendants(asset.id).keys() if others else ():
         return f"it reads {project.assets[min(later)].name}, which is built afterwards"
-    if config_uses.reads_rows_to_compile(project, test):
-        return "it runs queries as it compiles, which cannot see the new rows"
     return None
