@@ -23,11 +23,12 @@ class Table:
         return [tuple(row[place] for place in places) for row in self.rows]
 
 
-def read(connection: duckdb.DuckDBPyConnection, relation: str) -> Table:
+def read(connection: duckdb.DuckDBPyConnection, relation: str, most: int | None = None) -> Table:
     """A table that cannot be read has no columns."""
     try:
         result = connection.execute(f"from {relation}")
-        return Table({name: str(kind) for name, kind, *_ in result.description}, result.fetchall())
+        types = {name: str(kind) for name, kind, *_ in result.description}
+        return Table(types, result.fetchall() if most is None else result.fetchmany(most))
     except duckdb.Error:
         return Table({}, [])
 

@@ -57,8 +57,13 @@ class Subject:
         return sorted(id for id in ids if self.nodes[id].config.materialized != "ephemeral")
 
     def tables(self, copy: Copy, ids: Iterable[str]) -> Tables:
+        """An edit can multiply the rows, and one more than expected is enough to show that."""
+        most = {id: len(table.rows) + 1 for id, table in self.expected.items()}
         with copy.connect() as connection:
-            return {id: oracle.read(connection, self.nodes[id].relation_name) for id in ids}
+            return {
+                id: oracle.read(connection, self.nodes[id].relation_name, most.get(id))
+                for id in ids
+            }
 
 
 def prepare(source: Path | None, folder: Path, lanes: int) -> Subject:

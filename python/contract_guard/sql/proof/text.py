@@ -42,7 +42,7 @@ class Text:
             tokens = language.tokenize(query)
             for token in tokens:
                 token.comments = []  # sqlglot takes orders from comments.
-            parser = _locating(language.parser_class)(dialect=language)
+            parser = _parser_of(language)
             trees = [tree for tree in parser.parse(tokens, query) if tree is not None]
         except SqlglotError as cause:
             raise SqlSyntaxError(str(cause).partition("\n")[0]) from cause
@@ -149,6 +149,13 @@ def _may_be_one(left: str, right: str) -> bool:
         return not is_sign and left + right not in (">>", "<<")
     is_prefix = len(left) == 1 and left.isalpha() and right[0] == "'"
     return is_prefix or (left[0].isdigit() and is_word(right))
+
+
+def _parser_of(language: sqlglot.Dialect) -> Parser:
+    try:
+        return _locating(language.parser_class)(dialect=language)
+    except TypeError as cause:
+        raise UnreadableSqlError("the parser of sqlglot[c] cannot be extended") from cause
 
 
 @cache
