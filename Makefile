@@ -4,10 +4,13 @@ export DO_NOT_TRACK := 1
 # Many tests start Python, which would else compile the plugin each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test test-browser test-engines test-faults test-judgement test-dbt demo lint
+.PHONY: test test-slow test-browser test-engines test-faults test-judgement test-dbt demo lint
 
 test: .venv/installed
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m "not slow"
+
+test-slow: .venv/installed
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 -m slow
 
 SCENARIOS := integration_tests/test_scenarios.py
 JUDGEMENTS := integration_tests/test_wrong_values.py integration_tests/test_honest_work.py

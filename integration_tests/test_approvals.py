@@ -10,6 +10,8 @@ import pytest
 from contract_guard.policy import signatures
 from harness import approver
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = (
     "properties: [{name: id, primaryKey: true}, {name: amount, logicalTypeOptions: {minimum: 1}}]"
 )

@@ -18,6 +18,8 @@ from contract_guard.pipeline.runner import Runner
 from contract_guard.policy.signature_store import SignatureStore
 from harness import STATUS_CONTRACT, Project, approver
 
+pytestmark = pytest.mark.slow
+
 THIRD = "(select trace_id from contract_guard_chain where position = 3)"
 PRICED = "properties: [{name: price}, {name: status, enum: [active]}]"
 LEDGERS = Path(__file__).with_name("stored_ledgers")

@@ -7,6 +7,8 @@ from contract_guard.contracts import odcs
 from dbt_contract_guard.compiling import DbtCompiler
 from harness import STATUS_CONTRACT
 
+pytestmark = pytest.mark.slow
+
 GOOD = "select 1 as id, 'active' as status"
 REFERS = "properties: [{name: id, relationships: [{to: m0.id}]}]"
 

@@ -8,6 +8,8 @@ from contract_guard.interfaces.cli.demo import denormalised
 from harness import Project
 from manual import blocks, commands
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):

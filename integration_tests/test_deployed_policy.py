@@ -9,6 +9,8 @@ import pytest
 
 from harness import STATUS_CONTRACT, approver
 
+pytestmark = pytest.mark.slow
+
 GOOD = "select 1 as id, 'active' as status"
 OTHER = "select 1 as id, 'paused' as status"
 BAD = "select 1 as id, 'probably_churned' as status"

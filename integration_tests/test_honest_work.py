@@ -243,6 +243,7 @@ def test_a_relationship_is_checked_against_the_parent_that_dbt_defers_to(new_pro
     assert len(project.rows("dev.orders")) == 3
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_views_is_no_deeper_than_a_short_one(new_project):
     """dbt takes too long over 300 models for this suite, so the views between are made by hand."""
     project = set_up(new_project())

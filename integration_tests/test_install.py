@@ -6,8 +6,12 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from contract_guard.core.bundled import package_root
 from harness import PROFILE, PROJECT, STATUS_CONTRACT, Project
+
+pytestmark = pytest.mark.slow
 
 
 def run(*command, cwd, **environment):

@@ -7,6 +7,8 @@ from contract_guard.ledger.tables import COLUMNS
 from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from harness import STATUS_CONTRACT
 
+pytestmark = pytest.mark.slow
+
 GOOD = "select 1 as id, 'active' as status"
 BAD = "select 1 as id, 'probably_churned' as status"
 COUNT = "select count(*) from main.decision_traces"

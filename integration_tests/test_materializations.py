@@ -7,6 +7,8 @@ import pytest
 
 from harness import STATUS_CONTRACT
 
+pytestmark = pytest.mark.slow
+
 QUERY = "select id, status from raw"
 NEW_ROWS = (
     QUERY + " {% if is_incremental() %} where id not in (select id from {{ this }}) {% endif %}"

@@ -7,11 +7,14 @@ import sys
 
 import anyio
 import duckdb
+import pytest
 from mcp import Client, StdioServerParameters
 
 import contract_guard
 from contract_guard.interfaces.mcp.bounds import MAX_CHARACTERS, bounded
 from harness import STATUS_CONTRACT
+
+pytestmark = pytest.mark.slow
 
 BAD = "insert into people values (2, 'probably_churned')"
 

@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = """
 properties:
   - {name: id, primaryKey: true}

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CONTRACT = """
 properties: [{name: id, primaryKey: true}, {name: at_time}]
 quality: [{metric: rowCount, mustBeGreaterThan: 1}]

@@ -4,6 +4,8 @@ import pytest
 
 from harness import STATUS_CONTRACT
 
+pytestmark = pytest.mark.slow
+
 CORRUPT = "update {{ this }} set status = 'probably_churned'"
 LATE = {"sql": CORRUPT, "transaction": False}
 INCREMENTAL = {"materialized": "incremental", "unique_key": "id"}

@@ -8,6 +8,8 @@ import pytest
 
 from harness import PROFILE, PROJECT, Project
 
+pytestmark = pytest.mark.slow
+
 # Real dbt, as a later release might be: it works, but calls some things by other names.
 RENAMING = """
 import importlib.machinery, re, sys

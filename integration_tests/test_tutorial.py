@@ -6,8 +6,12 @@ import re
 import shlex
 import subprocess
 
+import pytest
+
 from contract_guard.core.bundled import package_root
 from harness import Project
+
+pytestmark = pytest.mark.slow
 
 # A code block, and the file name on the line above it if there is one.
 BLOCK = re.compile(r"(?:^`([^`\n]+)`\n\n)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)

@@ -9,6 +9,8 @@ import pytest
 from contract_text import document
 from harness import PROFILE, PROJECT, STATUS_CONTRACT, Project
 
+pytestmark = pytest.mark.slow
+
 GOOD = "select 1 as id, 'active' as status"
 SHIMS = "macros/contract_guard_shims.sql"
 CUSTOM = """

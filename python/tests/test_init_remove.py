@@ -13,6 +13,8 @@ from contract_guard.manifest.hooks import ENFORCE
 from contract_guard.operations.init import wire
 from contract_guard.policy.signatures import new_key
 
+pytestmark = pytest.mark.slow
+
 RECEIPT = ".contract_guard_init.json"
 SECTIONS = (
     "",
