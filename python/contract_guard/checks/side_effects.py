@@ -134,7 +134,8 @@ def _touched(context: Context, names: Collection[str] | None) -> set[str]:
     assets = context.guarded.history.assets
     if names is None:
         return {*assets}
-    found = {a.id for a in assets.values() if a.is_stored and a.table_name[-1] in names}
+    tables = (asset for asset in assets.values() if asset.is_stored)
+    found = {a.id for a in tables if a.table_name[0] in names or a.table_name[-1] in names}
     for state in context.guarded.deployed.assets.values():
         if any(words(query) & {*names} for query in state.queries.values()):
             found.add(state.asset_id)

@@ -51,7 +51,8 @@ def deployment(
         state = replace(previous, texts={})
         # Its contract's lines may have moved, or a macro that it does not run may have changed.
         has_moved = previous.origin != diff.proposed.bound.origins.get(asset.id)
-        if is_same and (has_moved or _has_older_code(diff, asset, previous)):
+        is_behind = not built.is_clone and _has_older_code(diff, asset, previous)
+        if is_same and (has_moved or is_behind):
             state = _described(diff, asset, state)
     else:
         state = _described(

@@ -40,13 +40,15 @@ _WRITE = re.compile(
 _PART = r'(?:"[^"]*"|`[^`]*`|[^\s(),]+)'
 _NAME = rf"{_PART}(?: \. {_PART})*"
 _TARGETS = re.compile(rf"(?:^|\brename to ){_NAME}(?: , {_NAME})*")
+_EXPORT = re.compile(rf"export database |copy (\(.*\)|{_NAME}( \([^()]*\))?) to ", re.DOTALL)
+_ATTACH = re.compile(rf"attach .* as ({_PART})( \(.*\))?$", re.DOTALL)
 _ALSO_WRITES = re.compile(r"\bcascade\b|\( (insert|update|delete|merge) ")
 
 
 @dataclass(frozen=True)
 class Effect:
     names: frozenset[str] = frozenset()
-    """The tables, functions and variables that it changes, in lower case."""
+    """The tables, functions, variables and databases that it changes, in lower case."""
     is_unbounded: bool = False
     """Whether it may change any result on its own connection."""
     is_global: bool = False
@@ -61,6 +63,10 @@ def effect_of(statement: str, dialect: Dialect) -> Effect:
     text = " ".join(spelling(statement, dialect)).lower()
     if _HARMLESS.match(text) or only_reads(statement, dialect):
         return Effect()
+    if _EXPORT.match(text) and not _ALSO_WRITES.search(text):
+        return Effect()
+    if attached := _ATTACH.match(text):
+        return Effect(frozenset(re.findall(r"\w+", attached[1])))
     if setting := _SETTING.match(text):
         if setting["variable"]:
             return Effect(frozenset([setting["name"]]))
