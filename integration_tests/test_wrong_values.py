@@ -62,7 +62,11 @@ EDITS = {
         others={"macros/NAME.sql": SCALED},
     ),
     "in_a_comment": Edit(
-        tuple(f"select id, amount {{{{ '--' }}}}{gap}* 100\nas amount from {RAW}" for gap in " \n")
+        # dbt 1.12 does not parse a file again in which only white space has changed.
+        tuple(
+            f"select id, amount {{{{ '--' }}}}{gap}* 100\nas amount from {RAW}"
+            for gap in (" ", "{# #}\n")
+        )
     ),
     "mine": Edit(
         "{{ config(materialized='incremental', incremental_strategy='mine') }}" + PLAIN + NEW,
@@ -297,7 +301,8 @@ def test_the_rows_of_another_target_are_not_new_data(edited):
     build = edited.build("--select", "mart", "--defer", "--favor-state", "--state", "dev")
     assert build.failures("mart") == {("values", "amount")}
     assert "deferred between" in build.trace("mart")["proposed_change"]
-    assert edited.dbt("clone", "--select", "between", "--full-refresh", "--state", "dev").success
+    clone = edited.dbt("clone", "--select", "between", "--full-refresh", "--state", "dev")
+    assert clone.success, clone.output
     assert edited.build("--select", "mart").failures("mart") == {("partialBuild", None)}
 
 

@@ -88,7 +88,10 @@ class _Bridge:
                 session = Session(parsed, Path(config.project_target_path), _say)
                 _sessions.clear()
                 _sessions[get_invocation_id()] = session
+                if parsed.invocation.is_clone:  # It runs no hook, so a model starts the run.
+                    self._clear_transaction()
                 session.start(self._warehouse, invocation.read_wiring(config, manifest))
+                self._clear_transaction()
         self._session.started()
 
     def end_run(self, results: Iterable[Any]) -> str | None:
@@ -104,7 +107,13 @@ class _Bridge:
                 result.status = RunStatus.Error
             if result.status in ("success", "error", "partial success"):
                 failures[asset_id] = None if result.status == "success" else str(result.message)
-        return session.end(self._warehouse, failures)
+        failure = session.end(self._warehouse, failures)
+        self._clear_transaction()
+        return failure
+
+    def _clear_transaction(self) -> None:
+        """As dbt does before its hooks. Else a later hook's writes would not be committed."""
+        self._warehouse.adapter.clear_transaction()
 
     def open(self, materialization: str, this: Any, **facts: Any) -> dict[str, Any]:
         node, adapter = self._node, self._warehouse.adapter
