@@ -202,6 +202,11 @@ class DataDiffSettings(_Section):
         description="A model that slows by less than this, or by less than a quarter, "
         "has not slowed.",
     )
+    max_rows: _Count | None = Field(
+        default=None,
+        description="The most input rows that the review of one change may read. "
+        "A larger one is escalated as not compared.",
+    )
 
 
 class Cap(_Section):
@@ -286,6 +291,9 @@ class Policy(_Section):
         default=(), description="Vars and environment variables whose new value is not a change."
     )
     validation: DataDiffSettings = DataDiffSettings()
+    orchestrated: bool = Field(
+        default=False, description="Whether a change may be published over several dbt runs."
+    )
     writes: Writes = Writes()
     remedies: Remedies = Remedies()
     constraints: bool | None = Field(
