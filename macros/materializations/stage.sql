@@ -19,6 +19,8 @@
     {% do contract_guard._stage_seed(plan) %}
   {% elif plan.gathers_batches %}
     {% do contract_guard._gather_batch(own, plan) %}
+  {% elif plan.is_computed %}
+    {% do state.update(code=create_table_as(false, state.stage, compiled_code, model.language)) %}
   {% else %}
     {% set is_temporary = model.language == 'sql' and not state.renames and plan.has_temporary_tables %}
     {% if is_temporary %}

@@ -54,8 +54,12 @@ class Context:
     signatures: Callable[[], SignatureStore]
     pending: frozenset[str] = frozenset()
     """The selected assets that this run may still build."""
+    awaiting: frozenset[str] = frozenset()
+    """The changes that it would have built, but for a signature."""
+    orchestrated: frozenset[str] = frozenset()
+    """Under that policy, every asset, since other runs are to build the rest."""
     previews: Mapping[str, Rows] = field(default_factory=dict)
-    """In a `check`, the temporary rows that stand for the models that have passed."""
+    """In a dry run, the temporary rows that stand for the models that it has been through."""
     preview_seconds: Mapping[str, float] = field(default_factory=dict)
     compiled: Compiled | None = None
     """Of the model whose change is being compared."""
@@ -69,9 +73,14 @@ class Context:
     def policy(self) -> Policy:
         return self.deployed.policy
 
+    @property
+    def scope(self) -> frozenset[str]:
+        """The assets whose changes are proposed together."""
+        return self.orchestrated or self.invocation.selected
+
     @cached_property
     def diff(self) -> StateDiff:
-        return StateDiff(self.deployed, self.proposed, self.invocation.selected)
+        return StateDiff(self.deployed, self.proposed, self.scope)
 
     def stand_ins(self, rows: Mapping[TableName, Rows] | None = None) -> StandIns:
         return StandIns(self.ledger.dialect, self.ledger.home, rows or {})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
 
 from contract_guard.checks.context import Context
@@ -27,6 +28,14 @@ class Preview:
         self._scratch = Scratch(warehouse, purpose)
         self._rows: dict[TableName, Rows] = {}
 
+    def show(self, previews: Mapping[str, Rows]) -> None:
+        """Adds those of another preview on the same connection."""
+        assets = self._context.guarded.project.assets
+        self._rows |= {assets[name].table_name: rows for name, rows in previews.items()}
+
+    def clear(self) -> None:
+        self._scratch.clear()
+
     def put(self, asset: Asset, shape: Shape, query: str | None = None) -> Rows:
         """With the query behind it where possible, since some macros look at their input's rows."""
         rows = None
@@ -37,13 +46,13 @@ class Preview:
         self._rows[asset.table_name] = Rows(rows.sql, shape)
         return self._rows[asset.table_name]
 
-    def stage(self, asset: Asset, query: str) -> Rows:
+    def stage(self, asset: Asset, rows: Rows) -> Rows:
         """Computes the rows, once."""
-        return self._scratch.table(as_rows(query), f"rows_{_key(asset)}")
+        return self._scratch.table(rows.sql, f"rows_{_key(asset)}")
 
     def stage_python(self, asset: Asset) -> Rows:
         with self._context.compiler.python_rows(self.compile(asset), self._stand_ins) as frame:
-            return self.stage(asset, f"select * from {frame}")
+            return self._scratch.table(frame, f"rows_{_key(asset)}")
 
     def shape_of(self, query: str) -> Shape:
         return self._warehouse.shape_of(as_rows(query))

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from contract_guard.checks.context import Context
+from contract_guard.checks.context import Compiled, Context
 from contract_guard.checks.relations import live_rows
 from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest import config_uses, hooks
@@ -87,6 +87,14 @@ class Revision:
                 new = replace(new, query=as_built(new.query, built.query, dialect))
             self._rendered[is_incremental] = old, new
         return self._rendered[is_incremental]
+
+    def renders_as(self, compiled: Compiled) -> bool:
+        """Whether the guard gets the same SQL from its template as dbt has."""
+        try:
+            query = self._render(self.new, compiled.is_incremental).query
+        except WarehouseError:
+            return False
+        return as_built(query, compiled.query, self.warehouse.dialect) is query
 
     def has_same_queries(self) -> bool:
         pairs = ((old.query, new.query) for old, new in map(self.rendered, self.branches))

@@ -80,7 +80,7 @@ class ViewCheck:
         return replace(contract, fields=tuple(fields))
 
     def _judge_in_mode(self, rows: Rows, *, is_published: bool) -> Result:
-        """The view has its own mode, and its own contract may be waiting for a signature."""
+        """The view has its own mode, and a change to it may be waiting for a signature."""
         context, view_id = self.context, self.view.id
         result, mode = self._judge(rows, is_published), context.diff.mode(view_id)
         if not violations(result.findings):
@@ -93,15 +93,17 @@ class ViewCheck:
             return result
         if mode is Mode.OBSERVE and context.diff.mode(self.parent.id) is not Mode.OBSERVE:
             return Result([replace(finding, blocking=False) for finding in result.findings])
-        if view_id not in context.pending or view_id not in context.guarded.kept_contracts:
+        if not (awaited := context.awaiting & context.guarded.graph.upstream([view_id])):
             return result
         if proposed := context.proposed.contracts.get(view_id):
-            result = replace(self, proposed=proposed)._judge(rows, is_published)
+            signed = replace(context, pending=context.pending | context.awaiting)
+            result = replace(self, context=signed, proposed=proposed)._judge(rows, is_published)
             if violations(result.findings):
                 return result
-        observed = "it does only under its proposed contract, which needs a signature"
+        observed = "it does only with a change that needs a signature"
         verdict = replace(self._verdict(Status.FAIL, observed), escalates=True)
-        return replace(result, findings=[verdict])
+        names = sorted(context.guarded.graph.assets[name].name for name in awaited)
+        return Result([replace(verdict, asset=name) for name in names])
 
     def _judge(self, rows: Rows, is_published: bool) -> Result:
         shown = self.audit(rows, is_published=is_published)

@@ -48,6 +48,10 @@ class PermissionDeniedError(WarehouseError):
     """The warehouse's user lacks a privilege."""
 
 
+class RedirectError(WarehouseError):
+    """A query cannot be made to read proposed rows. On the live tables it may well run."""
+
+
 class UnsupportedError(Exception):
     """The guard has no way to check the rule."""
 

@@ -81,10 +81,10 @@ class DeployedState:
         owed = {n: {**self._owed.get(n, {}), name: change} for n, change in changes.items()}
         return replace(self, _owed={**self._owed, **owed}) if owed else self
 
-    def owed(self, asset: Asset) -> dict[str, Owed]:
+    def owed(self, asset_id: str) -> dict[str, Owed]:
         """By the name of each asset that was published counting on a change to this one."""
-        owed = self._owed.get(asset.id, {})
-        return {name: o for name, o in owed.items() if o.starts_from == self.starts_from(asset.id)}
+        owed = self._owed.get(asset_id, {})
+        return {name: o for name, o in owed.items() if o.starts_from == self.starts_from(asset_id)}
 
     def starts_from(self, asset_id: str) -> str:
         return state.since if (state := self.states.get(asset_id)) else ABSENT

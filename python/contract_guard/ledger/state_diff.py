@@ -131,7 +131,7 @@ class StateDiff:
         """Whether its proposed code passed a data diff with a change that is published now."""
         return not self.foreign_inputs(asset) and any(
             owed.is_validated and is_pinned_by(owed.proposed, self.code_digest(asset))
-            for owed in self.deployed.owed(asset).values()
+            for owed in self.deployed.owed(asset.id).values()
         )
 
     def code_digest(self, asset: Asset) -> str:

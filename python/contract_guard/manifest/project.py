@@ -249,6 +249,19 @@ class Project:
             distances.update(dict.fromkeys(frontier, distance))
         return distances
 
+    def downstream(self, asset_ids: Iterable[str]) -> set[str]:
+        """These assets, and everything downstream of them."""
+        found = {*asset_ids}
+        waiting = [*found]
+        while waiting:
+            waiting += (fresh := {*self.children.get(waiting.pop(), ())} - found)
+            found |= fresh
+        return found
+
+    def upstream(self, asset_ids: Iterable[str]) -> set[str]:
+        """These assets, and everything upstream of them."""
+        return {asset.id for asset in self.upstream_first(asset_ids, lambda _: True)}
+
     def read_through(self, asset: Asset, materializations: Sequence[str]) -> Iterator[Asset]:
         """The descendants that are reached through, and have, these materializations."""
         seen, waiting = set(), [asset.id]

@@ -18,7 +18,9 @@ from contract_guard.ledger.store import Ledger
 from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, Asset, Project
 from contract_guard.operations.build import publication
+from contract_guard.operations.review.set_reviews import SetReviews
 from contract_guard.pipeline import backups, baseline, run_code
+from contract_guard.pipeline.attempt import RefusedError
 from contract_guard.pipeline.declarations import decide_declarations
 from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.load import context_of, load_deployed, load_proposed
@@ -51,7 +53,7 @@ def opening(parsed: ParsedProject, warehouse: Warehouse) -> Iterator[tuple[Runne
         yield Runner(context), is_new
 
 
-def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()) -> None:
+def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()) -> SetReviews:
     """Traces and raises whatever must stop the whole run. Call it inside `opening`."""
     context, engine = runner.context, warehouse.engine
     try:
@@ -84,13 +86,18 @@ def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()
         for asset, problem in unguardable:
             runner.record_failure(warehouse, asset, GuardError(problem))
         raise GuardError(*(problem for _, problem in unguardable))
+    unskippable: Sequence[str] = ()
     if not context.invocation.is_clone:
         run_code.find_restated(runner, warehouse)
-        run_code.judge_side_effects(runner, warehouse)
+        unskippable = run_code.judge_side_effects(runner, warehouse)
+    reviews = SetReviews(runner)
+    if refusal := reviews.start(warehouse, unskippable):
+        raise RefusedError(Entry(refusal))
     if not context.invocation.is_check:
         backups.sweep(context.ledger, warehouse)
         if not engine.has_transactions:
             publication.reconcile(runner, warehouse)
+    return reviews
 
 
 def read_live_views(runner: Runner, warehouse: Warehouse) -> None:

@@ -44,6 +44,8 @@ class Proposer:
     kind = Kind.BUILD
     is_dry_run = False
     """Whether it only asks what the decision would be, and so spends no approval."""
+    looks_past_escalations = False
+    """Whether to go on without a signature, so that one attempt finds every breach."""
 
     def __init__(self, asset: Asset, verb: str = "Build", review: Review | None = None) -> None:
         self.asset = asset
@@ -142,16 +144,14 @@ class Attempt:
     def refusal_of(self, unstorable: Sequence[Finding]) -> RefusedError:
         """For rows that the table itself cannot take."""
         self._unstorable += unstorable
-        return RefusedError(self._conclude())
+        return RefusedError(self.conclude())
 
     def stop_if_refused(self, *, may_wait: bool = False) -> None:
         """With `may_wait`, an escalation goes on, since a later breach would outrank it."""
         ruling = self._decide(self.findings)
         if ruling.decision.is_publishable:
             self._back_up(ruling)
-        elif may_wait:
-            self._conclude()  # Its evidence has to be gathered while the live table is untouched.
-        else:
+        elif ruling.is_blocked or not (may_wait or self._proposer.looks_past_escalations):
             self._refuse()
 
     def back_up_early(self) -> None:
@@ -160,7 +160,7 @@ class Attempt:
 
     def accept(self) -> Entry:
         """The decision to publish. Raises if it is a refusal."""
-        entry = self._conclude()
+        entry = self.conclude()
         if not entry.decision.is_publishable:
             self._proposer.on_refusal()
             raise RefusedError(entry)
@@ -192,7 +192,7 @@ class Attempt:
 
     def _refuse(self) -> None:
         self._proposer.on_refusal()
-        raise RefusedError(self._conclude())
+        raise RefusedError(self.conclude())
 
     def _back_up(self, ruling: Ruling) -> None:
         if ruling.approval and not (self._backups or self._proposer.is_dry_run):
@@ -212,7 +212,7 @@ class Attempt:
         context = self._progress.context
         return decide(self._draft(), self._facts(findings), context.policy, context.approvals)
 
-    def _conclude(self) -> Entry:
+    def conclude(self) -> Entry:
         """The decision, with the evidence for its trace and what publishing it would deploy."""
         context, proposer, review = self._progress.context, self._proposer, self._proposer.review
         draft, facts, approvals = self._draft(), self._facts(self.findings), context.approvals

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from contract_guard.checks.context import Compiled, Context
-from contract_guard.checks.data_diff.diff import DataDiff, run_data_diff, same_values
-from contract_guard.checks.data_diff.scope import scope_of
+from contract_guard.checks.context import Context
+from contract_guard.checks.data_diff.findings import TOGETHER, same_values
+from contract_guard.checks.data_diff.scope import meeting
 from contract_guard.checks.downstream.review import Downstream, review_downstream
 from contract_guard.checks.side_effects import SideEffects, side_effects
-from contract_guard.core.decisions import Finding, Impact, Mode, ProposedChange, Status, violations
+from contract_guard.core.decisions import (
+    Finding,
+    Impact,
+    Mode,
+    Outcome,
+    ProposedChange,
+    Status,
+    outcome_of,
+    violations,
+)
 from contract_guard.core.text import listed
 from contract_guard.core.types import Shape
 from contract_guard.ledger.differences import differences_of
@@ -21,69 +30,39 @@ from contract_guard.manifest import source_snapshot
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.setup import is_setup
 from contract_guard.pipeline import backups
-from contract_guard.pipeline.change_sets import ChangeSet, change_set_of
+from contract_guard.pipeline.change_sets import is_built
 from contract_guard.pipeline.progress import Progress
-from contract_guard.pipeline.review import Evidence, Review
+from contract_guard.pipeline.review import Evidence, Hold, Review
 from contract_guard.policy.approvals import is_pinned_by
 from contract_guard.policy.decide import Ruling
-from contract_guard.policy.facts import OBSERVED, SAME_STATEMENTS, Facts
-from contract_guard.policy.limits import finding_for, needs_signature
+from contract_guard.policy.facts import OBSERVED, SAME_STATEMENTS, VALUES, VALUES_UNKNOWN, Facts
 from contract_guard.warehouse.protocol import Warehouse
 
 
 class ChangeReview(Review):
     def __init__(self, progress: Progress, warehouse: Warehouse, asset: Asset) -> None:
-        self.data_diff: DataDiff | None = None
         self.downstream: Downstream | None = None
+        self.hold: Hold | None = None
         self._progress = progress
         self._warehouse = warehouse
         self._asset = asset
         diff = progress.context.diff
         self.change = diff.change(asset)
         self._differences = differences_of(diff, asset.id)
+        self._values = progress.values.get(asset.id) if diff.has_new_code(asset) else None
         self._is_cleared = diff.is_cleared(asset)
-        self._change_set: ChangeSet | None = None
-        self._joint_diff: DataDiff | None = None
-        self._compiled: Compiled | None = None
         self._side_effects: SideEffects | None = None
+        self._code_diff: str | None = None
 
     @property
     def _context(self) -> Context:
         return self._progress.context
 
     @property
-    def change_set(self) -> ChangeSet:
-        if self._change_set is None:
-            self._change_set = change_set_of(self._context, self._asset, self._progress.held)
-        return self._change_set
-
-    @property
     def side_effects(self) -> SideEffects:
         if self._side_effects is None:
             self._side_effects = side_effects(self._context, self._warehouse, self._asset)
         return self._side_effects
-
-    @property
-    def needs_data_diff(self) -> bool:
-        is_edited = self.change.code and not (self._is_cleared or self.data_diff)
-        return bool(is_edited and scope_of(self._context, [self._asset.id], ()).order)
-
-    def data_diff_inputs(self) -> set[str]:
-        """The models that this run must not publish while the data diff reads them."""
-        order = scope_of(self._context, self._edited(), ()).order
-        return {asset.id for asset in order} & self._context.invocation.selected
-
-    def run_data_diff(self, compiled: Compiled | None = None) -> None:
-        """By itself if that shows no difference, else together with its change set."""
-        self._compiled = compiled
-        # A change that was published while this one waited may have brought it along.
-        self._change_set = None
-        self._is_cleared = self._context.diff.is_cleared(self._asset)
-        if self._is_cleared:
-            return
-        self.data_diff = self._diff_of({self._asset.id})
-        if not self.data_diff.is_clean and len(self._edited()) > 1:
-            self.data_diff = self._diff_of(self._edited())
 
     def follow_downstream(
         self, context: Context, shape: Shape, query: str | None, branch: str
@@ -116,22 +95,16 @@ class ChangeReview(Review):
         context, asset, impacts = self._context, self._asset, self.impacts or ()
         contracts = context.guarded.contracts
         review = [*self._downstream_findings(), *self._withdrawn(), *self.side_effects.findings]
-        if self._is_cleared:
-            owed = context.deployed.owed(asset)
-            how = next(filter(None, (each.step for each in owed.values())), OBSERVED)
-            review.append(same_values(asset, f"{how}, together with {listed(owed)}"))
-        values = self.data_diff.findings(context, impacts) if self.data_diff else []
+        values = self.value_findings()
         is_promised = context.deployed.has_contract(asset.id) or any(
             impact.kind == "exposure" or impact.unique_id in contracts for impact in impacts
         )
-        is_edited = bool(self.change.code) and not (
-            self.data_diff and self.data_diff.step == SAME_STATEMENTS
-        )
+        is_edited = bool(self.change.code) and not _step(values).startswith(SAME_STATEMENTS)
         return replace(
             facts,
             differences=self._differences,
             review=review,
-            data_diff=[*values, *self._waits_for_others()],
+            data_diff=values,
             impacts=impacts,
             contracted=contracts,
             is_change=not (self.change.is_data_only or self.change.is_new),
@@ -139,68 +112,80 @@ class ChangeReview(Review):
             reaches_a_promise=is_promised and (is_edited or self.is_reshaped),
         )
 
+    def value_findings(self) -> list[Finding]:
+        context, asset = self._context, self._asset
+        if self._values:
+            found = self._values.findings(context, self.impacts or ())
+            return violations(found) if self.change.is_new else found
+        if self._is_cleared:
+            owed = context.deployed.owed(asset.id)
+            how = next(filter(None, (each.step for each in owed.values())), OBSERVED)
+            return [same_values(asset, f"{how}, together with {listed(owed)}")]
+        if self.change.code and meeting(
+            context, {asset.id} & context.guarded.history.assets.keys()
+        ):
+            expected = "the values that it reaches are compared"
+            return [self._escalation(VALUES_UNKNOWN, expected, "no review has come to it")]
+        return []
+
     def evidence(self, ruling: Ruling) -> Evidence:
-        asset, diff = self._asset, self.data_diff
-        if ruling.is_blocked:
-            return Evidence(changes=(self._outline(asset, False),))
-        counts_on = self._owed(diff.changes, diff.how if diff.is_clean else None) if diff else {}
+        asset, hold = self._asset, self.hold or Hold()
+        if ruling.is_blocked or outcome_of(hold.findings) is Outcome.BLOCKED:
+            return Evidence(changes=(outline(self._context, asset, False),), findings=hold.findings)
+        is_unsigned = ruling.needs_signature and not ruling.approval
+        if self.hold or (is_unsigned and ruling.decision.mode is Mode.ENFORCE):
+            others = hold.others or self._waited_for(ruling.decision.findings)
+            return Evidence(
+                changes=(self.proposed(ruling.needs_signature), *others),
+                undo=hold.undo or backups.undo_note(self._context, [asset]),
+                findings=hold.findings,
+            )
+        counts_on = self._compensating()
         if not ruling.needs_signature and (self.change.is_data_only or self.change.is_new):
             return Evidence(counts_on=counts_on)
-        if ruling.needs_signature and not ruling.approval and ruling.decision.mode is Mode.ENFORCE:
-            return self._for_signers(ruling.decision.findings)
-        changes = (self._proposed(asset, ruling.needs_signature),)
+        changes = (self.proposed(ruling.needs_signature),)
         if not ruling.approval:
             return Evidence(changes=changes, counts_on=counts_on)
-        below = self._context.guarded.history.descendants(asset.id) if self.change.code else ()
-        parts = ruling.approval.signed[-1].statement.parts
+        below = self._context.guarded.history.descendants(asset.id) if self.change.code else {}
+        statement = ruling.approval.signed[-1].statement
         return Evidence(
             changes=changes,
             undo=backups.undo_note(self._context, [asset]),
-            counts_on=self._owed([p.asset_id for p in parts if p.asset_id in below], None)
-            | counts_on,
+            counts_on=self._owed(filter(statement.part, below), None) | counts_on,
             may_break=dict.fromkeys(ruling.broken, ruling.approval.signers or ""),
         )
 
     def replaced_assets(self) -> Sequence[Asset]:
         """The asset, and the tables through which its changed values will reach a promise."""
-        guarded, results = self._context.guarded, self.data_diff.results if self.data_diff else ()
+        guarded, names = self._context.guarded, {f.asset for f in violations(self.value_findings())}
         below = guarded.history.descendants(self._asset.id)
-        reached = [result.watch.asset.id for result in results if result.watch.asset.id in below]
+        reached = (name for name in below if guarded.history.assets[name].name in names)
         on_the_way = guarded.history.upstream_first(reached, lambda asset: asset.id in below)
-        return [self._asset, *(a for a in on_the_way if guarded.proposed.is_present(a.id))]
+        return [self._asset, *filter(is_built, on_the_way)]
 
-    def _for_signers(self, shown: Sequence[Finding]) -> Evidence:
-        """An approval covers the whole change set, so the evidence has to show all of it."""
-        context, diff, findings = self._context, self.data_diff, list[Finding]()
-        if (edited := self._edited()) - (diff.changes if diff else {self._asset.id}):
-            diff = self._joint_diff = self._joint_diff or self._diff_of(edited)
-            keys = {finding.key for finding in shown}
-            found = violations(diff.findings(context, self.impacts or ()))
-            findings += [finding for finding in found if finding.key not in keys]
-        origins = {name for result in (diff.results if diff else ()) for name in result.origins}
-        changes = [self._proposed(self._asset, True)]
-        for other in self.change_set.others:
-            differences = differences_of(context.diff, other.id)
-            found = [finding_for(other.name, difference) for difference in differences]
-            findings += [f for f in dict.fromkeys(found) if f not in shown and f not in findings]
-            changes.append(
-                self._proposed(other, other.id in origins or needs_signature(differences))
-            )
-        undo = backups.undo_note(context, [self._asset, *self.change_set.others])
-        return Evidence(changes=tuple(changes), undo=undo, findings=findings)
+    def proposed(self, needs_signature: bool) -> ProposedChange:
+        """With the diff of its code."""
+        context, asset, change = self._context, self._asset, self.change
+        has_diff = change.code or (change.is_new and (asset.has_sql or is_setup(asset.id)))
+        if self._code_diff is None and has_diff:
+            now = context.proposed.snapshot(asset)
+            nothing = replace(now, nodes={}, macros={}, values={})
+            was = nothing if change.is_new else context.deployed.snapshot(asset.id)
+            self._code_diff = source_snapshot.diff(was, now)
+        return replace(outline(self._context, asset, needs_signature), diff=self._code_diff or "")
 
-    def _edited(self) -> set[str]:
-        """The members of its change set whose code no data diff has cleared yet."""
-        diff = self._context.diff
-        others = (
-            a for a in self.change_set.others if diff.has_new_code(a) and not diff.is_cleared(a)
-        )
-        own = {self._asset.id} if self.change.code and not self._is_cleared else set()
-        return own | {asset.id for asset in others}
+    def _waited_for(self, findings: Sequence[Finding]) -> list[ProposedChange]:
+        """The unsigned changes that hold this asset up, such as that of a source which it reads."""
+        context = self._context
+        names = {finding.asset for finding in violations(findings) if finding.escalates}
+        waiting = (context.awaiting | self._progress.held) - {self._asset.id}
+        assets = filter(None, map(context.guarded.history.assets.get, sorted(waiting)))
+        return [outline(self._context, asset, True) for asset in assets if asset.name in names]
 
-    def _diff_of(self, changes: Collection[str]) -> DataDiff:
-        context = replace(self._context, compiled=self._compiled)
-        return run_data_diff(context, self._warehouse, self._asset, changes)
+    def _compensating(self) -> dict[str, Owed]:
+        """The changes without which this one would alter a promised value."""
+        how, is_together, _ = _step(self.value_findings()).partition(TOGETHER)
+        return self._owed(self._values.changes, how) if self._values and is_together else {}
 
     def _downstream_findings(self) -> Sequence[Finding]:
         """A column whose removal was approved upstream also goes from a `select *` below it."""
@@ -217,20 +202,11 @@ class ChangeReview(Review):
     def _withdrawn(self) -> Iterator[Finding]:
         """Another model was published counting on a change to this one, which is not this one."""
         context = self._context
-        owed = context.deployed.owed(self._asset)
+        owed = context.deployed.owed(self._asset.id)
         now = context.diff.code_digest(self._asset) if owed else ""
         if names := [name for name in owed if not is_pinned_by(owed[name].proposed, now)]:
             expected = f"the change that {listed(names)} counted on when it was published"
             yield self._escalation("changeWithdrawn", expected, "other code")
-
-    def _waits_for_others(self) -> Iterator[Finding]:
-        diff = self.data_diff
-        if diff is None or not diff.is_clean or len(diff.changes) == 1:
-            return
-        together = (asset for asset in self.change_set.others if asset.id in diff.changes)
-        if names := [asset.name for asset in together if not self._context.is_authorised(asset.id)]:
-            observed = f"it does so only with {listed(names, 5)}, which needs a signature"
-            yield self._escalation("changeConnected", "it keeps every promised value", observed)
 
     def _escalation(self, rule: str, expected: str, observed: str) -> Finding:
         return Finding(
@@ -243,7 +219,7 @@ class ChangeReview(Review):
             location=self._asset.location,
         )
 
-    def _owed(self, asset_ids: Collection[str], step: str | None) -> dict[str, Owed]:
+    def _owed(self, asset_ids: Iterable[str], step: str | None) -> dict[str, Owed]:
         """`step` is how they were shown to keep the values, if they were."""
         context = self._context
         assets = filter(None, map(context.guarded.project.assets.get, asset_ids))
@@ -258,19 +234,16 @@ class ChangeReview(Review):
             if asset.id != self._asset.id
             and asset.id in context.deployed.assets
             and context.diff.has_new_code(asset)
+            and not context.diff.is_cleared(asset)
         }
 
-    def _proposed(self, asset: Asset, needs_signature: bool) -> ProposedChange:
-        context, text = self._context, ""
-        change = context.diff.change(asset)
-        if change.code or (change.is_new and (asset.has_sql or is_setup(asset.id))):
-            now = context.proposed.snapshot(asset)
-            nothing = replace(now, nodes={}, macros={}, values={})
-            was = nothing if change.is_new else context.deployed.snapshot(asset.id)
-            text = source_snapshot.diff(was, now)
-        return replace(self._outline(asset, needs_signature), diff=text)
 
-    def _outline(self, asset: Asset, needs_signature: bool) -> ProposedChange:
-        diff = self._context.diff
-        part = diff.part(asset.id).model_dump() | {"needs_signature": needs_signature}
-        return ProposedChange(asset=asset.name, summary=str(diff.change(asset)), **part)
+def outline(context: Context, asset: Asset, needs_signature: bool) -> ProposedChange:
+    """What a signature has to name."""
+    part = context.diff.part(asset.id).model_dump() | {"needs_signature": needs_signature}
+    return ProposedChange(asset=asset.name, summary=str(context.diff.change(asset)), **part)
+
+
+def _step(values: Sequence[Finding]) -> str:
+    """How the values were shown to stay, if they were."""
+    return next((f.observed for f in values if f.rule == VALUES and f.status is Status.PASS), "")

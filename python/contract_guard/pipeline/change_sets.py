@@ -1,57 +1,75 @@
-"""Which of a run's changes belong together, to be compared and approved as one."""
+"""Which of a run's changes belong together, to be reviewed, approved and published as one."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from contract_guard.checks.context import Context
-from contract_guard.manifest.project import Asset
+from contract_guard.core.graphs import components
+from contract_guard.manifest.project import BUILT_KINDS, Asset
 
 _SHARED_PARTS = ("macro ", "var ", "env ", "ephemeral ", "source ", "hooks ", "materialization ")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ChangeSet:
-    subject: Asset
-    others: Sequence[Asset] = ()
-    """The changes that lie above or below it, share an edit with it, or meet it downstream."""
+    """Changes that lie above or below each other, share an edit, or meet downstream."""
+
+    members: Sequence[Asset]
+    """Each after those above it."""
+    reach: frozenset[str]
+    """The members, and everything downstream of them."""
+
+    @cached_property
+    def ids(self) -> frozenset[str]:
+        return frozenset(member.id for member in self.members)
+
+    @cached_property
+    def built(self) -> list[Asset]:
+        """The members that dbt builds. The others are declarations, such as a removal."""
+        return [member for member in self.members if is_built(member)]
 
 
-def change_set_of(context: Context, subject: Asset, held: Collection[str]) -> ChangeSet:
-    """`held` are the declarations whose change is not deployed."""
-    graph, pending = context.guarded.history, context.pending
-    if subject.id not in graph.assets:
-        return ChangeSet(subject)
-    built = (
-        graph.assets[name]
-        for name in pending
-        if context.proposed.is_present(name) and name in graph.assets
-    )
-    changed = [a for a in built if a.is_stored and not a.is_ledger and a.kind != "source"]
-    waiting = {a.id: a for a in changed if not context.diff.change(a).is_data_only}
-    waiting |= {name: graph.assets[name] for name in held if name in graph.assets}
-    waiting.pop(subject.id, None)
-    found: list[Asset] = []
-    members: set[str] = set()
-    below: set[str] = set()
-    below_code: set[str] = set()
-    edits: set[str] = set()
-    reach = {name: {name, *graph.descendants(name)} for name in (*waiting, subject.id)}
-    fresh = [subject]
-    while fresh:
-        for asset in fresh:
-            members.add(asset.id)
-            below |= reach[asset.id]
-            below_code |= reach[asset.id] if context.diff.change(asset).code else set()
-            edits |= {p for p in context.diff.change(asset).code if p.startswith(_SHARED_PARTS)}
-        fresh = [
-            asset
-            for asset in waiting.values()
-            if asset.id in below
-            or reach[asset.id] & members
-            or edits.intersection(parts := context.diff.change(asset).code)
-            or (parts and reach[asset.id] & below_code)
-        ]
-        found += [waiting.pop(asset.id) for asset in fresh]
-    return ChangeSet(subject, sorted(found, key=lambda asset: asset.id))
+def is_built(asset: Asset) -> bool:
+    """A removed model has only an outline, with no config."""
+    is_table = asset.kind in BUILT_KINDS and asset.is_stored and not asset.is_ledger
+    return is_table and bool(asset.materialized)
+
+
+def is_declaration(context: Context, member: Asset) -> bool:
+    """An exposure or a removal. A source's contract is judged with its rows instead."""
+    return member.kind == "exposure" or not context.proposed.is_present(member.id)
+
+
+def changed_among(context: Context, asset_ids: Collection[str]) -> set[str]:
+    assets = filter(None, map(context.guarded.project.assets.get, asset_ids))
+    return {a.id for a in assets if is_built(a) and not context.diff.change(a).is_data_only}
+
+
+def change_sets(context: Context, declarations: Collection[str]) -> list[ChangeSet]:
+    """`declarations` are the exposures, sources and removals whose change is not deployed."""
+    graph = context.guarded.history
+    built = set() if context.invocation.is_clone else changed_among(context, context.scope)
+    changed = built | graph.assets.keys() & declarations
+    edits = {name: context.diff.change(graph.assets[name]).code for name in built}
+    below_code = graph.downstream(name for name in built if edits[name])
+    below, above = graph.downstream(changed), graph.upstream(changed)
+    edges = [
+        (parent, name)
+        for name in below
+        for parent in graph.assets[name].parents
+        if parent in below_code or (parent in below and name in above)
+    ]
+    edges += [(name, p) for name in built for p in edits[name] if p.startswith(_SHARED_PARTS)]
+    ordered = graph.upstream_first(changed, lambda asset: asset.id in below)
+    place = {asset.id: number for number, asset in enumerate(ordered)}
+    groups = (part & changed for part in components(sorted(changed, key=place.__getitem__), edges))
+    return [
+        ChangeSet(
+            [graph.assets[name] for name in sorted(group, key=place.__getitem__)],
+            frozenset(graph.downstream(group)),
+        )
+        for group in groups
+    ]

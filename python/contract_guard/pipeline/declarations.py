@@ -1,4 +1,4 @@
-"""At a run's start, decides on what no build publishes: the policy, exposures and removals."""
+"""What no build publishes: the policy, exposures and removals."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from contract_guard.manifest.project import Asset
 from contract_guard.pipeline.attempt import Attempt
 from contract_guard.pipeline.change_review import ChangeReview
 from contract_guard.pipeline.deployment import Built, deployment
+from contract_guard.pipeline.earlier_reviews import is_under_way
 from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.operation import Operation
 from contract_guard.pipeline.runner import Runner
@@ -37,8 +38,10 @@ class Declaration(Operation):
 
     kind = Kind.DECLARATION
 
-    def __init__(self, runner: Runner, warehouse: Warehouse, asset: Asset, verb: str) -> None:
-        super().__init__(asset, verb, ChangeReview(runner.progress, warehouse, asset))
+    def __init__(self, runner: Runner, warehouse: Warehouse, asset: Asset) -> None:
+        verb = "Change" if runner.context.proposed.is_present(asset.id) else "Remove"
+        self.change_review = ChangeReview(runner.progress, warehouse, asset)
+        super().__init__(asset, "Change the" if asset is _POLICY else verb, self.change_review)
         self.is_dry_run = runner.context.invocation.is_check
 
     def stage(self, attempt: Attempt) -> None:
@@ -49,10 +52,13 @@ class Declaration(Operation):
 
 
 def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
+    """Those that could need a signature are left to the review of their change sets."""
     _decide_policy(runner, warehouse)
     # The policy says which vars are no change, so every fingerprint has had to wait for it.
     proposed = replace(runner.context.proposed, run_parameters=runner.context.policy.run_parameters)
     runner.guard(GuardedProject(runner.context.deployed, proposed))
+    if is_under_way(runner.context, warehouse):
+        runner.widen_scope()
     context = runner.context
     deployed, diff = context.deployed, context.diff
 
@@ -68,11 +74,6 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
     runner.guard(guarded, held=(asset.id for asset in at_issue))
 
     _adopt(runner, warehouse, harmless)
-    for asset in at_issue:
-        # A source's contract is judged with its rows, since a breach outranks an escalation.
-        if asset.kind != "source" or asset in removals:
-            verb = "Remove" if asset in removals else "Change"
-            runner.run(warehouse, Declaration(runner, warehouse, asset, verb))
     runner.guard(replace(guarded, deployed=runner.context.deployed))
     if not runner.context.policy.approvers:
         runner.say(ADD_AN_APPROVER)
@@ -98,7 +99,7 @@ def _decide_policy(runner: Runner, warehouse: Warehouse) -> None:
         _take_on_trust(runner, warehouse, proposed, why)
     trust_first_approvers(runner, warehouse, proposed)
     if runner.context.policy != proposed:
-        runner.run(warehouse, Declaration(runner, warehouse, _POLICY, "Change the"))
+        runner.run(warehouse, Declaration(runner, warehouse, _POLICY))
 
 
 def _take_on_trust(runner: Runner, warehouse: Warehouse, policy: Policy, reason: str) -> None:
@@ -143,7 +144,7 @@ def _kept_contracts(context: Context) -> dict[str, Contract]:
         if state.definition.contract != (contract and contract.digest) and proposed.is_present(
             asset_id
         ):
-            is_due = asset_id in context.invocation.selected or asset_id.startswith("source.")
+            is_due = asset_id in context.scope or asset_id.startswith("source.")
             if not (is_due and context.is_authorised(asset_id)):
                 kept[asset_id] = context.deployed.contracts([asset_id])[asset_id]
     return kept

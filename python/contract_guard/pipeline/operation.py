@@ -16,6 +16,13 @@ class Operation(Proposer, ABC):
     def stage(self, attempt: Attempt) -> Candidate | None:
         """Computes the rows to audit, where readers cannot see them. None if there are none."""
 
+    def decide(self, attempt: Attempt) -> Entry:
+        """The decision to publish. Raises if it is a refusal."""
+        if candidate := self.stage(attempt):
+            attempt.audit(candidate)
+        self.postpone(attempt)
+        return attempt.accept()
+
     def postpone(self, attempt: Attempt) -> None:
         """Deals with the checks that have to wait until the rows are published."""
 

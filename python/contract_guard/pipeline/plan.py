@@ -70,6 +70,8 @@ class Plan:
     """The names of those that are due on its staged rows."""
     publishing: Publishing
     stage_name: str
+    is_computed: bool
+    """Whether the stage exists already, with the rows that its change's review computed."""
     live_type: str | None
     pre_hooks: tuple[Hook, ...]
     post_hooks: tuple[Hook, ...]
@@ -97,12 +99,15 @@ class Plan:
         return data | {"publishing": self.publishing.value}
 
 
-def plan_for(context: Context, candidate: Candidate, request: Request) -> Plan:
+def plan_for(
+    context: Context, candidate: Candidate, request: Request, reviewed_stage: str | None = None
+) -> Plan:
     """`candidate` has no rows yet."""
     asset, engine = candidate.asset, context.ledger.engine
     checks = tuple(check.name for check in registry.due(context, candidate, Phase.ROWS))
     is_staged = request.is_wrapped and (
         checks
+        or reviewed_stage
         or hides_its_shape(context, asset)
         or context.deployed.has_contract(asset.id)
         or not engine.has_transactions
@@ -120,7 +125,8 @@ def plan_for(context: Context, candidate: Candidate, request: Request) -> Plan:
         materialization=request.materialization,
         checks=checks,
         publishing=publishing,
-        stage_name=stage_name(asset),
+        stage_name=reviewed_stage or stage_name(asset),
+        is_computed=reviewed_stage is not None,
         live_type=request.live_type,
         pre_hooks=tuple(hook for hook in request.pre_hooks if not hooks.is_enforce(hook)),
         post_hooks=tuple(post_hooks),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from contract_guard.checks.candidate import Assumption
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision
+from contract_guard.pipeline.review import Values
 
 
 @dataclass
@@ -17,9 +18,11 @@ class Progress:
     source_decisions: dict[str, Decision] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
     """The exposures, sources and removals whose change is not deployed."""
+    values: dict[str, Values] = field(default_factory=dict)
+    """For each change whose set has been reviewed, what is known of the values that it reaches."""
     assumptions: list[Assumption] = field(default_factory=list)
     approved_breaks: dict[str, str] = field(default_factory=dict)
-    """In a `check`, who approved that each of these consumers breaks."""
+    """In a dry run, who approved that each of these consumers breaks."""
     listed_impacts: int = 0
     notices: list[str] = field(default_factory=list)
     """What the user is to be told, besides the decisions."""

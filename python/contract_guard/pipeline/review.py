@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
+from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Finding, Impact, ProposedChange
 from contract_guard.ledger.state import Owed
 from contract_guard.manifest.project import Asset
@@ -22,6 +24,26 @@ class Evidence:
     """Of the other changes that an approval would cover."""
     counts_on: Mapping[str, Owed] = field(default_factory=dict)
     may_break: Mapping[str, str] = field(default_factory=dict)
+
+
+class Values(Protocol):
+    """A data diff of one change, or what an earlier review recorded of it."""
+
+    @property
+    def changes(self) -> Collection[str]:
+        """Those that were compared together."""
+
+    def findings(self, context: Context, impacts: Sequence[Impact]) -> list[Finding]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hold:
+    """What a refused change set adds to the trace of one member."""
+
+    findings: Sequence[Finding] = ()
+    others: Sequence[ProposedChange] = ()
+    """The other members, on the one trace that shows all that an approval would cover."""
+    undo: str | None = None
 
 
 class Review:

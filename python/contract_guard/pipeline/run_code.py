@@ -12,10 +12,7 @@ from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.setup import HOOKS
 from contract_guard.pipeline import baseline
-from contract_guard.pipeline.attempt import Proposer, RefusedError
-from contract_guard.pipeline.change_review import ChangeReview
 from contract_guard.pipeline.declarations import Declaration
-from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.runner import Runner
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -60,44 +57,31 @@ def _is_restated(revision: Revision) -> bool:
         return not revision.fails_alike()
 
 
-def judge_side_effects(runner: Runner, warehouse: Warehouse) -> None:
-    """Raises `RefusedError` in a build: dbt cannot be made to skip a run hook or a template."""
+def judge_side_effects(runner: Runner, warehouse: Warehouse) -> list[str]:
+    """Returns the edits with effects that dbt cannot be made to skip: run hooks, and templates.
+
+    If one of those is refused, so is the whole run.
+    """
     context = runner.context
     diff, setup = context.diff, context.proposed.setup
     due = _due(context) if context.guarded.has_promises else [*setup.values()]
-    harmless = []
+    harmless, unskippable = [], []
     for asset in due:
         is_edited = diff.has_new_code(asset)
         is_early = asset.id in setup or writes_as_it_compiles(context, warehouse, asset)
         if is_edited and is_early and side_effects(context, warehouse, asset).findings:
-            _decide(runner, warehouse, asset)
+            unskippable.append(asset.id)
         elif asset.id in setup and (is_edited or not diff.has_same_inputs(asset)):
             harmless.append(asset)
     baseline.adopt_setup(runner, warehouse, harmless)
-
-
-def _decide(runner: Runner, warehouse: Warehouse, asset: Asset) -> None:
-    is_check = runner.context.invocation.is_check
-    if asset.id in runner.context.proposed.setup:
-        decision = runner.run(warehouse, Declaration(runner, warehouse, asset, "Change"))
-        if not (decision.is_publishable or is_check):
-            raise RefusedError(Entry(decision))
-    elif not is_check:  # A check reports it with the model's own decision.
-        review = ChangeReview(runner.progress, warehouse, asset)
-        if review.needs_data_diff:
-            review.run_data_diff()
-        proposer = Proposer(asset, review=review)
-        proposer.is_dry_run = True  # An approval is spent by the model's own build.
-        try:
-            runner.begin(warehouse, proposer).stop_if_refused()
-        except RefusedError as refusal:
-            runner.record(warehouse, refusal.entry)
-            raise
+    for asset in filter(None, map(setup.get, unskippable)):
+        runner.run(warehouse, Declaration(runner, warehouse, asset))
+    return unskippable
 
 
 def _due(context: Context) -> list[Asset]:
     """The run hooks, and the selected functions, models, seeds and snapshots."""
     proposed, selected = context.proposed, context.invocation.selected
     setup = [a for a in proposed.setup.values() if a.kind == HOOKS or a.id in selected]
-    built = filter(None, map(proposed.project.assets.get, sorted(selected)))
+    built = filter(None, map(proposed.project.assets.get, sorted(context.scope)))
     return [*setup, *(a for a in built if proposed.has_code(a) and not a.is_ledger)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from contract_guard.pipeline.attempt import Attempt, Proposer
 from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.operation import Operation
 from contract_guard.pipeline.progress import Progress
+from contract_guard.pipeline.review import Values
 from contract_guard.policy.facts import Kind
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
@@ -24,8 +25,6 @@ from contract_guard.warehouse.protocol import Warehouse
 class Runner:
     def __init__(self, context: Context) -> None:
         self.progress = Progress(context)
-        self.diffing = threading.Lock()
-        """Held for a data diff, and until the model that it was for is locked."""
         self._locks: dict[str, threading.RLock] = {}
         self._noting = threading.Lock()
 
@@ -37,10 +36,7 @@ class Runner:
         """Stage, audit, decide, publish. Whatever goes wrong is traced, and publishes nothing."""
         attempt = self.begin(warehouse, operation)
         try:
-            if candidate := operation.stage(attempt):
-                attempt.audit(candidate)
-            operation.postpone(attempt)
-            entry = attempt.accept()
+            entry = operation.decide(attempt)
             is_recorded = operation.publish(entry)
         except Exception as cause:  # noqa: BLE001 - it becomes the decision
             operation.undo()
@@ -61,15 +57,17 @@ class Runner:
     def begin(self, warehouse: Warehouse, proposer: Proposer) -> Attempt:
         return Attempt(self.progress, warehouse, proposer)
 
-    def record_failure(self, warehouse: Warehouse, asset: Asset, cause: object) -> None:
+    def record_failure(self, warehouse: Warehouse, asset: Asset, cause: object) -> Decision:
         """For a build that failed without reaching the guard's steps."""
-        self.record(warehouse, self.begin(warehouse, Proposer(asset)).failure(cause))
+        self.record(warehouse, entry := self.begin(warehouse, Proposer(asset)).failure(cause))
+        return entry.decision
 
-    def record(self, warehouse: Warehouse, entry: Entry) -> None:
-        """Writes a trace in a transaction of its own."""
-        if not self.context.invocation.is_read_only:
-            warehouse.commit_aside(entry.statements(self.context))
-        self.note(entry)
+    def record(self, warehouse: Warehouse, *entries: Entry) -> None:
+        """Writes their traces in a transaction of its own."""
+        if entries and not self.context.invocation.is_read_only:
+            warehouse.commit_aside([s for entry in entries for s in entry.statements(self.context)])
+        for entry in entries:
+            self.note(entry)
 
     def note(self, entry: Entry, *, is_listed: bool = True) -> None:
         """Takes note of a decision that is in the ledger, or that needs no trace."""
@@ -84,7 +82,6 @@ class Runner:
                 done.update(context.guarded.project.descendants(asset_id))
             if context.invocation.is_check:
                 # A build stores these with its state.
-                deployed = deployed.counting_on(decision.asset, entry.counts_on)
                 progress.approved_breaks |= entry.may_break
             progress.context = replace(context, deployed=deployed, pending=context.pending - done)
             progress.assumptions += entry.assumptions
@@ -104,8 +101,25 @@ class Runner:
                 self.context, deployed=self.context.deployed.after([state])
             )
 
-    def skip(self, asset_id: str) -> None:
-        self._update(pending=self.context.pending - {asset_id})
+    def skip(self, asset_ids: Iterable[str]) -> None:
+        with self._noting:
+            self._update(pending=self.context.pending.difference(asset_ids))
+
+    def expect(self, asset_ids: Iterable[str]) -> None:
+        """Of a change that has passed its review, what other runs are to build."""
+        with self._noting:
+            self._update(pending=self.context.pending.union(asset_ids))
+
+    def await_signature(self, asset_ids: Iterable[str]) -> None:
+        with self._noting:
+            self._update(awaiting=self.context.awaiting.union(asset_ids))
+
+    def widen_scope(self) -> None:
+        """While a run starts. Other runs are to build what it does not select."""
+        self._update(orchestrated=frozenset(self.context.proposed.project.assets))
+
+    def learn(self, values: Mapping[str, Values]) -> None:
+        self.progress.values.update(values)
 
     def add_preview(self, asset_id: str, rows: Rows | None, seconds: float | None) -> None:
         context = self.context
@@ -121,5 +135,5 @@ class Runner:
         return self._locks.setdefault(asset_id, threading.RLock())
 
     def _update(self, **fields: Any) -> None:
-        """Only where the run has one thread."""
+        """Under `_noting`, or where the run has one thread."""
         self.progress.context = replace(self.progress.context, **fields)

@@ -18,7 +18,7 @@ from contract_guard.core.decisions import (
 from contract_guard.policy import reasons
 from contract_guard.policy.approval_matcher import Approval, ApprovalMatcher
 from contract_guard.policy.approvals import Signed
-from contract_guard.policy.facts import Facts, Kind, broken_names
+from contract_guard.policy.facts import VALUES, Facts, Kind, broken_names
 from contract_guard.policy.limits import assess, needs_signature
 from contract_guard.policy.model import Policy
 
@@ -47,7 +47,7 @@ def decide(draft: Decision, facts: Facts, policy: Policy, approvals: ApprovalMat
     is_blocked = not mode.publishes(outcome_of(breaches))
 
     reviewed = [*(f for f in facts.findings if f.escalates), *facts.review]
-    reviewed += () if is_blocked else facts.data_diff
+    reviewed += _apart_from(breaches, facts.data_diff) if is_blocked else facts.data_diff
     risk, reviewed = assess(draft, facts, reviewed, policy)
     must_sign, broken = bool(violations(reviewed)), broken_names(reviewed, facts.impacts)
 
@@ -126,6 +126,13 @@ def _breaches(facts: Facts, policy: Policy) -> list[Finding]:
     blocks = facts.kind is Kind.WRITE or policy.referenced_keys == "block"
     dropped = (f if blocks else replace(f, blocking=False) for f in facts.dropped_keys)
     return [*(finding for finding in facts.findings if not finding.escalates), *dropped]
+
+
+def _apart_from(breaches: Sequence[Finding], values: Sequence[Finding]) -> list[Finding]:
+    """The changed values that would still need a signature once these breaches are fixed."""
+    columns = {(finding.column or "").lower() for finding in violations(breaches)}
+    changed = (f for f in violations(values) if f.rule == VALUES and f.column)
+    return [finding for finding in changed if str(finding.column).lower() not in columns]
 
 
 def _waived(

@@ -12,6 +12,8 @@ from contract_guard.policy.approvals import Part
 CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN = "consumer", "consumerColumn", "consumerUnknown"
 OF_CONSUMERS = (CONSUMER, CONSUMER_COLUMN, CONSUMER_UNKNOWN)
 VALUES, VALUES_UNKNOWN = "values", "valuesUnknown"
+CONNECTED = "changeConnected"
+"""Another member of its change set is refused."""
 SAME_STATEMENTS, PROVEN, OBSERVED = "same statements", "proven", "observed"
 """How a change was shown to keep the values. Its finding's `observed` starts with one of them."""
 
@@ -41,9 +43,9 @@ class Facts:
     review: Sequence[Finding] = ()
     """What the review of its change found."""
     data_diff: Sequence[Finding] = ()
-    """The same, on values. Of rows that are blocked anyway, that is no evidence."""
+    """The same, on values."""
     related: Sequence[Finding] = ()
-    """Of the other changes that an approval would cover."""
+    """Of the rest of its change set. No signature on this asset's own change settles them."""
     impacts: Sequence[Impact] = ()
     contracted: Collection[str] = ()
     """The ids of the assets with a contract."""

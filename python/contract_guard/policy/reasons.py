@@ -5,10 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from contract_guard.core.decisions import Decision, Finding, Mode, Outcome, Status, violations
+from contract_guard.core.decisions import (
+    Decision,
+    Direction,
+    Finding,
+    Mode,
+    Outcome,
+    Status,
+    violations,
+)
 from contract_guard.core.errors import Problem
 from contract_guard.core.text import counted, listed
-from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN, OF_CONSUMERS, VALUES, Kind
+from contract_guard.policy.facts import (
+    CONNECTED,
+    CONSUMER,
+    CONSUMER_UNKNOWN,
+    OF_CONSUMERS,
+    VALUES,
+    Kind,
+)
 from contract_guard.policy.model import Policy
 
 RESTORED = "The build had been published, and its audited rows were put back."
@@ -25,6 +40,8 @@ def let_through(mode: Mode) -> str:
 
 
 def tally(broken: Sequence[Finding]) -> str:
+    if not (broken := [finding for finding in broken if finding.rule != CONNECTED]):
+        return "it waits for the rest of its change."
     consumers = len({finding.asset for finding in broken if finding.rule in OF_CONSUMERS})
     own = sum(not finding.escalates for finding in broken)
     to_sign = sum(f.escalates and f.rule not in OF_CONSUMERS for f in broken)
@@ -37,7 +54,8 @@ def tally(broken: Sequence[Finding]) -> str:
 
 def reason_for(findings: Sequence[Finding]) -> str:
     if broken := violations(findings):
-        return f"{tally(broken)} {_summaries(broken)}."
+        sentence = tally(broken)
+        return f"{sentence[0].upper()}{sentence[1:]} {_summaries(broken)}."
     signed = [finding for finding in findings if finding.approved_by]
     passed, failed, skipped = (
         [f for f in findings if f.status is status and not (f.approved_by or f.remedy)]
@@ -67,6 +85,8 @@ def _summaries(findings: Sequence[Finding]) -> str:
 
 
 def _summary(finding: Finding) -> str:
+    if finding.rule == CONNECTED:
+        return finding.observed
     if finding.rule in (CONSUMER, CONSUMER_UNKNOWN):
         return f"{finding.asset}: {finding.observed}"
     subject = f"{finding.asset}.{finding.column}" if finding.column else finding.asset
@@ -83,6 +103,13 @@ def with_aftermath(decision: Decision, sentence: str) -> Decision:
 def escaped(decision: Decision) -> Decision:
     """For a refusal that came too late to keep the rows from readers."""
     return with_aftermath(replace(decision, enforced=False), ESCAPED)
+
+
+def half_published(decision: Decision, published: Sequence[str]) -> Decision:
+    """For a member of a change set that passed its review, and then failed in its build."""
+    sentence = f"Its change is half done: this run has published {listed(published, 10)}."
+    state = f"{state_after(decision)} {sentence}"
+    return replace(decision, reason=f"{decision.reason} {sentence}", _aftermath=state)
 
 
 def state_after(decision: Decision) -> str:
@@ -106,6 +133,10 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
     broken = violations(decision.findings)
     if kind is Kind.LIVE_AUDIT:
         return "Find what wrote around the guard or failed to run, then fix the rows or rebuild."
+    if all(finding.rule == CONNECTED for finding in broken if not finding.escalates) and (
+        held := next((f for f in broken if not f.escalates), None)
+    ):
+        return f"{held.fix} Nothing needs a signature until then."
     if decision.outcome is Outcome.BLOCKED:
         others = sorted({f.asset for f in broken if not f.escalates} - {decision.asset})
         whose = f" The rules of {listed(others)} are among them." if others else ""
@@ -119,7 +150,16 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
         return f"Have an owner run {approve}, {again}" if policy.approvers else ADD_AN_APPROVER
     ask = f"To go ahead, have an owner run {approve}, then build again."
     ask = ask if policy.approvers else ADD_AN_APPROVER
-    if all(finding.rule in OF_CONSUMERS for finding in broken):
+    if not (own := [finding for finding in broken if finding.rule != CONNECTED]):
+        return ask
+    is_breaking = any(f.rule in OF_CONSUMERS or f.direction is Direction.BREAKING for f in own)
+    is_edited = "code changed" in decision.proposed_change
+    if is_breaking and is_edited and (decision.asset_id or "").startswith("model."):
+        ask = (
+            "To publish it as a new version, which breaks nobody and needs no signature, run "
+            f"`contract-guard migrate {decision.asset}`. {ask}"
+        )
+    if all(finding.rule in OF_CONSUMERS for finding in own):
         return (
             "Keep the columns that its consumers read, or change them too and build all together: "
             f"`dbt build --select {_selector(decision)}`. {ask}"

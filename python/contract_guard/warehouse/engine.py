@@ -125,6 +125,8 @@ class Engine(ABC):
     temporary_schema: tuple[str | None, str | None]
     materializations: Sequence[str] = ("table", "view", "incremental", "snapshot", "seed")
     """The adapter's materializations that the guard wraps."""
+    table_settings: Collection[str] | None = None
+    """The configs with which its adapter creates other than a plain table. None if unknown."""
     python_materializations: Sequence[str] = ("table", "incremental")
     """Those that can build a Python model."""
 
@@ -187,6 +189,10 @@ class Engine(ABC):
 
     def has_rows(self, read: Reader, relation: str) -> bool:
         return bool(read(f"select 1 from {relation} as probed limit 1"))
+
+    def estimated_rows(self, read: Reader, relation: str) -> int:
+        """Columnar engines answer this from their metadata."""
+        return int(read(f"select count(*) from {relation} as counted")[0][0])
 
     def stand_in(self, shape: Shape) -> str:
         """A subquery with these columns and no rows."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from contract_guard.core.errors import WarehouseError
+from contract_guard.core.errors import RedirectError
 from contract_guard.sql import statements
 from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.parsing import TableName, UnreadableSqlError, parse_query, redirect
@@ -43,7 +43,7 @@ class StandIns:
         return _plain_name(rows) if (rows := self.find(name)) else None
 
     def redirected(self, statement: str) -> str:
-        """Raises `WarehouseError` where a live table would still be read in place of a stand-in."""
+        """Raises `RedirectError` where a live table would still be read in place of a stand-in."""
         lowered = statement.lower()
         if not any(name[-1] in lowered for name in self.rows):
             return statement
@@ -55,9 +55,7 @@ class StandIns:
             except UnreadableSqlError:
                 return statements.redirect_names(statement, self._rows_for, self.dialect)
         except UnreadableSqlError as cause:
-            raise WarehouseError(
-                f"it cannot be pointed at the proposed rows, as {cause}"
-            ) from cause
+            raise RedirectError(f"it cannot be pointed at the proposed rows, as {cause}") from cause
 
     def _rows_for(self, name: TableName) -> str | None:
         if name[-2:] == _COLUMNS_VIEW:

@@ -59,7 +59,11 @@ class BranchDiff:
     pairs: dict[str, Pair] = field(default_factory=dict)
     computed: dict[str, tuple[Computed, Computed]] = field(default_factory=dict)
     refreshed: dict[str, Step] = field(default_factory=dict)
+    altered: set[str] = field(default_factory=set)
+    """The models in which a column is lost, or gets other values."""
     _origins: dict[str, frozenset[str]] = field(default_factory=dict)
+    _causes: dict[str, str | None] = field(default_factory=dict)
+    """For a model that differs, the first promised table to show that, where there is only one."""
     _unknown: dict[str, UnknownError] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -92,6 +96,10 @@ class BranchDiff:
             )
             self._origins |= {asset.id: origins} if origins else {}
             revision = Revision(self.context, self.warehouse, asset, is_changed)
+            causes = [self._causes.get(name) for name in sorted(inputs & self._origins.keys())]
+            self._causes[asset.id] = (
+                causes[0] if causes and all(causes) and not is_changed else None
+            )
             try:
                 if earlier := next(filter(None, map(self._unknown.get, sorted(inputs))), None):
                     raise earlier
@@ -103,8 +111,15 @@ class BranchDiff:
                 self._unknown[asset.id] = cause
                 if origins and is_watched(self.context, asset):
                     watch = watch_on(self.context, asset)
-                    self.results.append(Result(watch, origins, cause, self.branch))
+                    self._report(Result(watch, origins, cause, self.branch))
         return self
+
+    def _report(self, result: Result) -> None:
+        asset = result.watch.asset
+        self.results.append(replace(result, follows=self._causes[asset.id]))
+        self._causes[asset.id] = self._causes[asset.id] or asset.name
+        if asset.id in self.changes:
+            self._origins[asset.id] = frozenset([asset.id])
 
     def _share(self, name: TableName, rows: Rows) -> None:
         self._old.rows[name] = self._new.rows[name] = rows
@@ -186,9 +201,10 @@ class BranchDiff:
         return Pair(revision, (self._old, self._new), steps)
 
     def _check_shape(self, asset: Asset, step: Step) -> None:
-        """A wrong shape is refused before any row is computed, here as in the build."""
+        """A wrong shape is refused before any row is computed, unless other changes need them."""
         contract = self.context.proposed.contracts.get(asset.id)
-        if contract is None or self.context.diff.mode(asset.id) is Mode.OBSERVE:
+        is_observed = self.context.diff.mode(asset.id) is Mode.OBSERVE
+        if contract is None or is_observed or len(self.changes) > 1:
             return
         with failing(self._new, asset.name, "run"):
             shape = self.warehouse.shape_of(as_rows(step.sql))
@@ -235,6 +251,8 @@ class BranchDiff:
             del self._origins[asset.id]
             return
         self._old.rows[asset.table_name], self._new.rows[asset.table_name] = old.rows, new.rows
+        if not (everything.is_equal and {*old.rows.shape} <= {*new.rows.shape}):
+            self.altered.add(asset.id)
         columns = None if everything.added or everything.removed else everything.columns
         self.meanings.observed(asset.table_name, old.rows.shape, new.rows.shape, columns)
         if watch and (lost := watch.lost(old.rows.shape, new.rows.shape)):
@@ -246,7 +264,7 @@ class BranchDiff:
             found = everything if watched == names else self._comparison(asset, old, new, watched)
             if not found.is_equal:
                 origins, breaches = self._origins[asset.id], self._breaches(asset, old, new)
-                self.results.append(Result(watch, origins, found, self.branch, breaches))
+                self._report(Result(watch, origins, found, self.branch, breaches))
                 return
         if why := opacity.of_differing_rows(asset):
             raise UnknownError(why)

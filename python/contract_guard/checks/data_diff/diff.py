@@ -1,138 +1,137 @@
-"""The data diff of some changes, and its results as findings."""
+"""Takes changes through the steps that can show whether they keep the promised values."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from contract_guard.checks import sla
 from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff import probing
 from contract_guard.checks.data_diff.branch_diff import BranchDiff
-from contract_guard.checks.data_diff.comparison import Comparison, Figures
+from contract_guard.checks.data_diff.findings import DataDiff
 from contract_guard.checks.data_diff.meanings import names_in
 from contract_guard.checks.data_diff.probes import probes_for
 from contract_guard.checks.data_diff.proof import Proof
 from contract_guard.checks.data_diff.results import FailedError, Result, UnknownError
-from contract_guard.checks.data_diff.scope import lagging, scope_of
+from contract_guard.checks.data_diff.scope import Scope, lagging, meeting, scope_of
 from contract_guard.checks.data_diff.side import Branch
 from contract_guard.checks.data_diff.watches import is_watched, watch_on
-from contract_guard.checks.revision import has_branches
-from contract_guard.core.decisions import Finding, Impact, ImpactStatus, Status, violations
+from contract_guard.checks.row_estimate import beyond_limit
 from contract_guard.core.errors import WarehouseError
-from contract_guard.core.text import MASK, counted, listed
 from contract_guard.ledger import history
-from contract_guard.manifest.project import Asset
-from contract_guard.policy.facts import OBSERVED, PROVEN, SAME_STATEMENTS, VALUES, VALUES_UNKNOWN
+from contract_guard.policy.facts import OBSERVED, PROVEN
 from contract_guard.policy.schedule import Timing
 from contract_guard.warehouse.protocol import Warehouse
 from contract_guard.warehouse.scratch import Scratch
 
-_MOST_COLUMNS = 10
+
+def run_data_diffs(
+    context: Context, warehouse: Warehouse, changes: Collection[str]
+) -> dict[str, DataDiff]:
+    """For each change that reaches a promise. Its scratch tables are on the caller's connection."""
+    groups = meeting(context, changes)
+    return {each.subject.id: each for group in groups for each in _of(context, warehouse, group)}
 
 
-@dataclass(frozen=True)
-class DataDiff:
-    subject: Asset
-    changes: frozenset[str]
-    """Those that were compared together."""
-    step: str
-    """The one that answered: `SAME_STATEMENTS`, `PROVEN` or `OBSERVED`."""
-    results: Sequence[Result] = ()
-    timing: Sequence[Finding] = ()
-    probes: int = 0
-
-    @property
-    def is_clean(self) -> bool:
-        return not (self.results or violations(self.timing))
-
-    def findings(self, context: Context, impacts: Sequence[Impact]) -> list[Finding]:
-        broken = {i.unique_id for i in impacts if i.status is ImpactStatus.BROKEN}
-        found: list[Finding] = []
-        for result in self.results:
-            if isinstance(result.found, Comparison):
-                found += _changed(context, result, result.found)
-                if result.watch.asset.id != self.subject.id:
-                    found += [replace(f, blocking=False) for f in result.breaches]
-            elif not (self._spares(context, result, impacts) or result.watch.asset.id in broken):
-                found.append(
-                    _finding(context, result, VALUES_UNKNOWN, f"unknown, because {result.found}")
-                )
-        return [*(found if self.results else [same_values(self.subject, self.how)]), *self.timing]
-
-    @property
-    def how(self) -> str:
-        probes = f" and {counted(self.probes, 'probe value')}" if self.probes else ""
-        return {
-            SAME_STATEMENTS: f"{SAME_STATEMENTS} as deployed",
-            PROVEN: f"{PROVEN} for all rows",
-            OBSERVED: f"{OBSERVED} on today's rows{probes}",
-        }[self.step]
-
-    def _spares(self, context: Context, result: Result, impacts: Sequence[Impact]) -> bool:
-        """Where the rows could not tell, lineage may still show that no promise is reached."""
-        guarded, subject = context.guarded, self.subject
-        below = {subject.id, *guarded.history.descendants(subject.id)}
-        # It knows only the branch that was built, and only what is read by ref() or source().
-        if has_branches(subject) or any(table in below for _, table in guarded.hard_coded):
-            return False
-        reached = {impact.unique_id for impact in impacts} | {subject.id}
-        return result.origins == {subject.id} and not result.watch.holders & reached
-
-
-def same_values(asset: Asset, observed: str) -> Finding:
-    expected = "the values that reach contracts and exposures are the same"
-    return Finding(
-        asset=asset.name,
-        rule=VALUES,
-        status=Status.PASS,
-        escalates=True,
-        expected=expected,
-        observed=observed,
-        location=asset.location,
-    )
-
-
-def run_data_diff(
-    context: Context, warehouse: Warehouse, subject: Asset, changes: Collection[str]
-) -> DataDiff:
+def _of(context: Context, warehouse: Warehouse, changes: set[str]) -> list[DataDiff]:
     """It stops at the first step that answers."""
+    scope, assets = scope_of(context, changes, context.pending), context.guarded.history.assets
+    proof = Proof(context, warehouse, changes, scope)
+    is_proven = proof.holds()
+    found = [DataDiff(assets[name], frozenset([name]), proof.steps[name]) for name in proof.idle]
+    if not (rest := frozenset(changes - proof.idle)):
+        return found
+    scope = scope_of(context, rest, context.pending) if found else scope
+    subjects = [asset for asset in scope.order if asset.id in rest]
+    observation = _Observation(context, warehouse, rest, scope)
+    try:
+        if not is_proven:
+            observation.compare()
+        elif proof.adds_work and sla.has_deadline(context, rest):
+            observation.time()
+    finally:
+        observation.scratch.clear()
+    timings = _timings(observation.diffs)
+    timing = list(sla.findings(context, warehouse.read, subjects[0], rest, timings))
+    altered = proof.altered.union(*(each.altered for each in observation.diffs))
+    results = defaultdict(list)
+    for result in () if is_proven else observation.results:
+        for name in result.origins:
+            results[name].append(result)
+    return found + [
+        DataDiff(
+            subject,
+            rest,
+            PROVEN if is_proven else OBSERVED,
+            results[subject.id],
+            timing if subject is subjects[0] else (),
+            observation.probes,
+            is_alone=len(rest) == 1 or subject.id not in altered,
+        )
+        for subject in subjects
+    ]
 
-    def compare() -> DataDiff:
-        scope, scratch = scope_of(context, changes, context.pending), Scratch(warehouse, "diff")
-        whole = BranchDiff(context, warehouse, scratch, changes, scope, Branch.FULL)
-        proof = Proof(context, warehouse, changes, scope)
-        found = DataDiff(subject, frozenset(changes), OBSERVED)
+
+class _Observation:
+    """Runs both versions in one way after another, until each change has shown a difference."""
+
+    def __init__(
+        self, context: Context, warehouse: Warehouse, changes: frozenset[str], scope: Scope
+    ) -> None:
+        self.scratch = Scratch(warehouse, "diff")
+        self.diffs: list[BranchDiff] = []
+        self.results: list[Result] = []
+        self.probes = 0
+        self._shared = context, warehouse, self.scratch, changes, scope
+        self._whole = BranchDiff(*self._shared, Branch.FULL)
+        self._unshown = {asset.id for asset in scope.order} & changes
+
+    def compare(self) -> None:
+        whole = self._whole
+        if why := beyond_limit(whole.context, whole.warehouse, whole.changes, whole.scope.order):
+            self._add(_unknown_below(whole.context, whole.changes, UnknownError(why)))
+            return
+        self._run_branches()
+        if self._unshown:
+            self._add(_unproven_batches(self.diffs))
+        if self._unshown:
+            self._add(_once_rebuilt(whole))
+        if self._unshown:
+            self._probe()
+
+    def time(self) -> None:
+        whole = self._whole
+        if not beyond_limit(whole.context, whole.warehouse, whole.changes, whole.scope.order):
+            self._run_branches()
+
+    def _run_branches(self) -> None:
+        self.diffs.append(self._whole.run())
+        self._add(self._whole.results)
+        for branch in (Branch.STORED, Branch.EARLY) if self._whole.incrementals else ():
+            if self._unshown:
+                self.diffs.append(BranchDiff(*self._shared, branch, self._whole).run())
+                self._add(self.diffs[-1].results)
+
+    def _probe(self) -> None:
+        whole = self._whole
         try:
-            if proof.holds():
-                found = replace(
-                    found, step=SAME_STATEMENTS if proof.has_same_statements else PROVEN
-                )
-                is_timed = proof.adds_work and sla.has_deadline(context, changes)
-                diffs = _diffs(whole) if is_timed else []
-            else:
-                diffs = _diffs(whole)
-                results = (
-                    diffs[-1].results or list(_unproven_batches(diffs)) or _once_rebuilt(whole)
-                )
-                found = replace(found, results=results) if results else _probed(found, diffs)
-        finally:
-            scratch.clear()
-        timing = sla.findings(context, warehouse.read, subject, changes, _timings(diffs))
-        return replace(found, timing=list(timing))
+            try:
+                probes = probes_for(whole, self.diffs[-1] if self.diffs[1:] else None)
+                self.probes = len(probes)
+                while self._unshown and (shown := probing.results_of(whole, probes, self._unshown)):
+                    self._add(shown)
+            except WarehouseError as cause:
+                raise FailedError(whole.context, "its probe rows cannot be made", cause) from cause
+        except UnknownError as cause:
+            self._add(_unknown_below(whole.context, self._unshown, cause))
 
-    # A check's previews are on its own connection.
-    return compare() if context.invocation.is_check else warehouse.aside(compare)
-
-
-def _diffs(whole: BranchDiff) -> list[BranchDiff]:
-    """One for each branch, up to the first that shows something."""
-    diffs = [whole.run()]
-    shared = whole.context, whole.warehouse, whole.scratch, whole.changes, whole.scope
-    for branch in (Branch.STORED, Branch.EARLY) if whole.incrementals else ():
-        if not diffs[-1].results:
-            diffs.append(BranchDiff(*shared, branch, whole).run())
-    return diffs
+    def _add(self, results: Iterable[Result]) -> None:
+        """Only what tells something of a change that has not shown a difference yet."""
+        new = [replace(r, origins=own) for r in results if (own := r.origins & self._unshown)]
+        self.results += new
+        self._unshown = self._unshown.difference(*(result.origins for result in new))
 
 
 def _timings(diffs: Sequence[BranchDiff]) -> dict[str, Timing]:
@@ -141,18 +140,6 @@ def _timings(diffs: Sequence[BranchDiff]) -> dict[str, Timing]:
     pairs |= {asset.id: each.pairs[asset.id] for each in diffs[1:2] for asset in each.incrementals}
     models = {name: pair for name, pair in pairs.items() if pair.revision.asset.kind != "seed"}
     return {name: pair.timing for name, pair in models.items() if pair.timing}
-
-
-def _probed(found: DataDiff, diffs: Sequence[BranchDiff]) -> DataDiff:
-    whole = diffs[0]
-    try:
-        try:
-            probes = probes_for(whole, diffs[-1] if diffs[1:] else None)
-            return replace(found, results=probing.results_of(whole, probes), probes=len(probes))
-        except WarehouseError as cause:
-            raise FailedError(whole.context, "its probe rows cannot be made", cause) from cause
-    except UnknownError as cause:
-        return replace(found, results=list(_unknown_below(whole.context, whole.changes, cause)))
 
 
 def _once_rebuilt(whole: BranchDiff) -> list[Result]:
@@ -195,49 +182,11 @@ def _unproven_batches(diffs: Sequence[BranchDiff]) -> Iterator[Result]:
 def _unknown_below(
     context: Context, changes: Collection[str], cause: UnknownError
 ) -> Iterator[Result]:
-    graph = context.guarded.history
-    for name in sorted({*changes}.union(*map(graph.descendants, changes))):
-        if is_watched(context, asset := graph.assets[name]):
-            yield Result(watch_on(context, asset), frozenset(changes), cause, Branch.FULL)
-
-
-def _changed(context: Context, result: Result, found: Comparison) -> Iterator[Finding]:
-    rows = (
-        f"{counted(found.changed, 'row')} changed, {found.added:,} added, {found.removed:,} removed"
-    )
-    rows += f" {result.branch.value}".rstrip()
-    rows += f" on probe rows, that is with {result.probe}" if result.probe else ""
-    shared = replace(
-        _finding(context, result, VALUES, rows),
-        rows_added=found.added,
-        rows_removed=found.removed,
-        rows_changed=found.changed,
-        failing_rows=found.added + found.removed + found.changed,
-    )
-    if not found.columns:
-        yield shared
-    shown = list(found.columns.items())[:_MOST_COLUMNS]
-    for name, figures in shown:
-        if name in context.guarded.classified_columns:
-            figures = Figures(figures.rows, MASK, MASK)
-        observed = f"{rows}; before: {figures.before}; after: {figures.after}"
-        yield replace(
-            shared, column=name, observed=observed, before=figures.before, after=figures.after
-        )
-    if rest := list(found.columns)[len(shown) :]:
-        yield replace(shared, observed=f"{rows}; also in {listed(rest)}")
-
-
-def _finding(context: Context, result: Result, rule: str, observed: str) -> Finding:
-    origins = sorted(
-        (context.guarded.history.assets[name] for name in result.origins), key=lambda a: a.name
-    )
-    return Finding(
-        asset=result.watch.asset.name,
-        rule=rule,
-        status=Status.FAIL,
-        escalates=True,
-        expected=f"the same values after the change to {listed((a.name for a in origins), 5)}",
-        observed=observed,
-        location=origins[0].location,
-    )
+    graph, origins = context.guarded.history, dict[str, frozenset[str]]()
+    reached = graph.downstream(changes)
+    for asset in graph.upstream_first(reached, lambda asset: asset.id in reached):
+        own = frozenset([asset.id] if asset.id in changes else ())
+        origins[asset.id] = own.union(*(origins.get(name, ()) for name in asset.parents))
+        if is_watched(context, asset):
+            yield Result(watch_on(context, asset), origins[asset.id], cause, Branch.FULL)
+            origins[asset.id] = own or origins[asset.id]

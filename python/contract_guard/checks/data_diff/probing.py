@@ -25,15 +25,19 @@ _HASHED_COLUMNS = 16
 _SHOWN_COLUMNS = 12
 
 
-def results_of(whole: BranchDiff, probes: Sequence[Probe]) -> list[Result]:
-    """Those of the first probe that shows a difference. Raises `UnknownError`."""
+def results_of(whole: BranchDiff, probes: Sequence[Probe], changes: set[str]) -> list[Result]:
+    """Those of the first probe that shows one of these changes. Raises `UnknownError`."""
+
+    def run(some: Sequence[Probe]) -> list[Result]:
+        return _run(whole, some, changes)
+
     rounds = list(_rounds(probes))
     for each in rounds[:MOST_ROUNDS]:
-        if not (together := _run(whole, each)):
+        if not (together := run(each)):
             continue
         for probe in each:
             # A value on which a query fails would fail the build too, and so publish nothing.
-            found = together if len(each) == 1 else _run(whole, [probe])
+            found = together if len(each) == 1 else run([probe])
             if shown := _shown(found):
                 return [replace(result, probe=_row_of(whole, probe)) for result in shown]
         if shown := _shown(together):
@@ -59,7 +63,7 @@ def _rounds(probes: Sequence[Probe]) -> Iterator[list[Probe]]:
     yield from ([probe] for probe in probes if probe.is_key)
 
 
-def _run(whole: BranchDiff, probes: Sequence[Probe]) -> list[Result]:
+def _run(whole: BranchDiff, probes: Sequence[Probe], changes: set[str]) -> list[Result]:
     warehouse, scratch = whole.warehouse, Scratch(whole.warehouse, "probe")
     try:
         probed = {
@@ -68,9 +72,11 @@ def _run(whole: BranchDiff, probes: Sequence[Probe]) -> list[Result]:
         }
         shared = whole.context, warehouse, scratch, whole.changes, whole.scope
         full = BranchDiff(*shared, Branch.FULL, probed=probed).run()
-        if full.results or not full.incrementals:
-            return full.results
-        return BranchDiff(*shared, Branch.EARLY, full, probed).run().results
+        results = [result for result in full.results if result.origins & changes]
+        if results or not full.incrementals:
+            return results
+        early = BranchDiff(*shared, Branch.EARLY, full, probed).run()
+        return [result for result in early.results if result.origins & changes]
     finally:
         scratch.clear()
 

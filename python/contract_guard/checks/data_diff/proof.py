@@ -15,6 +15,7 @@ from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest import hooks
 from contract_guard.manifest.code import PLACE
 from contract_guard.manifest.project import Asset
+from contract_guard.policy.facts import PROVEN, SAME_STATEMENTS
 from contract_guard.sql.proof import Meaning
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -27,26 +28,40 @@ class Proof:
     warehouse: Warehouse
     changes: Collection[str]
     scope: Scope
-    has_same_statements: bool = True
+    steps: dict[str, str] = field(default_factory=dict)
+    """For each change that holds as far as its own model, the step that shows it."""
+    altered: set[str] = field(default_factory=set)
+    """The models in which a column is lost, or may get other values."""
     adds_work: bool = False
     """Whether a query computes something that it did not before, and so may be slower."""
     _differing: set[str] = field(default_factory=set)
+    _on_other_inputs: set[str] = field(default_factory=set)
+    _unproven: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self._meanings = Meanings(self.context, self.warehouse)
+        self._has_cleared = any(map(self.context.diff.is_cleared, self.scope.order))
 
     def holds(self) -> bool:
         """False shows nothing: the rows then have to tell."""
-        try:
-            return all(map(self._keeps_promises, self.scope.order))
-        except WarehouseError:
-            return False
+        for asset in self.scope.order:
+            inputs = inputs_of(self.context, asset, with_proposed=asset.id in self.changes)
+            try:
+                is_proven = not inputs & self._unproven and self._keeps_promises(asset, inputs)
+            except WarehouseError:
+                is_proven = False
+            if not is_proven:
+                self._unproven.add(asset.id)
+        return not self._unproven
 
-    def _keeps_promises(self, asset: Asset) -> bool:
+    @property
+    def idle(self) -> set[str]:
+        """The changes after which their model gives just what it gave, whatever the rest do."""
+        return self.steps.keys() - self._differing - self._unproven - self._on_other_inputs
+
+    def _keeps_promises(self, asset: Asset, inputs: set[str]) -> bool:
         context, is_changed = self.context, asset.id in self.changes
-        has_other_inputs = bool(
-            inputs_of(context, asset, with_proposed=is_changed) & self._differing
-        )
+        has_other_inputs = bool(inputs & self._differing)
         if not (is_changed or has_other_inputs):
             return True
         revision = Revision(context, self.warehouse, asset, is_changed)
@@ -56,9 +71,13 @@ class Proof:
             revision, *(r.query for r in revision.rendered(False))
         ):
             return False
-        if not has_other_inputs and revision.has_same_queries():
+        is_same = not has_other_inputs and revision.has_same_queries()
+        if is_changed:
+            self.steps[asset.id] = SAME_STATEMENTS if is_same else PROVEN
+        if has_other_inputs:
+            self._on_other_inputs.add(asset.id)
+        if is_same:
             return True
-        self.has_same_statements = False
         if not self._can_be_read(revision, has_other_inputs):
             return False
         rendered = map(revision.rendered, revision.branches)
@@ -78,7 +97,7 @@ class Proof:
         if revision.old.asset.is_python or revision.new.asset.is_python:
             return False
         # The live columns of a model whose cleared change is still to be built are out of date.
-        if any(map(self.context.diff.is_cleared, self.scope.order)):
+        if self._has_cleared:
             return False
         calls = (r.calls for each in revision.branches for r in revision.rendered(each))
         looks = hooks.altering(revision.asset) or any(c.has_asked or c.writes for c in calls)
@@ -94,6 +113,8 @@ class Proof:
         if is_kept and all(was == now for was, now in branches):
             return True
         self._differing.add(asset.id)
+        if not is_kept:
+            self.altered.add(asset.id)
         if not self._holds_its_query(revision):
             # What it stores is more than its query, so readers may rely on its columns alone.
             was, now = names_in(old), names_in(new)

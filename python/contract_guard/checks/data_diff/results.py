@@ -33,10 +33,12 @@ class Result:
 
     watch: Watch
     origins: frozenset[str]
-    """The changes that reach it."""
+    """The changes that reach it, as far up as the first changed model with a result."""
     found: Comparison | UnknownError
     branch: Branch
     breaches: Sequence[Finding] = ()
     """Of its own contract, which its build would then find."""
     probe: str | None = None
     """The probe row that showed it, where today's rows did not."""
+    follows: str | None = None
+    """The promised table above it from which it inherits the difference, if it has no change."""

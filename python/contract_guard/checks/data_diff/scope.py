@@ -8,6 +8,7 @@ from datetime import datetime
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.watches import is_watched
+from contract_guard.core.graphs import components
 from contract_guard.manifest.project import BUILT_KINDS, Asset
 
 
@@ -23,11 +24,13 @@ class Scope:
 
 def scope_of(context: Context, changes: Collection[str], pending: Collection[str]) -> Scope:
     graph = context.guarded.history
-    reached = {*changes}.union(*map(graph.descendants, changes))
-    watched = [name for name in reached if is_watched(context, graph.assets[name])]
+    watched = [
+        name for name in graph.downstream(changes) if is_watched(context, graph.assets[name])
+    ]
     order = [a for a in graph.upstream_first(watched, lambda _: True) if _is_computed(context, a)]
     refreshed = {asset.id for asset in order if not context.proposed.is_present(asset.id)}
     gained: set[str] = set()
+    read: set[str] = set()
     for asset in (asset for asset in order if asset.id in changes):
         state = context.deployed.assets.get(asset.id)
         now = {
@@ -36,13 +39,28 @@ def scope_of(context: Context, changes: Collection[str], pending: Collection[str
         }
         now = _writers(context, now)
         was = _writers(context, state.inputs) if state else now
+        read |= was | now
+        if was == now:
+            continue
         old, new = _with_ancestors(context, was), _with_ancestors(context, now)
         gained |= new - old
         # Reading a source in place of yesterday's table of it must not show new rows as a change.
         between = {name for one_sided in was ^ now for name in graph.descendants(one_sided)}
-        refreshed |= (old ^ new) | (old & new & between) | ((old | new) & {*pending})
+        refreshed |= (old ^ new) | (old & new & between)
+    refreshed |= {name for name in _with_ancestors(context, read) if name in pending}
     refreshed |= {asset.id for asset in order if context.diff.is_cleared(asset)}
     return Scope(order, refreshed - {*context.previews}, gained)
+
+
+def meeting(context: Context, changes: Collection[str]) -> list[set[str]]:
+    """The changes that reach a promise, in groups that meet on their way to it."""
+    graph = context.guarded.history
+    reached = graph.downstream(changes)
+    watched = (name for name in reached if is_watched(context, graph.assets[name]))
+    between = reached & graph.upstream(watched)
+    edges = ((p, name) for name in between for p in graph.assets[name].parents if p in between)
+    starts = between.intersection(changes)
+    return [part & starts for part in components(sorted(starts), edges)]
 
 
 def lagging(context: Context, scope: Scope, last_built: Mapping[str, datetime]) -> set[str]:
@@ -87,4 +105,4 @@ def _writers(context: Context, asset_ids: Iterable[str]) -> set[str]:
 
 def _with_ancestors(context: Context, asset_ids: Iterable[str]) -> set[str]:
     known = (name for name in asset_ids if name in context.guarded.history.assets)
-    return {asset.id for asset in context.guarded.history.upstream_first(known, lambda _: True)}
+    return context.guarded.history.upstream(known)

@@ -45,7 +45,7 @@ def compile_consumers(
     if (earlier := context.cache.verdicts.get((proposal.asset.id, proposal.shape))) is not None:
         return earlier
     region, included = _connected_changes(context, graph, proposal.asset, context.pending)
-    rejected = {name: "needs a signature." for name in included if not context.is_authorised(name)}
+    rejected: dict[str, str] = {}
     while True:
         attempt = _CompileCheck(
             context, warehouse, graph, proposal, included - {*rejected}, rejected

@@ -9,16 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from contract_guard.checks.context import Compiled, Context
 from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.core.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces import documents, wording
+from contract_guard.manifest.project import Asset
 from contract_guard.manifest.setup import setup_of
 from contract_guard.operations import lifecycle
 from contract_guard.operations.build import run_end
 from contract_guard.operations.build.materialization import Materialization
 from contract_guard.operations.build.rebuilds import Rebuilds
 from contract_guard.operations.lifecycle import ParsedProject
+from contract_guard.operations.review.set_reviews import SetReviews
 from contract_guard.operations.source_audit import audit_unread_sources
 from contract_guard.operations.wiring import Wiring, installation_problems, wiring_problems
 from contract_guard.pipeline import notices
@@ -45,6 +48,8 @@ class Session:
         self._report = parsed.invocation.project_dir / target_dir / REPORT
         self._say = say
         self._runner: Runner | None = None
+        self._reviews: SetReviews
+        """From the start of the run."""
         self._problems: Sequence[Problem] = ()
         self._refusal: Decision | None = None
         self._is_started = False
@@ -81,7 +86,7 @@ class Session:
                         f"with the id {runner.context.deployed.ledger_id}. "
                         "This first run adopts the project as it finds it."
                     )
-                lifecycle.start(
+                self._reviews = lifecycle.start(
                     runner, warehouse, list(wiring_problems(wiring, self._parsed.project))
                 )
         except WarehouseError as cause:
@@ -111,8 +116,12 @@ class Session:
                 lifecycle.read_live_views(runner, warehouse)
                 self._awaits_hooks = False
         request = self.rebuilds.continued(asset.id, request)
+        compiled = _compiled(runner.context, asset, request)
+        if refusal := self._reviews.before(warehouse, asset, compiled):
+            self._write_report(is_complete=False)
+            raise StoppedError(wording.refusal(refusal))
         build = self.builds[key] = Materialization(runner, warehouse, asset, request)
-        build.open(self.rebuilds.data_diff(asset.id))
+        build.open(self._reviews.stages.take(asset, compiled.query) if compiled else None)
         # Only now: a parallel batch may have failed while this one waited for the model's lock.
         if self.rebuilds.is_abandoned(asset.id):
             self.builds.pop(key).close()
@@ -120,8 +129,7 @@ class Session:
                 f"contract_guard: skipped, because the rebuild of {asset.name} failed."
             )
         if build.plan.gathers_batches:
-            review = build.change_review
-            self.rebuilds.begin_batch(asset.id, request, review.data_diff if review else None)
+            self.rebuilds.begin_batch(asset.id, request)
         return replace(build.plan, run_has_indexes=self._has_indexes)
 
     def close(self, key: BuildKey) -> None:
@@ -141,7 +149,7 @@ class Session:
         if build.plan.gathers_batches:
             self.rebuilds.abandon(build.asset.id)
         try:
-            decision = build.fail(cause)
+            decision = build.fail(cause, self._reviews.published_with(build.asset))
         except WarehouseError as failure:
             raise StoppedError(
                 f"contract_guard stopped {build.asset.name}, and could not write its trace: "
@@ -159,7 +167,8 @@ class Session:
         for (asset_id, _), build in self.builds.items():
             if failure := failures.get(asset_id):
                 build.fail(failure)
-        run_end.trace_the_rest(runner, warehouse, failures)
+        run_end.trace_the_rest(runner, warehouse, self._reviews, failures)
+        self._reviews.finish(warehouse)
         audit_unread_sources(runner, warehouse)
         rechecked, progress = run_end.check_assumptions(runner, warehouse), runner.progress
         for decision in (*progress.source_decisions.values(), *rechecked):
@@ -183,11 +192,18 @@ class Session:
             for decision in progress.decisions
             if not decision.is_publishable and not failures.get(decision.asset_id or "")
         ]
-        for decision in unnoticed:
-            if decision.asset_id not in progress.source_decisions or not has_failed:
-                self._say(wording.refusal(decision))
-        names = listed(decision.asset for decision in unnoticed)
-        return f"contract_guard refused {names}." if unnoticed and not has_failed else None
+        fatal = [d for d in unnoticed if run_end.concerns_the_selection(runner.context, d)]
+        for decision in () if has_failed else fatal:
+            self._say(wording.refusal(decision))
+        if names := listed(d.asset for d in unnoticed if not has_failed and d not in fatal):
+            self._say(
+                printable(
+                    f"contract_guard: Warning: the change to {names} is not deployed. "
+                    "This run selects nothing that it touches, so it does not fail."
+                )
+            )
+        names = listed(decision.asset for decision in fatal)
+        return f"contract_guard refused {names}." if fatal and not has_failed else None
 
     def _remark(self, decision: Decision) -> None:
         for remark in wording.remarks(decision):
@@ -205,6 +221,13 @@ class Session:
             draft = self._report.with_suffix(".tmp")
             draft.write_text(_in_lines(document), encoding="utf-8")
             draft.replace(self._report)
+
+
+def _compiled(context: Context, asset: Asset, request: Request) -> Compiled | None:
+    """dbt's own SQL, unless a flag or a batch has added filters to it."""
+    if not request.query or context.invocation.partial or request.window:
+        return None
+    return Compiled(asset.id, request.adds_rows and asset.kind != "snapshot", request.query)
 
 
 def _in_lines(document: Mapping[str, Any]) -> str:

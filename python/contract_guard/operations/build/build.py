@@ -29,6 +29,8 @@ from contract_guard.warehouse.protocol import Warehouse
 
 class Build(Proposer):
     plan: Plan
+    reviewed_stage: str | None = None
+    """The name of a table that has its rows already."""
 
     def __init__(
         self, runner: Runner, warehouse: Warehouse, asset: Asset, request: Request
@@ -68,7 +70,7 @@ class Build(Proposer):
             merge=self.merge if request.adds_rows else None,
             has_rewriting_hook=hooks.may_change_rows([*pre_hooks, *header]),
         )
-        self.plan = plan_for(context, self._unstaged, request)
+        self.plan = plan_for(context, self._unstaged, request, self.reviewed_stage)
 
     def verb(self) -> str:
         request, what = self.request, self.request.materialization

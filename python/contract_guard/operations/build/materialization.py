@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
 from contract_guard.checks.candidate import Phase, Result
-from contract_guard.checks.context import Compiled
-from contract_guard.checks.data_diff.diff import DataDiff
 from contract_guard.checks.partial_builds import incomplete_input
 from contract_guard.core.decisions import Decision, violations
 from contract_guard.manifest import config_uses, hooks
@@ -18,8 +17,9 @@ from contract_guard.operations.build.build import Build
 from contract_guard.operations.build.constraints import Constraints
 from contract_guard.operations.build.publication import Publication, drop_ahead
 from contract_guard.operations.build.rollback_scope import RollbackScope
+from contract_guard.operations.review.stages import Stage
 from contract_guard.pipeline import locks
-from contract_guard.pipeline.deployment import INCREMENTAL, Built
+from contract_guard.pipeline.deployment import Built
 from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.plan import Publishing, Request
 from contract_guard.pipeline.review import Review
@@ -44,13 +44,14 @@ class Materialization(Build):
         self._locks = ExitStack()
         self._began = time.perf_counter()
 
-    def open(self, earlier_diff: DataDiff | None = None) -> None:
-        """`earlier_diff` is that of an earlier batch of the same microbatch rebuild."""
+    def open(self, reviewed: Stage | None = None) -> None:
+        """`reviewed` has the rows that the review of its change set computed."""
         attempt, request, warehouse = self.attempt, self.request, self.warehouse
-        if self.change_review:
-            self.change_review.data_diff = earlier_diff
+        if reviewed:
+            self.reviewed_stage = reviewed.name
+            self._plan(request)
         self.check_sources(attempt)
-        self._lock_after_data_diff()
+        self._lock_in_this_run()
         if self.plan.has_concurrent_sessions:
             self._lock_among_processes()
         if request.is_wrapped and self.request.live_type:
@@ -71,30 +72,12 @@ class Materialization(Build):
         if self.plan.has_concurrent_sessions and hooks.may_change_rows(self.plan.pre_hooks):
             attempt.back_up_early()
 
-    def _lock_after_data_diff(self) -> None:
-        """The next data diff starts only once this model is locked, so it sees the new rows."""
-        runner, review, request = self.runner, self.change_review, self.request
-        # Parallel batches, and parents of one view, must each see the other's rows.
+    def _lock_in_this_run(self) -> None:
+        """Parallel batches, parents of one view, and a review must each see the other's rows."""
         is_staged = self.plan.publishing is not Publishing.DIRECT
-        is_locked = is_staged or (request.is_wrapped and not request.window)
-        own = {self.asset.id, *(view.id for view in self._unstaged.views)} if is_locked else ()
-        with ExitStack() as diffing:
-            if review and review.needs_data_diff:
-                diffing.enter_context(runner.diffing)
-                with ExitStack() as inputs:
-                    for asset_id in sorted(review.data_diff_inputs()):
-                        inputs.enter_context(runner.lock(asset_id))
-                    review.run_data_diff(self._compiled)
-            for asset_id in sorted(own):
-                self._locks.enter_context(runner.lock(asset_id))
-
-    @property
-    def _compiled(self) -> Compiled | None:
-        """Unless a flag or a batch has added filters to it."""
-        request = self.request
-        is_whole = request.query and not (self._partial or request.window)
-        is_incremental = self.branch == INCREMENTAL
-        return Compiled(self.asset.id, is_incremental, request.query or "") if is_whole else None
+        if is_staged or (self.request.is_wrapped and not self.request.window):
+            for asset_id in sorted({self.asset.id, *(view.id for view in self._unstaged.views)}):
+                self._locks.enter_context(self.runner.lock(asset_id))
 
     def _lock_among_processes(self) -> None:
         runner, warehouse, asset, request = self.runner, self.warehouse, self.asset, self.request
@@ -224,8 +207,8 @@ class Materialization(Build):
             if self.entry and self._publication:
                 self._publication.finish(self.warehouse)
 
-    def fail(self, cause: object) -> Decision:
-        """Records why the build stopped. The caller has rolled back."""
+    def fail(self, cause: object, published: Sequence[str] = ()) -> Decision:
+        """Records why it stopped, after the rollback. `published` are members of its set."""
         ledger, warehouse, attempt = self.runner.context.ledger, self.warehouse, self.attempt
         try:
             if self.entry and not ledger.holds(warehouse.read_aside, self.entry.decision.trace_id):
@@ -244,6 +227,8 @@ class Materialization(Build):
             decision = reasons.with_aftermath(decision, reasons.RESTORED)
         elif self.entry or self._scope.has_escaped:
             decision = reasons.escaped(decision)
+        if published and not decision.is_publishable:
+            decision = reasons.half_published(decision, published)
         self.runner.record(warehouse, replace(refusal, decision=decision))
         return decision
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from contract_guard.checks.data_diff.diff import DataDiff
 from contract_guard.core.errors import error
 from contract_guard.pipeline.plan import Request
 
@@ -14,8 +13,6 @@ class _Rebuild:
     live_type: str | None
     gathered: set[int] = field(default_factory=set)
     is_abandoned: bool = False
-    data_diff: DataDiff | None = None
-    """Its batches are one proposal, which is compared once."""
 
 
 class Rebuilds:
@@ -34,12 +31,8 @@ class Rebuilds:
             return request
         return replace(request, live_type=rebuild.live_type, full_refresh=True)
 
-    def data_diff(self, asset_id: str) -> DataDiff | None:
-        return self._rebuilds[asset_id].data_diff if asset_id in self._rebuilds else None
-
-    def begin_batch(self, asset_id: str, request: Request, data_diff: DataDiff | None) -> None:
+    def begin_batch(self, asset_id: str, request: Request) -> None:
         rebuild = self._rebuilds.setdefault(asset_id, _Rebuild(request.live_type))
-        rebuild.data_diff = data_diff
         if request.is_last_batch and len(rebuild.gathered) < request.batch_count - 1:
             raise error("An earlier batch of this rebuild failed.", "Fix it and build again.")
 

@@ -6,13 +6,16 @@ from collections.abc import Mapping
 
 from contract_guard.checks.audit import Audit
 from contract_guard.checks.candidate import Assumption, Candidate, Result
+from contract_guard.checks.context import Context
 from contract_guard.checks.relations import known_shape, live_rows
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.checks.views import view_finding
 from contract_guard.core.decisions import Decision, Status, violations
 from contract_guard.manifest.project import Asset
+from contract_guard.operations.review.set_reviews import SetReviews
 from contract_guard.pipeline.attempt import Attempt
 from contract_guard.pipeline.change_review import ChangeReview
+from contract_guard.pipeline.change_sets import is_built
 from contract_guard.pipeline.deployment import Built
 from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.operation import Operation
@@ -23,12 +26,12 @@ from contract_guard.warehouse.protocol import Warehouse
 
 
 def trace_the_rest(
-    runner: Runner, warehouse: Warehouse, failures: Mapping[str, str | None]
+    runner: Runner, warehouse: Warehouse, reviews: SetReviews, failures: Mapping[str, str | None]
 ) -> None:
     """Traces what dbt ran without reaching the guard. `failures` has dbt's error for each node."""
     decisions = runner.progress.decisions
     refused = {decision.asset_id for decision in decisions if not decision.is_publishable}
-    traced = {decision.asset_id for decision in decisions}
+    traced = {decision.asset_id for decision in decisions if decision.is_publishable}
     for asset_id, failure in failures.items():
         asset = runner.context.guarded.project.assets.get(asset_id)
         if asset is None or asset.is_ledger or not asset.is_stored:
@@ -36,12 +39,15 @@ def trace_the_rest(
         if failure and asset_id not in refused:
             runner.record_failure(warehouse, asset, failure)
         elif not failure and asset_id not in traced and asset.is_custom:
+            reviews.compare(warehouse, asset)
             runner.run(warehouse, _Unhooked(runner, warehouse, asset))
 
 
 def check_assumptions(runner: Runner, warehouse: Warehouse) -> list[Decision]:
     """Audits again what passed only because of a build that was still to come."""
     published = {d.asset_id for d in runner.progress.decisions if d.is_publishable}
+    context = runner.context
+    published |= context.pending - context.invocation.selected  # Other runs are to build these.
     # An asset whose rows could not be computed in advance is checked even once published.
     unmet = {
         (each.asset_id, each.scope)
@@ -55,6 +61,22 @@ def check_assumptions(runner: Runner, warehouse: Warehouse) -> list[Decision]:
     ]
 
 
+def concerns_the_selection(context: Context, decision: Decision) -> bool:
+    """Whether a refusal that failed none of dbt's nodes has to fail the run."""
+    project, selected = context.guarded.history, context.invocation.selected
+    models = (a for a in context.proposed.project.assets.values() if a.kind == "model")
+    if (name := decision.asset_id or "") in selected or context.invocation.selects_everything:
+        return True
+    if not decision.enforced or all(a.id in selected for a in models if is_built(a)):
+        return True
+    if (asset := project.assets.get(name)) is None:
+        return False
+    if asset.kind != "exposure":
+        return not selected.isdisjoint(project.children.get(name, ()))
+    versions = filter(None, (asset, context.proposed.project.assets.get(name)))
+    return any(parent.id in selected for each in versions for parent in project.inputs(each))
+
+
 class _AlreadyPublished(Operation):
     def annotate(self, decision: Decision) -> Decision:
         return decision if decision.is_publishable else reasons.escaped(decision)
@@ -64,8 +86,8 @@ class _Unhooked(_AlreadyPublished):
     """A custom materialization that runs no hook. All that is left is to say if it was right."""
 
     def __init__(self, runner: Runner, warehouse: Warehouse, asset: Asset) -> None:
-        self._change_review = ChangeReview(runner.progress, warehouse, asset)
-        super().__init__(asset, f"Build {asset.materialized}", self._change_review)
+        review = ChangeReview(runner.progress, warehouse, asset)
+        super().__init__(asset, f"Build {asset.materialized}", review)
         self._warehouse = warehouse
 
     def stage(self, attempt: Attempt) -> None:
@@ -75,8 +97,6 @@ class _Unhooked(_AlreadyPublished):
         )
         views = (guarded.contracts[view.id] for view in guarded.contracted_views(self.asset))
         attempt.add(Result([view_finding(view, Status.NOT_EVALUATED, why) for view in views]))
-        if self._change_review.needs_data_diff:
-            self._change_review.run_data_diff()
 
     def built(self) -> Built:
         return Built(shape=known_shape(self._warehouse, self.asset))

@@ -31,6 +31,7 @@ class DuckDB(Engine):
     name = "duckdb"
     dialect = DUCKDB
     has_transactions = True
+    table_settings = ("partitioned_by", "partition_by", "sorted_by", "sort_by", "table_properties")
     survives_failures = False
     has_temporary_tables = True
     has_constraints = True

@@ -66,6 +66,7 @@ class Postgres(Engine):
     microbatch_strategy = "merge"
     temporary_schema = (None, None)
     python_materializations = ()
+    table_settings = ("unlogged",)
 
     @classmethod
     def roles_script(
@@ -93,6 +94,11 @@ class Postgres(Engine):
             "and relkind in ('r', 'p', 'v', 'm', 'f')"
         )
         return {name for (name,) in rows}
+
+    def estimated_rows(self, read: Reader, relation: str) -> int:
+        """The planner's estimate, which reads no row."""
+        ((plans,),) = read(f"explain (format json) select 1 from {relation} as counted")
+        return int(plans[0]["Plan"]["Plan Rows"])
 
     def every_column(self, read: Reader) -> dict[TableName, list[str]]:
         rows = read(

@@ -1,0 +1,1 @@
+"""Reviews each change set once, before its first member is published."""

@@ -1,0 +1,94 @@
+"""Keeps the rows that a review has computed, so that they are the rows which get published."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from contract_guard.checks.context import Context
+from contract_guard.core.digests import digest
+from contract_guard.manifest import hooks
+from contract_guard.manifest.project import Asset
+from contract_guard.pipeline.plan import Request
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.protocol import Warehouse
+
+_PREFIX = "contract_guard_reviewed_"
+
+
+@dataclass(frozen=True)
+class Stage:
+    query: str
+    """As dbt has to compile the model, if it is to take these rows."""
+    rows: Rows
+    inputs: Collection[str]
+    """The assets whose reviewed rows it was computed from."""
+    name: str | None = None
+    """Of a table beside the model's own. A `check` has temporary ones instead."""
+
+
+class Stages:
+    def __init__(self) -> None:
+        self._stages: dict[str, Stage] = {}
+        self._tables: set[str] = set()
+        self._taken: set[str] = set()
+
+    def create(self, context: Context, warehouse: Warehouse, asset: Asset, rows: Rows) -> Rows:
+        relation = _relation(warehouse, asset, name_for(context, asset))
+        self._tables.add(relation)
+        warehouse.execute(f"create table {relation} as select * from {rows.sql} as reviewed")
+        return Rows(relation, rows.shape)
+
+    def keep(self, stages: dict[str, Stage]) -> None:
+        self._stages |= stages
+
+    def take(self, asset: Asset, query: str | None = None) -> Stage | None:
+        """None if it has none, or if its inputs or its SQL are no longer those of the review."""
+        stage = self._stages.pop(asset.id, None)
+        if stage is None or query not in (None, stage.query) or {*stage.inputs} - self._taken:
+            return None
+        self._taken.add(asset.id)
+        self._tables.discard(stage.rows.sql)  # Its build publishes or drops it.
+        return stage
+
+    def drop(self, warehouse: Warehouse, *, all_of_them: bool = False) -> None:
+        """Those that no build is going to take."""
+        kept = () if all_of_them else [stage.rows.sql for stage in self._stages.values()]
+        if tables := self._tables.difference(kept):
+            warehouse.commit_aside([warehouse.engine.dropping("table", name) for name in tables])
+            self._tables -= tables
+
+
+def can_be_published(context: Context, asset: Asset, request: Request) -> bool:
+    """Whether dbt would store the query's rows in a plain table, and do nothing first."""
+    settings = context.ledger.engine.table_settings
+    return (
+        settings is not None
+        and asset.id in context.invocation.selected
+        and asset.has_sql
+        and request.materialization in ("table", "incremental")
+        and not (request.adds_rows or asset.has_enforced_contract or hooks.needs_its_build(asset))
+        and not any(map(asset.config.get, settings))
+        and not context.guarded.project.publishing_macros(asset)
+    )
+
+
+def name_for(context: Context, asset: Asset) -> str:
+    """Another run may be reviewing another change to the same model."""
+    return _PREFIX + digest([asset.relation, context.invocation.id])[:16]
+
+
+def sweep(warehouse: Warehouse, assets: Iterable[Asset]) -> None:
+    """Drops what an interrupted run has left beside these assets."""
+    engine = warehouse.engine
+    if engine.table_settings is None or not engine.is_alone(warehouse.read):
+        return
+    for asset in {asset.table_name[:2]: asset for asset in assets}.values():
+        names = engine.tables_in(warehouse.read, asset.node["database"], asset.node["schema"])
+        for name in (n for n in names if re.fullmatch(rf"{_PREFIX}[0-9a-f]{{16}}", n)):
+            warehouse.commit_aside([engine.dropping("table", _relation(warehouse, asset, name))])
+
+
+def _relation(warehouse: Warehouse, asset: Asset, name: str) -> str:
+    return warehouse.dialect.name_of(asset.node["database"], asset.node["schema"], name)
