@@ -40,6 +40,13 @@ class Texts:
         return [self._parsed[key] for key in keys]
 
 
+@dataclass(frozen=True, eq=False)
+class _Publication:
+    asset_ids: Collection[str]
+    earlier: _Publication | None
+    number: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class DeployedState:
     """It never changes. Publishing something gives a new one, by `after`."""
@@ -55,6 +62,7 @@ class DeployedState:
     """The latest of every asset that was ever deployed."""
     assets: Mapping[str, DeployedAsset] = field(default_factory=dict)
     """Those that are not retired."""
+    _latest: _Publication | None = field(default=None, compare=False, repr=False)
     _owed: Mapping[str, Mapping[str, Owed]] = field(default_factory=dict)
     _by_place: Mapping[tuple[str, ...], frozenset[str]] = field(default_factory=dict)
 
@@ -70,11 +78,22 @@ class DeployedState:
             if state.is_retired:
                 del assets[state.asset_id]
         after = replace(self, states={**self.states, **new}, assets=assets, _by_place=by_place)
+        number = self._latest.number + 1 if self._latest else 1
+        after = replace(after, _latest=_Publication(tuple(new), self._latest, number))
         if POLICY in new:
             after = replace(after, policy=Policy.model_validate(after.terms(POLICY) or {}))
         for state in published:
             after = after.counting_on(state.definition.name, state.counts_on)
         return after
+
+    def published_between(self, other: DeployedState) -> set[str]:
+        """The assets in which the two can differ, at a cost that follows their number."""
+        found, ends = set[str](), {self._latest, other._latest}
+        while len(ends) > 1:
+            later = max(filter(None, ends), key=lambda each: each.number)
+            found.update(later.asset_ids)
+            ends = ends - {later} | {later.earlier}
+        return found
 
     def counting_on(self, name: str, changes: Mapping[str, Owed]) -> DeployedState:
         """Notes that the named asset passed only because these changes are to follow it."""

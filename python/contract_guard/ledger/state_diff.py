@@ -224,6 +224,12 @@ class StateDiff:
             self.proposed.digest(asset_id),
         )
 
+    def moved_since(self, earlier: object) -> Collection[str] | None:
+        if not isinstance(earlier, StateDiff) or earlier.proposed is not self.proposed:
+            return None
+        moved = self.deployed.published_between(earlier.deployed)
+        return None if POLICY in moved else moved
+
     def ownership(self, asset_id: str) -> Ownership | None:
         return self.deployed.ownership(asset_id)
 
