@@ -11,7 +11,10 @@ from contract_guard.core.errors import Problem
 from contract_guard.ledger.tables import finding_record, impact_record, trace_record
 
 if TYPE_CHECKING:
+    from contract_guard.ledger.proposals import RefusedSet
     from contract_guard.operations.impact import ImpactReport
+    from contract_guard.operations.pending import Pending
+    from contract_guard.operations.signers import Needs
     from contract_guard.operations.write.write import WriteResult
 
 FORMAT_VERSION = 1
@@ -30,6 +33,26 @@ def decision_document(decision: Decision) -> dict[str, Any]:
         "impacts": [impact_record(impact) for impact in decision.impacts],
         "changes": [asdict(change) for change in decision.changes],
     }
+
+
+def pending_document(entry: Pending) -> dict[str, Any]:
+    return decision_document(entry.decision) | {
+        "needs": entry.needs,
+        "signers": signers_document(entry.signers),
+        "blocked_by": list(entry.blocked_by),
+        "sets": list(map(set_document, entry.sets)),
+    }
+
+
+def set_document(refused: RefusedSet) -> dict[str, Any]:
+    return {"trace_id": refused.lead.trace_id, "assets": refused.names}
+
+
+def signers_document(needs: Needs) -> list[dict[str, Any]]:
+    return [
+        {"signatures": need.count, "approvers": list(need.approvers), "assets": list(names)}
+        for need, names in needs.items()
+    ]
 
 
 def write_document(result: WriteResult) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from contract_guard.core.decisions import (
     Decision,
@@ -14,22 +15,58 @@ from contract_guard.core.decisions import (
     violations,
 )
 from contract_guard.core.text import counted, listed, printable
-from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.interfaces.summary.proposal import Summary, proposed_sets
+from contract_guard.ledger.proposals import CONNECTED, RefusedSet, is_held, is_proposed
+from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN, VALUES
 from contract_guard.policy.reasons import signature_notes, state_after, tally
 
-_MOST_CONSUMERS = 5
+_FEW = 5
+_ALL = 1_000_000
 
 
 def refusal(decision: Decision) -> str:
-    broken = violations(decision.findings)
+    """Short however large its change set is. The run's summary has the rest."""
+    broken = [finding for finding in violations(decision.findings) if finding.rule != CONNECTED]
     verb = "stopped" if decision.outcome is Outcome.ERROR else decision.outcome
+    if is_held(decision):
+        why = "; ".join(f.observed.rstrip(".") for f in violations(decision.findings)[:1])
+        heading = f"contract_guard {verb} {decision.asset}: {why}. {state_after(decision)}"
+        notes = filter(None, [signature_notes(decision)])
+        return _joined([heading, *notes, *_ending(decision)])
     cause = tally(broken) if broken else decision.reason
     state = f" {state_after(decision)}" if broken else ""
     if decision.action == "audit":
         verb, state = "found a breach in" if broken else "could not audit", ""
-    lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}", *_violations(decision), ""]
+    lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}"]
+    lines += [*_violations(decision, broken, _FEW), ""]
     lines += filter(None, [signature_notes(decision)])
-    return _joined([*lines, *remarks(decision), *_context(decision)])
+    said = list(remarks(decision))
+    most = _FEW if decision.changes[1:] else len(said)
+    lines += [*said[:most], *_more(len(said) - most, "remark")]
+    return _joined([*lines, *_context(decision, _FEW)])
+
+
+def _more(number: int, noun: str) -> list[str]:
+    return [f"And {counted(number, f'more {noun}')} in the trace."] if number > 0 else []
+
+
+def evidence(trace: Decision, sets: Sequence[RefusedSet], *, in_full: bool) -> str:
+    """The summary of its proposal, if it has one, and then the trace or all of the proposal."""
+    traces = [each for refused in sets for each in refused.traces]
+    proposal = proposed_sets(traces) if is_proposed(trace) else []
+    if not any(trace.trace_id == t.trace_id for each in proposal for t in each.traces):
+        return explanation(trace)
+    proposal.sort(key=lambda each: all(t.trace_id != trace.trace_id for t in each.traces))
+    shown = [each.whole for each in proposal] if in_full else [trace]
+    return "\n\n".join([_joined(Summary(proposal).on_one_screen()), *map(explanation, shown)])
+
+
+def waiver_evidence(trace: Decision) -> str:
+    """Only the breaches of a change set, since a waiver admits nothing else."""
+    if not trace.changes[1:]:
+        return explanation(trace)
+    breaches = tuple(RefusedSet([trace]).breaches)
+    return explanation(replace(trace, findings=breaches, changes=trace.changes[:1]))
 
 
 def explanation(decision: Decision) -> str:
@@ -41,15 +78,15 @@ def explanation(decision: Decision) -> str:
         f"Reason: {decision.reason}",
     ]
     lines += [f"Signed by: {decision.approved_by}"] * bool(decision.approved_by)
-    lines += _violations(decision)
+    lines += _violations(decision, violations(decision.findings), _ALL)
     passed = [f for f in decision.findings if f.status is Status.PASS]
     lines += ["", *remarks(decision)]
     lines += [f"Noted: {_title(f, decision.asset)}: {_fact(f)}" for f in passed if f.escalates]
     titles = [_title(finding, decision.asset) for finding in passed if not finding.escalates]
     lines += [f"Passed: {listed(titles, 200, '; ')}"] if titles else []
-    for change in (change for change in decision.changes if change.diff):
-        lines += ["", *change.diff.expandtabs().splitlines(), ""]
-    return _joined([*lines, *_context(decision)])
+    for diff in dict.fromkeys(change.diff for change in decision.changes if change.diff):
+        lines += ["", *diff.expandtabs().splitlines(), ""]
+    return _joined([*lines, *_context(decision, _ALL)])
 
 
 def _fact(finding: Finding) -> str:
@@ -79,15 +116,21 @@ def remarks(decision: Decision) -> Iterator[str]:
         yield printable(f"Not evaluated: {listed(titles, 5, '; ')}. Reason: {why.rstrip('.')}.")
 
 
-def summary(decisions: Sequence[Decision]) -> str:
+def summary(
+    decisions: Sequence[Decision], reads: Mapping[str, Collection[str]] | None = None
+) -> str:
+    """For the end of a run. `reads` has the ids of the tables that each exposure reads."""
     totals = Counter(decision.outcome for decision in decisions)
     counts = ", ".join(f"{totals[outcome]} {outcome}" for outcome in Outcome if totals[outcome])
+    sets = proposed_sets(decisions)
+    summed_up = {trace.trace_id for each in sets for trace in each.traces}
     refused = [
         f"  {decision.outcome}: {decision.asset}. {decision.reason}"
         for decision in decisions
-        if not decision.outcome.passed
+        if not (decision.outcome.passed or decision.trace_id in summed_up)
     ]
-    return _joined([f"contract_guard: {counts or 'nothing to decide'}.", *refused])
+    proposal = Summary(sets, reads or {}).for_the_writer() if sets else []
+    return _joined([f"contract_guard: {counts or 'nothing to decide'}.", *refused, *proposal])
 
 
 def _title(finding: Finding, asset: str) -> str:
@@ -97,17 +140,23 @@ def _title(finding: Finding, asset: str) -> str:
     return f"{subject} ({finding.rule}{name})" if subject else f"{finding.rule}{name}"
 
 
-def _violations(decision: Decision) -> Iterator[str]:
+def _violations(decision: Decision, broken: Sequence[Finding], most: int) -> Iterator[str]:
     """Consumers get a line each: there can be hundreds, with one fix."""
-    broken = violations(decision.findings)
     consumers = [finding for finding in broken if finding.rule in (CONSUMER, CONSUMER_UNKNOWN)]
-    for number, finding in enumerate((f for f in broken if f not in consumers), start=1):
+    shown, others = [], []
+    for finding in (f for f in broken if f.rule not in (CONSUMER, CONSUMER_UNKNOWN)):
+        # What its writer has to fix here is never left out.
+        is_own = finding.asset == decision.asset or not (finding.escalates or decision.changes[1:])
+        (shown if is_own else others).append(finding)
+    others.sort(key=lambda finding: (finding.escalates, bool(finding.rule_name)))
+    for number, finding in enumerate([*shown, *others[:most]], start=1):
         yield from _violation(number, finding, decision.asset)
+    yield from ["", *_more(len(others) - most, "finding")] if others[most:] else ()
     yield from [""] if consumers else ()
-    for finding in consumers[:_MOST_CONSUMERS]:
+    for finding in consumers[:most]:
         yield f"- {finding.asset}: {finding.observed}"
         yield from [f"  {finding.fix}"] if finding.rule == CONSUMER_UNKNOWN else ()
-    if rest := consumers[_MOST_CONSUMERS:]:
+    if rest := consumers[most:]:
         yield f"- and {len(rest):,} more, each with its cause in the trace"
 
 
@@ -117,29 +166,39 @@ def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
     labels = ("deployed", "proposed") if finding.direction else ("expected", "observed")
     yield f"   {labels[0]}: {finding.expected}"
     yield f"   {labels[1]}: {finding.observed}"
+    for sample in finding.samples if finding.rule == VALUES else ():
+        yield f"   row:      {sample.value}"
     if finding.fix:
         yield f"   fix:      {finding.fix}"
 
 
-def _context(decision: Decision) -> Iterator[str]:
+def _context(decision: Decision, most: int) -> Iterator[str]:
     if decision.contract_id:
         yield f"Contract: {decision.contract_id} {decision.contract_version}"
     if decision.owner:
         yield f"Owner: {decision.owner}"
     for status in ImpactStatus:
         # Each broken model has to be fixed, so each is named.
-        most = 500 if status is ImpactStatus.BROKEN else 5
+        is_listed = status is ImpactStatus.BROKEN and not decision.changes[1:]
         if names := [model.name for model in decision.models if model.status is status]:
-            amount = counted(len(names), "model")
-            yield f"{status.spoken.capitalize()}: {amount}: {listed(names, most)}"
-    for exposure in decision.exposures:
+            amount, some = counted(len(names), "model"), listed(names, max(most, 500 * is_listed))
+            yield f"{status.spoken.capitalize()}: {amount}: {some}"
+    exposures = sorted(decision.exposures, key=lambda e: list(ImpactStatus).index(e.status))
+    for exposure in exposures[: 2 * most]:
         sla = f", SLA {exposure.sla}" if exposure.sla else ""
         owner = exposure.owner or "nobody"
         yield f"Exposure: {exposure.name}, owned by {owner}: {exposure.status.spoken}{sla}"
+    yield from _more(len(exposures) - 2 * most, "exposure")
     if others := [f"{change.asset} ({change.summary})" for change in decision.changes[1:]]:
-        yield f"An approval also covers: {listed(others, 500, '; ')}"
+        is_escalated = decision.outcome is Outcome.ESCALATED
+        heading = "An approval also covers" if is_escalated else "Held with it"
+        yield f"{heading}: {listed(others, most, '; ')}"
     if decision.undo:
         yield f"Undo: {decision.undo}"
+    yield from _ending(decision)
+
+
+def _ending(decision: Decision) -> Iterator[str]:
     if decision.next_step:
         yield f"Next step: {decision.next_step}"
     yield f"Trace: {decision.trace_id}"

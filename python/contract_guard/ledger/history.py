@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from statistics import median
+from typing import NamedTuple
 
+from contract_guard.core.decisions import Decision, Outcome
+from contract_guard.ledger.proposals import RefusedSet, is_proposed, refused_sets
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHANGES, TRACES
 from contract_guard.warehouse.engine import Reader
 
 _RECENT = 7
 _WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
+_PROPOSED = "action in ('build', 'check') and request_digest is null"
 _PUBLISHED = "action = 'build' and (passed or not enforced) and build_seconds is not null"
 
 
@@ -81,21 +86,73 @@ def earlier_write(ledger: Ledger, read: Reader, asset_id: str, key: str) -> str 
     return rows[0][0] if rows else None
 
 
-def escalations(ledger: Ledger, read: Reader) -> list[tuple[str, str, str]]:
-    """The newest trace, the asset and the starting state of each proposal that was held back.
+class Escalation(NamedTuple):
+    trace_id: str
+    invocation_id: str
+    asset_id: str
+    starts_from: str
+    proposed: str
 
-    A build's proposal is given up once its writer has built the asset otherwise. A check's may
-    come from another branch, and stands, as a write's does.
-    """
+
+def escalations(ledger: Ledger, read: Reader) -> list[Escalation]:
+    """The newest trace of each change that was held back, unless its writer has built it since."""
     traces = ledger.relation(TRACES)
-    return read(
-        "select trace_id, asset_id, starts_from from (select t.trace_id, t.decided_at, c.asset_id, "
-        "c.starts_from, row_number() over "
+    rows = read(
+        f"select {', '.join(Escalation._fields)} from (select t.trace_id, t.invocation_id, "
+        "c.asset_id, c.starts_from, c.proposed, row_number() over "
         "(partition by c.asset_id, c.proposed order by t.decided_at desc) as place "
         f"from {traces} as t "
         f"join {ledger.relation(CHANGES)} as c on c.trace_id = t.trace_id and c.position = 0 "
         "where t.outcome = 'escalated' and t.mode = 'enforce' and (t.action <> 'build' or "
         f"not exists (select 1 from {traces} as later where later.asset_id = t.asset_id "
         "and later.action = 'build' and later.actor = t.actor and later.outcome <> 'error' "
-        "and later.decided_at > t.decided_at))) as held where place = 1 order by decided_at"
+        "and later.decided_at > t.decided_at))) as held where place = 1"
     )
+    return [Escalation(*row) for row in rows]
+
+
+class Attempted(NamedTuple):
+    """The latest of the builds or checks of an asset that went the same way."""
+
+    asset_id: str
+    actor: str
+    action: str
+    proposed_change: str
+    proposed: str | None
+    outcome: Outcome
+    decided_at: datetime
+
+
+def attempts(ledger: Ledger, read: Reader, since: datetime) -> list[Attempted]:
+    start = ledger.engine.moment(f"{since.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
+    rows = read(
+        "select t.asset_id, t.actor, t.action, t.proposed_change, c.proposed, t.outcome, "
+        f"max(t.decided_at) from {ledger.relation(TRACES)} as t "
+        f"left join {ledger.relation(CHANGES)} as c on c.trace_id = t.trace_id and c.position = 0 "
+        f"where t.decided_at >= {start} and {_PROPOSED} group by 1, 2, 3, 4, 5, 6"
+    )
+    return [
+        Attempted._make([*row, Outcome(outcome), moment.replace(tzinfo=UTC)])
+        for *row, outcome, moment in rows
+    ]
+
+
+def refused_runs(
+    ledger: Ledger, read: Reader, invocation_ids: Collection[str]
+) -> list[list[RefusedSet]]:
+    """The change sets that each of these builds or checks refused."""
+    runs = defaultdict(list)
+    where = f"{_PROPOSED} and not passed"
+    for trace in filter(
+        is_proposed, ledger.decisions(read, "invocation_id", invocation_ids, where)
+    ):
+        runs[trace.invocation_id].append(trace)
+    return list(map(refused_sets, runs.values()))
+
+
+def proposal_of(ledger: Ledger, read: Reader, trace: Decision) -> list[RefusedSet]:
+    """The sets that were refused in its run, its own first. Any other trace stands alone."""
+    if trace.is_publishable or not is_proposed(trace):
+        return [RefusedSet([trace])]
+    (sets,) = refused_runs(ledger, read, [trace.invocation_id])
+    return sorted(sets, key=lambda each: all(t.trace_id != trace.trace_id for t in each.traces))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -31,7 +32,7 @@ from contract_guard.ledger.tables import (
     Record,
 )
 from contract_guard.sql.dialect import Dialect
-from contract_guard.sql.nodes import Expression, column, select
+from contract_guard.sql.nodes import Expression, column, select, verbatim
 from contract_guard.sql.parsing import TableName
 from contract_guard.warehouse.engine import Engine, Reader
 
@@ -249,19 +250,42 @@ class Ledger:
                 f"{amount} an id that starts with {quoted(id_prefix)}.",
                 "Take the id from `contract-guard traces`.",
             )
-        own = self.dialect.sql("trace_id = :id", id=self.dialect.string(traces[0]["trace_id"]))
-        findings = self._select(FINDINGS, own).order_by("finding_number")
-        impacts = self._select(IMPACTS, own).order_by("distance", "consumer_id")
-        changes = self._select(CHANGES, own).order_by("position")
-        parts = {FINDINGS: findings, IMPACTS: impacts, CHANGES: changes}
-        rows = [self._read(read, table, query) for table, query in parts.items()]
-        try:
-            return tables.from_rows(traces[0], *rows)
-        except (ValueError, TypeError) as cause:
-            raise error(
-                f"The trace {traces[0]['trace_id']} cannot be read: {cause}.",
-                "Run `contract-guard verify`, as the ledger may have been altered.",
-            ) from cause
+        return self._with_evidence(read, traces)[0]
+
+    def decisions(
+        self, read: Reader, name: str, values: Collection[str], where: str = "true"
+    ) -> list[Decision]:
+        """Those with one of these values in the named column, the oldest first."""
+        if not values:
+            return []
+        wanted = self._among(name, values).and_(verbatim(where))
+        traces = self._read(read, TRACES, self._select(TRACES, wanted).order_by("decided_at"))
+        return self._with_evidence(read, traces) if traces else []
+
+    def _with_evidence(self, read: Reader, traces: Sequence[Record]) -> list[Decision]:
+        own = self._among("trace_id", [trace["trace_id"] for trace in traces])
+        orders = {
+            FINDINGS: ["finding_number"],
+            IMPACTS: ["distance", "consumer_id"],
+            CHANGES: ["position"],
+        }
+        rows: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        for table, order in orders.items():
+            for row in self._read(read, table, self._select(table, own).order_by(*order)):
+                rows[table, row["trace_id"]].append(row)
+        found = []
+        for trace in traces:
+            try:
+                found.append(tables.from_rows(trace, *(rows[t, trace["trace_id"]] for t in orders)))
+            except (ValueError, TypeError) as cause:
+                raise error(
+                    f"The trace {trace['trace_id']} cannot be read: {cause}.",
+                    "Run `contract-guard verify`, as the ledger may have been altered.",
+                ) from cause
+        return found
+
+    def _among(self, name: str, values: Collection[str]) -> exp.Condition:
+        return column(name).isin(*map(self.dialect.string, values))
 
     def exists(self, read: Reader) -> bool:
         return IDENTITY in self.engine.tables_in(read, self.database, self.schema)

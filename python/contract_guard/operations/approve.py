@@ -1,33 +1,27 @@
-"""The approval service: lists what awaits a signature, and records an owner's signature."""
+"""The approval service: finds what a signature is to cover, and records an owner's signature."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Finding, Mode, Outcome, Risk, violations
 from contract_guard.core.errors import GuardError, error, suggest
-from contract_guard.core.text import quoted, spell
-from contract_guard.ledger import history
+from contract_guard.core.text import counted, listed, quoted, spell
+from contract_guard.ledger import history, proposals
+from contract_guard.ledger.proposals import RefusedSet
 from contract_guard.ledger.tables import TRACES
+from contract_guard.operations import signers
+from contract_guard.operations.pending import Pending, pending, standing
+from contract_guard.operations.signers import Needs
 from contract_guard.pipeline import declarations
 from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.runner import Runner
 from contract_guard.policy import signatures
-from contract_guard.policy.approval_matcher import ApprovalMatcher
-from contract_guard.policy.approvals import (
-    Part,
-    Signed,
-    Statement,
-    Verdict,
-    breach_digest,
-    is_pinned_by,
-    shortfall,
-)
-from contract_guard.policy.facts import broken_names
+from contract_guard.policy.approvals import Signed, Statement, Verdict, breach_digest, text_of
 from contract_guard.policy.files import load_policy
 from contract_guard.policy.reasons import NO_APPROVER
 from contract_guard.policy.signature_store import APPROVALS, as_file
@@ -38,17 +32,23 @@ _DONE = {Verdict.APPROVE: "Approved", Verdict.REJECT: "Rejected", Verdict.WAIVE:
 
 
 @dataclass(frozen=True)
-class Pending:
-    decision: Decision
-    needs: str
+class Request:
+    """A refusal, and what a verdict on it covers."""
+
+    trace: Decision
+    sets: Sequence[RefusedSet]
+    left: Mapping[RefusedSet, str] = field(default_factory=dict)
+    """The proposal's other sets that await a signature, each with why it is not covered."""
+    blocked_by: Sequence[str] = ()
+    """The assets that block other changes of the proposal."""
 
 
 @dataclass(frozen=True)
 class Receipt:
     decision: Decision
     """Of the signing itself."""
-    statement: Statement
-    needs: str | None = None
+    needs: Needs
+    """What the signed sets still lack."""
     file: Path | None = None
 
 
@@ -62,138 +62,105 @@ class ApprovalService:
         return self.runner.context
 
     def pending(self) -> list[Pending]:
-        context, found = self.context, []
-        for trace_id, asset_id, start in history.escalations(context.ledger, self.warehouse.read):
-            if start != context.deployed.starts_from(asset_id):
-                continue
-            decision = context.ledger.decision(self.warehouse.read, trace_id)
-            statement = self.statement(decision, Verdict.APPROVE, "")
-            is_open = self._is_current(decision) and not context.approvals.rejection(
-                statement.parts[0]
-            )
-            if (
-                is_open
-                and not self._is_written(decision)
-                and (needs := self._needs(statement, context.approvals))
-            ):
-                found.append(Pending(decision, needs))
-        return found
+        return pending(self.context, self.warehouse.read)
 
-    def _is_written(self, decision: Decision) -> bool:
-        """Of a write, which leaves the state as it was."""
-        store, own = self.context.signatures(), decision.changes[0]
-        return any(
-            part.is_write
-            and part.proposed == own.proposed
-            and signed.text in store.used
-            and signed.statement.signed_at > decision.decided_at
-            for signed, part in store.about(Verdict.APPROVE, own.asset_id)
-        )
-
-    def _is_current(self, decision: Decision) -> bool:
-        """The changes connected to it may have been published since."""
-        context, (own, *others) = self.context, decision.changes
-        return own.starts_from == context.deployed.starts_from(own.asset_id) and all(
-            c.starts_from == context.deployed.starts_from(c.asset_id)
-            or c.proposed == context.deployed.digest(c.asset_id)
-            for c in others
-        )
-
-    def _needs(self, statement: Statement, approvals: ApprovalMatcher) -> str | None:
-        """Signatures on other traces count, where they cover the same parts."""
-        context = self.context
-        changed = [
-            p
-            for p in statement.parts
-            if p.needs_signature and p.proposed != context.deployed.digest(p.asset_id)
-        ]
-        # An unchanged model can be held up by others alone.
-        is_held_up = (
-            len(statement.parts) > 1
-            and not statement.broken
-            and any(p.needs_signature for p in statement.parts[1:])
-        )
-        parts = changed if changed or is_held_up else statement.parts[:1]
-        signers = {*approvals.policy.approvers}
-        for own in parts:
-            signers &= {
-                approvals.signer(signed)
-                for signed, part in approvals.store().about(statement.verdict, own.asset_id)
-                if (part.starts_from, part.proposed) == (own.starts_from, own.proposed)
-                and is_pinned_by(part.rests_on, own.rests_on)
-                and {*statement.broken} <= {*signed.statement.broken}
-                and {*statement.waived} <= {*signed.statement.waived}
-                and not approvals.flaw(signed)
-            }
-        return shortfall(signers, approvals.stakes(statement), approvals.policy) if parts else None
-
-    def request(self, trace_id: str, verdict: Verdict) -> Decision:
-        """The refusal, if this verdict can be given on it."""
-        decision = self.context.ledger.decision(self.warehouse.read, trace_id)
-        wanted = Outcome.BLOCKED if verdict is Verdict.WAIVE else Outcome.ESCALATED
-        name = f"Trace {decision.trace_id[:8]}"
-        takes_back_a_waiver = verdict is Verdict.REJECT and decision.outcome is Outcome.BLOCKED
-        if not (decision.outcome is wanted or takes_back_a_waiver) or not decision.changes:
-            hint = {
-                Outcome.BLOCKED: "Fix the breach, or in an emergency use `contract-guard waive`.",
-                Outcome.ESCALATED: "Use `contract-guard approve`.",
-            }.get(
-                decision.outcome if decision.changes else Outcome.ERROR,
-                "Take an id from `contract-guard pending`.",
-            )
-            raise error(
-                f"{name} ({decision.action}, {decision.outcome}) has nothing to {verdict}.",
-                hint,
-            )
-        if decision.is_publishable:
-            raise error(
-                f"{name} was let through in {decision.mode} mode.", "It needs no signature."
-            )
-        if verdict is Verdict.APPROVE and not self._is_current(decision):
+    def request(self, trace_id: str, verdict: Verdict) -> Request:
+        """All that could be signed with this refusal. Raises unless the verdict can be given."""
+        context, read = self.context, self.warehouse.read
+        trace = context.ledger.decision(read, trace_id)
+        name = f"Trace {trace.trace_id[:8]}"
+        if verdict is Verdict.WAIVE or (verdict, trace.outcome) == (
+            Verdict.REJECT,
+            Outcome.BLOCKED,
+        ):
+            sets = [RefusedSet([trace])]
+        else:
+            sets = history.proposal_of(context.ledger, read, trace)
+        own, *others = sets
+        _check_verdict(trace, own, verdict)
+        if verdict is Verdict.APPROVE and not signers.is_current(context, own):
             raise error(
                 f"{name} is out of date: its change has been published, or another one has.",
                 "Build or check again, and use the new trace.",
             )
-        return decision
+        escalated = [
+            each
+            for each in others
+            if not each.is_blocked and each.whole.changes and signers.is_current(context, each)
+        ]
+        (unfixed,) = standing(context, read, [sets if proposals.to_fix(sets) else []])
+        return Request(trace, [own, *escalated], blocked_by=proposals.to_fix(unfixed))
+
+    def narrowed(self, request: Request, verdict: Verdict, key: Path, *, only: bool) -> Request:
+        """To the sets that the holder of this key signs for. `only` keeps to the trace's own."""
+        context, (own, *others) = self.context, request.sets
+        signer = signatures.holder(key, context.policy.approvers) if others else None
+
+        def obstacle(each: RefusedSet) -> str | None:
+            if each is not own and signers.is_rejected(context, each):
+                return "it was rejected"
+            if each is not own and (own.is_policy or each.is_policy):
+                return "a policy edit is signed by itself"
+            if each is not own and only:
+                return "it is a separate change"
+            if signer and not signers.may_sign(context, each, signer):
+                return f"{signer.name}'s teams own none of it"
+            return None
+
+        left = {each: why for each in request.sets if (why := obstacle(each))}
+        # With nothing to sign for, the attempt on the trace's own set is refused and traced.
+        sets = [each for each in request.sets if each not in left] or [own]
+        waiting = {
+            each: why
+            for each, why in left.items()
+            if each not in sets and (verdict is Verdict.REJECT or signers.needs_of(context, each))
+        }
+        return replace(request, sets=sets, left=waiting)
 
     def ask(self, trace_id: str, note: str) -> Decision:
         """Puts the writer's own case before the owners. It grants nothing."""
         request = self.request(trace_id, Verdict.APPROVE)
-        proposal = f"Ask for approval of trace {request.trace_id}: {request.proposed_change}"
-        reason = f"The writer says: {quoted(checked_reason(note))}."
-        approve = f"contract-guard approve {request.trace_id[:8]} --key FILE --reason TEXT"
+        if request.blocked_by:
+            raise error(
+                "Nobody is asked to sign while another change of the proposal is blocked.",
+                f"Fix {listed(request.blocked_by, 10)}, then build or check again.",
+            )
+        trace = request.trace
+        sets = [each for each in request.sets if each.is_policy == request.sets[0].is_policy]
+        approve = f"contract-guard approve {trace.trace_id[:8]} --key FILE --reason TEXT"
         decision = new_trace(
             self.context,
             Outcome.ESCALATED,
             action="request",
-            asset=request.asset,
-            asset_id=request.asset_id,
-            owner=request.owner,
-            proposed_change=proposal,
-            reason=reason,
-            impacts=request.impacts,
+            asset=trace.asset,
+            asset_id=trace.asset_id,
+            owner=trace.owner,
+            proposed_change=f"Ask for approval of {_described(trace, sets)}",
+            reason=f"The writer says: {quoted(checked_reason(note))}.",
+            impacts=proposals.together(sets).impacts,
             mode=Mode.ENFORCE,
-            request_digest=request.trace_id,
+            request_digest=trace.trace_id,
             next_step=f"An owner runs `{approve}`.",
         )
         self.runner.record(self.warehouse, Entry(decision))
         return decision
 
-    def notes(self, request: Decision) -> list[str]:
-        """What its writer has said for it."""
-        asked = self.context.ledger.rows(
-            self.warehouse.read, TRACES, action="request", request_digest=request.trace_id
-        )
+    def notes(self, request: Request) -> list[str]:
+        """What its writer has said for it, on any of its traces."""
+        traces = {t.trace_id for each in (*request.sets, *request.left) for t in each.traces}
+        rows = self.context.ledger.rows(self.warehouse.read, TRACES, action="request")
+        asked = (row for row in rows if row["request_digest"] in traces)
         return [row["reason"] for row in sorted(asked, key=lambda row: row["decided_at"])[-3:]]
 
-    def statement(
+    def statements(
         self,
-        decision: Decision,
+        request: Request,
         verdict: Verdict,
         reason: str,
         valid_for: timedelta | None = None,
         rules: Sequence[str] = (),
-    ) -> Statement:
+    ) -> list[Statement]:
+        """One for each set."""
         longest, now = timedelta(days=self.context.policy.approvals.valid_days), datetime.now(UTC)
         if valid_for and valid_for > longest:
             raise error(
@@ -201,22 +168,16 @@ class ApprovalService:
             )
         is_waiver = verdict is Verdict.WAIVE
         usual = min(longest, timedelta(days=1)) if is_waiver else longest
-        breaches = _breaches(decision, rules) if is_waiver else []
-        return Statement(
-            verdict=verdict,
-            ledger_id=self.context.deployed.ledger_id,
-            trace_id=decision.trace_id,
-            writer=decision.actor,
-            reason=reason,
-            signed_at=now,
-            expires_at=now + (valid_for or usual),
-            parts=tuple(Part.model_validate(vars(change)) for change in decision.changes),
-            broken=tuple(broken_names(decision.findings, decision.impacts)),
-            owners=self.context.approvals.owners(decision.impacts),
-            promised_to=self.context.approvals.owners(decision.impacts, promised=True),
-            breaches=tuple(dict.fromkeys((f.asset, f.rule, f.column) for f in breaches)),
-            waived=tuple(map(breach_digest, breaches)),
-        )
+        breaches = _breaches(request.trace, rules) if is_waiver else []
+        terms = {
+            "verdict": verdict,
+            "reason": reason,
+            "signed_at": now,
+            "expires_at": now + (valid_for or usual),
+            "breaches": tuple(dict.fromkeys((f.asset, f.rule, f.column) for f in breaches)),
+            "waived": tuple(map(breach_digest, breaches)),
+        }
+        return [signers.outline(self.context, s).model_copy(update=terms) for s in request.sets]
 
     def trust_first_approvers(self, *, may_write: bool) -> list[str]:
         """Returns what the user is to be told."""
@@ -227,15 +188,18 @@ class ApprovalService:
             raise GuardError(NO_APPROVER)
         return self.runner.progress.notices
 
-    def file(self, request: Decision, signed: Signed, *, to_file: bool) -> Receipt:
+    def file(self, request: Request, signed: Signed, *, to_file: bool) -> Receipt:
         """Raises unless the signature carries authority. In the ledger, that too is traced."""
-        approvals, statement = self.context.approvals, signed.statement
+        context, by_set = self.context, signed.for_each_set()
+        approvals, statement = context.approvals, signed.statement
         signer, is_rejection = approvals.signer(signed), statement.verdict is Verdict.REJECT
         flaw = (
-            approvals.flaw(signed)
+            next(filter(None, map(approvals.flaw, by_set)), None)
             if signer
             else "is not that of an approver in the deployed policy"
         )
+        first = request.sets[0]
+        trace = request.trace if request.trace in first.traces else first.lead
         outcome = Outcome.BLOCKED if is_rejection else Outcome.ALLOWED
         reason = (
             f"{_DONE[statement.verdict]} by {signer and signer.name}: {quoted(statement.reason)}."
@@ -249,12 +213,12 @@ class ApprovalService:
             self.context,
             outcome,
             action=str(statement.verdict),
-            asset=request.asset,
-            asset_id=request.asset_id,
-            contract_id=request.contract_id,
-            contract_version=request.contract_version,
-            owner=request.owner,
-            proposed_change=f"{verb} trace {request.trace_id}: {request.proposed_change}",
+            asset=trace.asset,
+            asset_id=trace.asset_id,
+            contract_id=trace.contract_id,
+            contract_version=trace.contract_version,
+            owner=trace.owner,
+            proposed_change=f"{verb} {_described(trace, request.sets)}",
             reason=reason,
             risk=Risk.HIGH,
             mode=Mode.ENFORCE,
@@ -262,18 +226,17 @@ class ApprovalService:
         )
         store = approvals.store()
         if not to_file:
-            self.runner.record(self.warehouse, Entry(decision, signatures=() if flaw else [signed]))
+            self.runner.record(self.warehouse, Entry(decision, signatures=() if flaw else by_set))
         if flaw:
             raise error(reason, "Have an approver who owns it, other than its writer, sign it.")
-        with_it = replace(store, entries=(*store.entries, signed))
-        needs = (
-            None
-            if is_rejection
-            else self._needs(statement, replace(approvals, store=lambda: with_it))
+        with_it = replace(store, entries=(*store.entries, *by_set))
+        after = replace(context, signatures=lambda: with_it)
+        needs = signers.united(
+            signers.needs_of(after, refused, each.statement)
+            for refused, each in zip(request.sets, by_set, strict=True)
+            if not is_rejection
         )
-        return Receipt(
-            decision, statement, needs, self._write(decision, signed) if to_file else None
-        )
+        return Receipt(decision, needs, self._write(decision, signed) if to_file else None)
 
     def _write(self, decision: Decision, signed: Signed) -> Path:
         name = f"{decision.action}-{signed.statement.trace_id[:8]}-{decision.trace_id[:8]}.json"
@@ -283,8 +246,38 @@ class ApprovalService:
         return path
 
 
-def sign(statement: Statement, key: Path) -> Signed:
-    text = statement.model_dump_json(by_alias=True)
+def _check_verdict(trace: Decision, own: RefusedSet, verdict: Verdict) -> None:
+    name = f"Trace {trace.trace_id[:8]}"
+    if verdict is Verdict.APPROVE and own.is_blocked and (own.traces[1:] or own.names[1:]):
+        raise error(
+            f"{name} has nothing to approve while its change is blocked.",
+            f"Fix {listed(own.to_fix, 10)}, then build or check again. "
+            f"`contract-guard explain {trace.trace_id[:8]}` shows what is wrong.",
+        )
+    wanted = Outcome.BLOCKED if verdict is Verdict.WAIVE else Outcome.ESCALATED
+    takes_back_a_waiver = verdict is Verdict.REJECT and trace.outcome is Outcome.BLOCKED
+    if not (trace.outcome is wanted or takes_back_a_waiver) or not trace.changes:
+        hint = {
+            Outcome.BLOCKED: f"Fix {listed(own.to_fix, 10)}, or in an emergency use "
+            "`contract-guard waive`.",
+            Outcome.ESCALATED: "Use `contract-guard approve`.",
+        }.get(
+            trace.outcome if trace.changes else Outcome.ERROR,
+            "Take an id from `contract-guard pending`.",
+        )
+        raise error(f"{name} ({trace.action}, {trace.outcome}) has nothing to {verdict}.", hint)
+    if trace.is_publishable:
+        raise error(f"{name} was let through in {trace.mode} mode.", "It needs no signature.")
+
+
+def _described(trace: Decision, sets: Sequence[RefusedSet]) -> str:
+    others = [name for each in sets for name in each.names if name != trace.asset]
+    rest = f" With {counted(len(others), 'other change')}: {listed(others, 10)}." * bool(others)
+    return f"trace {trace.trace_id}: {trace.proposed_change}{rest}"
+
+
+def sign(statements: Sequence[Statement], key: Path) -> Signed:
+    text = text_of(statements)
     return Signed(text, signatures.sign(text, key))
 
 

@@ -11,9 +11,11 @@ from contract_guard.checks.context import Context
 from contract_guard.checks.live_views import LiveViews
 from contract_guard.core.decisions import Decision, Outcome, Risk
 from contract_guard.core.errors import WarehouseError, error
+from contract_guard.core.text import listed
+from contract_guard.ledger import history
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.state_diff import filled
-from contract_guard.ledger.tables import KEPT, SIGNATURES, STATE, Record
+from contract_guard.ledger.tables import KEPT, SIGNATURES, STATE, TRACES, Record
 from contract_guard.operations.build import constraints
 from contract_guard.pipeline import backups
 from contract_guard.pipeline.entry import Entry, new_trace
@@ -36,9 +38,17 @@ class _Restoration:
     table: tuple[str, ...]
 
 
-def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> list[Decision]:
-    """`trace_id` is that of the escalation, of its approval or of a build that it allowed."""
-    records = _records(context, warehouse, context.ledger.decision(warehouse.read, trace_id))
+@dataclass(frozen=True)
+class Rollback:
+    decisions: Sequence[Decision]
+    notes: Sequence[str]
+    """On what the same approval published, and is still deployed."""
+
+
+def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> Rollback:
+    """An approval's id stands for all of it. A refusal's or a build's stands for its change set."""
+    trace = context.ledger.decision(warehouse.read, trace_id)
+    records, notes = _to_restore(context, warehouse, trace)
     # Tables first, since a view has to bind when it is created.
     records.sort(key=lambda record: record["view_query"] is not None)
     restorations = [_restoration(context, warehouse, record) for record in records]
@@ -82,7 +92,7 @@ def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> list[Dec
                     ) from cause
 
     warehouse.aside(apply)
-    return decisions
+    return Rollback(decisions, notes)
 
 
 def _with_lost_views(decision: Decision, views: Sequence[LostView]) -> Decision:
@@ -111,34 +121,62 @@ def _constrain(
         warehouse.engine.set_checks(warehouse.execute, table, wanted)
 
 
-def _records(context: Context, warehouse: Warehouse, trace: Decision) -> list[Record]:
-    """One for each asset: its state before it changed, and its rows before anything did."""
-    signed = context.ledger.rows(warehouse.read, SIGNATURES)
-    requests = {
-        trace.trace_id,
-        *(r["request_id"] for r in signed if r["trace_id"] == trace.trace_id),
-    }
-    published = {row["trace_id"] for row in signed if row["request_id"] in requests}
-    rows = [
-        row for row in context.ledger.rows(warehouse.read, KEPT) if row["trace_id"] in published
-    ]
-    name = f"trace {trace.trace_id[:8]}"
-    if not rows:
-        # The trace of a published change says why it has no backup.
-        used = (row["trace_id"] for row in signed if row["trace_id"] in published and row["is_use"])
-        notes = (context.ledger.decision(warehouse.read, trace_id).undo for trace_id in used)
-        why = next(filter(None, notes), "Only an approved change that has been published can be.")
+def _to_restore(
+    context: Context, warehouse: Warehouse, trace: Decision
+) -> tuple[list[Record], list[str]]:
+    ledger, read, name = context.ledger, warehouse.read, f"trace {trace.trace_id[:8]}"
+    signed = ledger.rows(read, SIGNATURES)
+    requests = {each.trace_id for each in history.proposal_of(ledger, read, trace)[0].traces}
+    requests |= {row["request_id"] for row in signed if row["trace_id"] == trace.trace_id}
+    uses = [row for row in signed if row["is_use"] and row["request_id"] in requests]
+    request_of = {row["trace_id"]: row["request_id"] for row in uses}
+    by_set: dict[str, list[Record]] = {request: [] for request in request_of.values()}
+    for row in ledger.rows(read, KEPT):
+        if row["trace_id"] in request_of:
+            by_set[request_of[row["trace_id"]]].append(row)
+    # The trace of a published change says why it has no backup.
+    bare = ledger.decisions(read, "trace_id", [t for t in request_of if not by_set[request_of[t]]])
+    if not any(by_set.values()):
+        whys = filter(None, (each.undo for each in bare))
+        why = next(whys, "Only an approved change that has been published can be.")
         raise error(f"Nothing is kept for {name}, so it cannot be rolled back. {why}", _BY_A_BUILD)
+    undone = {row["trace_id"] for row in ledger.rows(read, TRACES, action="rollback")}
+
+    def is_undone(asset_id: str) -> bool:
+        return context.deployed.starts_from(asset_id) in undone
+
+    rows = [
+        row
+        for own in by_set.values()
+        if not all(is_undone(row["asset_id"]) for row in own if row["is_approved"])
+        for row in own
+    ]
+    if not rows:
+        raise error(f"The change of {name} was already rolled back.", "There is nothing to do.")
     if not all(map(backups.is_current, rows)):
         raise error(f"The time in which {name} could be rolled back is over.", _BY_A_BUILD)
+    notes = [f"{each.asset} stays as it is. {each.undo}" for each in bare if each.undo]
+    signatures = {row["signature"] for row in uses}
+    same = [row for row in signed if row["signature"] in signatures]
+    others = {row["trace_id"] for row in same if row["is_use"]} - request_of.keys()
+    live = [s.definition.name for s in context.deployed.states.values() if s.since in others]
+    if live:
+        approval = next((row["trace_id"][:8] for row in same if not row["is_use"]), None)
+        how = f"`contract-guard rollback {approval}`" if approval else "Their own traces' ids"
+        notes.append(f"The same approval published {listed(live, 10)}. {how} can undo that too.")
+    return _records(rows), notes
+
+
+def _records(rows: Sequence[Record]) -> list[Record]:
+    """One for each asset: its state before it changed, and its rows before anything did."""
     records: dict[str, Record] = {}
     for row in sorted(rows, key=lambda row: row["is_approved"]):
         earlier = records.get(row["asset_id"], {})
         records[row["asset_id"]] = earlier | {
             k: v for k, v in row.items() if v is not None or k not in earlier
         }
-    order = [row["asset_id"] for row in sorted(rows, key=lambda row: row["expires_at"])]
-    return sorted(records.values(), key=lambda record: order.index(record["asset_id"]))
+    order = dict.fromkeys(row["asset_id"] for row in sorted(rows, key=lambda r: r["expires_at"]))
+    return [records[asset_id] for asset_id in order]
 
 
 def _restoration(context: Context, warehouse: Warehouse, record: Record) -> _Restoration:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -34,21 +34,40 @@ class Entry:
         """For one transaction. A `check` stores no state."""
         decision = self.decision
         further = {
-            SIGNATURES: [self._signature_row(each) for each in dict.fromkeys(self.signatures)],
+            SIGNATURES: list(self._signature_rows(context)),
             KEPT: [record | {"trace_id": decision.trace_id} for record in self.backups],
             OUTBOX: list(notices.for_decision(decision, context.policy)),
         }
         states = () if context.invocation.is_check else self.states
         return context.ledger.append(decision, states, further)
 
-    def _signature_row(self, signed: Signed) -> Record:
-        return {
-            "trace_id": self.decision.trace_id,
-            "request_id": signed.statement.trace_id,
-            "statement": signed.text,
-            "signature": signed.signature,
-            "is_use": self.decision.action != signed.statement.verdict,
-        }
+    def _signature_rows(self, context: Context) -> Iterator[Record]:
+        """A statement on many assets is stored once. Its other rows have only the signature."""
+        decision, stored = self.decision, set[str]()
+        for signed in dict.fromkeys(self.signatures):
+            is_use = decision.action != signed.statement.verdict
+            is_stored = signed.signature in stored or (
+                is_use and signed.is_joint and self._is_in_ledger(context, signed)
+            )
+            stored.add(signed.signature)
+            yield {
+                "trace_id": decision.trace_id,
+                "request_id": signed.statement.trace_id,
+                "statement": None if is_stored else signed.text,
+                "signature": signed.signature,
+                "is_use": is_use,
+            }
+
+    def _is_in_ledger(self, context: Context, signed: Signed) -> bool:
+        """One from a file is stored with its first use, which counts only once it is committed."""
+        store, states = context.signatures(), context.deployed.states
+        tried = store.recorded_by.setdefault(signed.signature, set())
+        if signed.signature in store.recorded or any(
+            name in states and states[name].trace_id == trace_id for name, trace_id in tuple(tried)
+        ):
+            return True
+        tried.add((self.decision.asset_id or "", self.decision.trace_id))
+        return False
 
 
 def new_trace(context: Context, outcome: Outcome, **fields: Any) -> Decision:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
 
 from contract_guard.core.decisions import Finding, Impact
 from contract_guard.core.text import listed, quoted
 from contract_guard.policy.approvals import (
-    Ownership,
     Part,
     Signed,
     Stake,
@@ -20,23 +18,11 @@ from contract_guard.policy.approvals import (
     has_a_say,
     is_pinned_by,
     shortfall,
+    spelled,
 )
-from contract_guard.policy.model import POLICY, Approver, Policy
+from contract_guard.policy.model import Approver, Policy
+from contract_guard.policy.set_match import Holder, Proposal
 from contract_guard.policy.signature_store import SignatureStore
-
-
-class Proposal(Protocol):
-    """The proposed state beside the deployed one, as far as signatures refer to them."""
-
-    def part(self, asset_id: str) -> Part: ...
-
-    def digests(self, asset_id: str) -> tuple[str, str, str]:
-        """What its change starts from, its deployed definition, and its proposed one."""
-
-    def ownership(self, asset_id: str) -> Ownership | None:
-        """As deployed, so that neither the writer nor a signer can name the owner."""
-
-    def name_of(self, asset_id: str) -> str | None: ...
 
 
 @dataclass(frozen=True)
@@ -69,14 +55,16 @@ class ApprovalMatcher:
         write: Part | None = None,
     ) -> Approval:
         """`broken` names the consumers that the change would break now."""
-        store, now = self.store(), write or self.proposal.part(asset_id)
-        valid, notes = [], []
+        store = self.store()
+        if not any(store.about(verdict, asset_id) for verdict in (Verdict.APPROVE, Verdict.REJECT)):
+            return Approval(notes=list(store.unreadable[:3]))
+        now, valid, notes = write or self.proposal.part(asset_id), [], []
         for signed, part in store.about(Verdict.APPROVE, asset_id):
             is_spent = part.starts_from != now.starts_from
             is_another_write = (part.is_write or now.is_write) and part.rests_on != now.rests_on
             if is_another_write or (is_spent and part.proposed != now.proposed):
                 continue
-            if flaw := self.flaw(signed) or self._mismatch(signed.statement, part, now, broken):
+            if flaw := self.flaw(signed) or self._mismatch(signed, part, now, broken):
                 notes.append(f"The approval of trace {signed.statement.trace_id[:8]} {flaw}.")
             else:
                 valid.append(signed)
@@ -91,8 +79,8 @@ class ApprovalMatcher:
         """It holds until it expires, for the code and contract that were refused."""
         if not finding.refuses or finding.escalates:
             return Approval()
-        valid = [each for each in self.store().entries if self._waives(each, asset_id, finding)]
-        return self._enough(valid, "", ())
+        valid = [each for each in self.store().waivers if self._waives(each, asset_id, finding)]
+        return self._enough(valid, None, ())
 
     def unwaived(self, asset_id: str, findings: Sequence[Finding]) -> list[Finding]:
         """The violations that no waiver covers."""
@@ -111,25 +99,20 @@ class ApprovalMatcher:
         is_the_writer = signer.name.strip().lower() == statement.writer.strip().lower()
         if statement.verdict is not Verdict.REJECT and is_the_writer:
             return "is signed by the writer of the change"
-        if not has_a_say(signer, self.stakes(statement), self.policy):
+        holders = self.store().match(signed, self.proposal).holders
+        if not has_a_say(signer, self.stakes(statement, holders), self.policy):
             return f"is signed by {signer.name}, whose teams own none of it"
         if statement.verdict is Verdict.REJECT:
             return None
         # A write moves no deployed state, so its approval is spent by its use.
         if statement.parts[0].is_write and signed.text in self.store().used:
             return "is spent"
-        rejections = filter(None, map(self.rejection, statement.parts))
-        if any(each.statement.signed_at >= statement.signed_at for each in rejections):
+        if not all(map(self.flaw, self.store().rejections_after(signed))):
             return "was followed by a rejection"
         return statement.lapse(self.policy, self.now)
 
     def rejection(self, part: Part) -> Signed | None:
-        found = [
-            signed
-            for signed, own in self.store().about(Verdict.REJECT, part.asset_id)
-            if (own.starts_from, own.proposed) == (part.starts_from, part.proposed)
-            and not self.flaw(signed)
-        ]
+        found = [signed for signed in self.store().rejections_of(part) if not self.flaw(signed)]
         return found[-1] if found else None
 
     def owners(self, impacts: Sequence[Impact], *, promised: bool = False) -> tuple[str, ...]:
@@ -140,22 +123,26 @@ class ApprovalMatcher:
         )
 
     def stakes(
-        self, statement: Statement, also: str = "", impacts: Sequence[Impact] = ()
+        self, statement: Statement, holders: Iterable[Holder], impacts: Sequence[Impact] = ()
     ) -> list[Stake]:
-        reached = [*statement.owners, *self.owners(impacts)]
-        promised_to = self.owners(impacts, promised=True) or statement.promised_to
-        stakes = []
-        for part in statement.parts:
-            if part.needs_signature or part.asset_id in (also, statement.parts[0].asset_id):
-                own = self.proposal.ownership(part.asset_id) or Ownership(
-                    part.asset_id, None, False
-                )
-                instead = () if own.owner and own.is_promised else promised_to
-                stakes.append(Stake(own.name, own.owner, reached, instead, part.asset_id == POLICY))
-        return stakes
+        """One for each holder."""
+        reached = frozenset([*statement.owners, *self.owners(impacts)])
+        promised_to = frozenset(self.owners(impacts, promised=True) or statement.promised_to)
+        lead = statement.parts[0].asset_id
+        name = own.name if (own := self.proposal.ownership(lead)) else lead
+        return [
+            Stake(
+                name,
+                owner,
+                reached,
+                frozenset(() if owner and is_promised else promised_to),
+                is_policy,
+            )
+            for owner, is_promised, is_policy in holders
+        ]
 
     def _mismatch(
-        self, statement: Statement, part: Part, now: Part, broken: Collection[str]
+        self, signed: Signed, part: Part, now: Part, broken: Collection[str]
     ) -> str | None:
         if part.starts_from != now.starts_from:
             return "is spent, or starts from a state that has moved on"
@@ -163,29 +150,33 @@ class ApprovalMatcher:
             return "is for other rows than these" if now.is_write else "is for a different change"
         if not is_pinned_by(part.rests_on, now.rests_on):
             return "was given before its macros or the code upstream changed"
-        for other in (other for other in statement.parts if other is not part):
-            starts_from, deployed, proposed = self.proposal.digests(other.asset_id)
-            is_published = deployed == other.proposed
-            if (starts_from, proposed) != (other.starts_from, other.proposed) and not is_published:
-                return f"also covers a change to {other.asset_id}, which is no longer the same"
-        if unseen := sorted({*broken} - {*statement.broken}):
+        differing = self.store().match(signed, self.proposal).differing
+        if other := next((name for name in differing if name != part.asset_id), None):
+            return f"also covers a change to {other}, which is no longer the same"
+        if unseen := signed.statement.unseen(broken):
             return f"was given without knowing that it breaks {listed(unseen, 5)}"
         return None
 
     def _enough(
-        self, valid: Sequence[Signed], asset_id: str, impacts: Sequence[Impact]
+        self, valid: Sequence[Signed], asset_id: str | None, impacts: Sequence[Impact]
     ) -> Approval:
+        """Without an asset, it is of a waiver, which publishing does not use up."""
         if not valid:
             return Approval()
         signers = {signer for signed in valid if (signer := self.signer(signed))}
-        stakes = self.stakes(valid[-1].statement, asset_id, impacts)
-        if missing := shortfall(signers, stakes, self.policy):
+        match = self.store().match(valid[-1], self.proposal)
+        # A member that is published may have a new owner, who must not hold up the others.
+        holders = (
+            [*match.waiting, Holder.of(asset_id, self.proposal)] if asset_id else match.holders
+        )
+        stakes = self.stakes(valid[-1].statement, holders, impacts)
+        if missing := spelled(n for each in stakes for n in shortfall(signers, each, self.policy)):
             return Approval(notes=[f"It still needs {missing}."])
         return Approval(valid, ", ".join(sorted(signer.name for signer in signers)))
 
     def _waives(self, signed: Signed, asset_id: str, breach: Finding) -> bool:
         statement = signed.statement
-        if statement.verdict is not Verdict.WAIVE or breach_digest(breach) not in statement.waived:
+        if breach_digest(breach) not in statement.waived:
             return False
         # A finding has only the plain name, which a model's versions and its source can share.
         names = list(map(self.proposal.name_of, {asset_id, statement.parts[0].asset_id}))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -52,11 +52,23 @@ def is_pinned_by(stored: str, now: str) -> bool:
     return stored in (now, now.partition(":")[0])
 
 
+class FurtherSet(_Signable):
+    """Another change set of the same proposal. Its fields are those of `Statement`."""
+
+    trace_id: str = Field(alias="trace_id")
+    parts: tuple[Part, ...] = Field(alias="parts", min_length=1)
+    broken: tuple[str, ...] = Field(default=(), alias="broken")
+    owners: tuple[str, ...] = Field(default=(), alias="owners")
+    promised_to: tuple[str, ...] = Field(default=(), alias="promised_to")
+
+
 class Statement(_Signable):
+    """A verdict on one change set."""
+
     verdict: Verdict = Field(alias="verdict")
     ledger_id: str = Field(alias="ledger_id")
     trace_id: str = Field(alias="trace_id")
-    """Of the refusal whose evidence the signer saw."""
+    """Of the refusal whose evidence the signer saw: the set's lead trace."""
     writer: str = Field(alias="writer")
     reason: str = Field(alias="reason")
     signed_at: AwareDatetime = Field(alias="signed_at")
@@ -74,7 +86,19 @@ class Statement(_Signable):
     """The same by `breach_digest`, since several `sql` rules or dbt tests can share those three."""
 
     def part(self, asset_id: str) -> Part | None:
-        return next((part for part in self.parts if part.asset_id == asset_id), None)
+        return self._by_asset.get(asset_id)
+
+    def unseen(self, broken: Iterable[str]) -> list[str]:
+        """Those of these consumers that it does not say may break."""
+        return sorted({*broken} - self._broken)
+
+    @cached_property
+    def _by_asset(self) -> dict[str, Part]:
+        return {part.asset_id: part for part in reversed(self.parts)}
+
+    @cached_property
+    def _broken(self) -> frozenset[str]:
+        return frozenset(self.broken)
 
     def lapse(self, policy: Policy, now: datetime) -> str | None:
         end = min(self.expires_at, self.signed_at + timedelta(days=policy.approvals.valid_days))
@@ -83,28 +107,76 @@ class Statement(_Signable):
         return f"expired at {end:%Y-%m-%d %H:%M} UTC" if now >= end else None
 
 
+class _JointStatement(Statement):
+    """The same verdict on several sets. A release that knows only `Statement` reads the first."""
+
+    further_sets: tuple[FurtherSet, ...] = Field(default=(), alias="further_sets")
+
+
+def text_of(statements: Sequence[Statement]) -> str:
+    """What is signed for these statements, which differ only in their set."""
+    first, *others = statements
+    further = tuple(FurtherSet.model_validate(dict(each)) for each in others)
+    whole = _JointStatement(**dict(first), further_sets=further) if further else first
+    return whole.model_dump_json(by_alias=True)
+
+
+def _statements_in(text: str) -> list[Statement]:
+    whole = _JointStatement.model_validate_json(text)
+    first = {name: getattr(whole, name) for name in Statement.model_fields}
+    return [Statement(**first | dict(each)) for each in ((), *whole.further_sets)]
+
+
 def breach_digest(breach: Finding) -> str:
     return digest([breach.asset, breach.rule, breach.column, breach.rule_name, breach.expected])
 
 
 @dataclass(frozen=True)
 class Signed:
-    text: str
-    """The statement, exactly as it was signed."""
-    signature: str
+    """A signature, for one of the sets that its text names. Each stands or falls by itself."""
 
-    @cached_property
+    text: str
+    """Exactly as it was signed."""
+    signature: str
+    position: int = 0
+    _parsed: list[Statement] = field(default_factory=list, compare=False, repr=False)
+
+    @property
     def statement(self) -> Statement:
-        return Statement.model_validate_json(self.text)
+        return self._statements()[self.position]
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether its text names several assets."""
+        return len(self._statements()) > 1 or len(self.statement.parts) > 1
+
+    def for_each_set(self) -> list[Signed]:
+        parsed = self._statements()
+        return [Signed(self.text, self.signature, n, parsed) for n in range(len(parsed))]
+
+    def _statements(self) -> list[Statement]:
+        if not self._parsed:
+            self._parsed[:] = _statements_in(self.text)
+        return self._parsed
 
 
 def is_owned_by(owner: str | None, teams: Iterable[str]) -> bool:
+    return _has_any(frozenset([owner or ""]), teams)
+
+
+def _has_any(owners: frozenset[str], teams: Iterable[str]) -> bool:
+    return not _names_in(owners).isdisjoint(map(str.lower, teams))
+
+
+@lru_cache(maxsize=4096)
+def _names_in(owners: frozenset[str]) -> frozenset[str]:
     """An owner is written as `Team`, or as `Team (person, address)`."""
-    whole = (owner or "").lower()
-    team, people = (
-        match.groups() if (match := re.fullmatch(r"(.*) \((.*)\)", whole)) else ("", whole)
-    )
-    return any(name.lower() in (whole, team, *people.split(", ")) for name in teams)
+    names: set[str] = set()
+    for whole in map(str.lower, owners):
+        match = re.fullmatch(r"(.*) \((.*)\)", whole)
+        team, people = match.groups() if match else ("", whole)
+        names.update([whole, team, *people.split(", ")])
+    return frozenset(names)
 
 
 @dataclass(frozen=True)
@@ -117,13 +189,13 @@ class Ownership:
 
 @dataclass(frozen=True)
 class Stake:
-    """Who has a say over one asset's change."""
+    """Who has a say over the change of an asset, or of several with the same owner."""
 
     name: str
     owner: str | None
-    reached: Collection[str]
+    reached: frozenset[str]
     """The owners of the consumers that the change reaches."""
-    promised_to: Collection[str]
+    promised_to: frozenset[str]
     """Those with the say in its owner's place. Without a contract, a writer can name that one."""
     is_policy: bool = False
 
@@ -131,12 +203,12 @@ class Stake:
         if self.is_policy:
             # Were there nobody to sign for it, the policy could never change again.
             return not approver.teams or all(other.teams for other in policy.approvers)
-        owners = self.promised_to or ([self.owner] if self.owner else self.reached)
-        return not approver.teams or any(is_owned_by(owner, approver.teams) for owner in owners)
+        owners = self.promised_to or (frozenset([self.owner]) if self.owner else self.reached)
+        return not approver.teams or _has_any(owners, approver.teams)
 
     def required_teams(self, policy: Policy) -> Iterator[tuple[str, int]]:
         for rule in policy.approvals.required:
-            if any(is_owned_by(owner, [rule.team]) for owner in (self.owner, *self.reached)):
+            if is_owned_by(self.owner, [rule.team]) or _has_any(self.reached, [rule.team]):
                 yield rule.team, rule.count
 
 
@@ -151,25 +223,44 @@ def _is_in(approver: Approver, team: str) -> bool:
     return team.lower() in map(str.lower, approver.teams)
 
 
-def shortfall(signers: Collection[Approver], stakes: Iterable[Stake], policy: Policy) -> str | None:
-    """The signatures that are still needed."""
-    needs = []
-    for stake in stakes:
-        eligible = [approver for approver in policy.approvers if stake.may_sign(approver, policy)]
-        groups = [
-            (
-                eligible,
-                policy.approvals.count,
-                listed(stake.promised_to) or stake.owner or stake.name,
-            )
-        ]
-        groups += [
-            ([approver for approver in policy.approvers if _is_in(approver, team)], count, team)
-            for team, count in stake.required_teams(policy)
-        ]
-        for group, count, whose in groups:
-            if (missing := count - len({*group} & {*signers})) > 0:
-                names = listed((a.name for a in group if a not in signers), 10)
-                who = f"from {names}" if names else f"for {whose}, for which no approver may sign"
-                needs.append(f"{counted(missing, 'signature')} {who}")
-    return listed(dict.fromkeys(needs), 5, ", and ") or None
+@dataclass(frozen=True)
+class Need:
+    """Signatures that are missing."""
+
+    count: int
+    approvers: tuple[str, ...]
+    """The names of those who could still give them."""
+    whose: str = ""
+    """The team to name if there is no such approver."""
+
+    def __str__(self) -> str:
+        amount, names = counted(self.count, "signature"), self.approvers
+        if not names:
+            return f"{amount} for {self.whose}, for which no approver may sign"
+        if not 1 < len(names) <= 10:
+            return f"{amount} from {listed(names, 10)}"
+        last = "or" if self.count < len(names) else "and"
+        return f"{amount} from {', '.join(names[:-1])} {last} {names[-1]}"
+
+    def meets(self, other: Need) -> bool:
+        """Whether giving these signatures gives the other's too."""
+        is_among = bool(self.approvers) and {*self.approvers} <= {*other.approvers}
+        return is_among and self.count >= other.count
+
+
+def shortfall(signers: Collection[Approver], stake: Stake, policy: Policy) -> Iterator[Need]:
+    eligible = [approver for approver in policy.approvers if stake.may_sign(approver, policy)]
+    whose = listed(sorted(stake.promised_to)) or stake.owner or stake.name
+    groups = [(eligible, policy.approvals.count, whose)]
+    groups += [
+        ([approver for approver in policy.approvers if _is_in(approver, team)], count, team)
+        for team, count in stake.required_teams(policy)
+    ]
+    for group, count, team in groups:
+        if (missing := count - len({*group} & {*signers})) > 0:
+            names = tuple(approver.name for approver in group if approver not in signers)
+            yield Need(missing, names, "" if names else team)
+
+
+def spelled(needs: Iterable[Need]) -> str | None:
+    return listed(map(str, dict.fromkeys(needs)), 5, ", and ") or None

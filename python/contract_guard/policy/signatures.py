@@ -62,6 +62,14 @@ def signer(text: str, signature: str, approvers: Sequence[Approver]) -> Approver
         return None if verified.returncode else approvers[int(number)]
 
 
+def holder(key: Path, approvers: Sequence[Approver]) -> Approver | None:
+    """Whom a signature with this key file would name. It needs no passphrase."""
+    words = (
+        _keygen("-l", "-E", "sha256", "-f", key.resolve()).stdout.decode(errors="replace").split()
+    )
+    return next((each for each in approvers if fingerprint(each.key) in words[1:2]), None)
+
+
 def new_key(path: Path) -> Path:
     """Without a passphrase: for a demonstration, not for a person."""
     _keygen("-q", "-t", "ed25519", "-N", "", "-C", path.name, "-f", path).check_returncode()

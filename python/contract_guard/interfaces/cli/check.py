@@ -13,6 +13,8 @@ from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.cli import check_github, check_junit
 from contract_guard.interfaces.cli.check_files import RepositoryFiles
+from contract_guard.interfaces.summary.proposal import Summary, proposed_sets
+from contract_guard.ledger.proposals import RefusedSet, together
 from contract_guard.operations.check import CheckReport
 
 _FIRST_RUN = (
@@ -25,6 +27,7 @@ _VERDICTS = {
     Outcome.ESCALATED: "it needs an owner's signature",
 }
 _MOST_ROWS = 60
+_MOST_LINES = 150
 _LONGEST_COMMENT = 60_000
 """GitHub refuses a comment of more than 65,536 characters."""
 
@@ -61,7 +64,8 @@ def as_document(report: CheckReport) -> dict[str, Any]:
 
 
 def as_text(report: CheckReport) -> str:
-    parts = list(map(printable, _notices(report)))
+    parts, sets = list(map(printable, _notices(report))), proposed_sets(report.decisions)
+    summed_up = _summed_up(sets)
     for decision in reversed(documents.in_order(report.decisions)):
         if decision.outcome.passed:
             lines = [
@@ -69,9 +73,16 @@ def as_text(report: CheckReport) -> str:
                 *wording.remarks(decision),
             ]
             parts.append("\n  ".join(lines))
-        else:
+        elif decision.trace_id not in summed_up:
             parts.append(f"\n{wording.refusal(decision)}\n")
+    parts += ["", *Summary(sets).for_the_writer(), ""] if sets else []
     return "\n".join([*parts, _last_line(report)])
+
+
+def _summed_up(sets: Sequence[RefusedSet]) -> set[str]:
+    """The traces for which the summary stands. A blocked one that stands alone is shown too."""
+    summed_up = (each for each in sets if each.traces[1:] or not each.is_blocked)
+    return {trace.trace_id for each in summed_up for trace in each.traces}
 
 
 def _last_line(report: CheckReport) -> str:
@@ -96,12 +107,15 @@ def as_markdown(report: CheckReport) -> str:
     slas = [f"{i.name}: {i.sla} ({i.status.spoken})" for i in at_risk if i.sla]
     own = (f for decision in refused for f in decision.findings if f.rule == "latency")
     slas += [f"{finding.asset}: {finding.expected} (not rebuilt)" for finding in own]
+    sets = proposed_sets(decisions)
+    summed_up = _summed_up(sets)
     blocks = [
         f"## contract_guard: {report.outcome}",
         f"**Verdict:** {report.outcome}; {_verdict(report)}.",
         f"**Owners:** {_text(listed(dict.fromkeys(filter(None, owners)), 20) or 'none affected')}",
         f"**SLAs at risk:** {_text(listed(slas, 20, '; ') or 'none')}",
         *(f"> {_text(notice)}" for notice in _notices(report)[:_MOST_ROWS]),
+        _fenced(Summary(sets).for_the_writer()) if sets else "",
         _table(
             ("Asset", "Outcome", "Change", "Models reached", "Exposures reached"),
             [
@@ -110,7 +124,8 @@ def as_markdown(report: CheckReport) -> str:
             ],
         ),
     ]
-    for decision in decisions:
+    blocks += _consumers(together(sets).impacts) if summed_up else ()
+    for decision in (d for d in decisions if d.trace_id not in summed_up):
         details = list(_details(decision))
         if sum(map(len, blocks + details)) > _LONGEST_COMMENT:
             blocks.append("The rest is left out for length: run `contract-guard check` to see it.")
@@ -148,14 +163,28 @@ def _details(decision: Decision) -> Iterator[str]:
         ],
     )
     yield "\n".join(f"- {_text(remark[:500])}" for remark in remarks)
-    if decision.impacts:
-        impacts = sorted(decision.impacts, key=_urgency)
+    yield from _consumers(decision.impacts)
+
+
+def _consumers(impacts: Sequence[Impact]) -> Iterator[str]:
+    if impacts:
         rows = [
-            (i.name, i.kind, i.status.spoken, i.owner or "", " → ".join(i.path)) for i in impacts
+            (i.name, i.kind, i.status.spoken, i.owner or "", " → ".join(i.path))
+            for i in sorted(impacts, key=_urgency)
         ]
         yield f"<details><summary>{counted(len(rows), 'consumer')}</summary>"
         yield _table(("Consumer", "Kind", "Impact", "Owner", "Path"), rows)
         yield "</details>"
+
+
+def _fenced(lines: Sequence[str]) -> str:
+    """Nothing in the block is markup, and no text can end it."""
+    if len(lines) > _MOST_LINES:
+        left_out = f"... and {len(lines) - _MOST_LINES:,} more lines: run `contract-guard check`."
+        lines = [*lines[: _MOST_LINES - 2], left_out, *lines[-2:]]
+    text = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{text}\n{fence}"
 
 
 def _with_code(sentence: str) -> str:

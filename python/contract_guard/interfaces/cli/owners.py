@@ -39,6 +39,7 @@ def _signing(command: _Command) -> _Command:
         click.option(
             "--to-file", is_flag=True, help="Write it to contracts/approvals/, not the ledger."
         ),
+        click.option("--full", is_flag=True, help="Show all of the evidence, not its summary."),
         click.option("--reason", required=True, help="Why. It is signed and recorded."),
         click.option(
             "--key",
@@ -60,40 +61,36 @@ _expires = click.option(
 @click.command()
 @common()
 def pending(options: Options) -> None:
-    """List the escalated changes that await a signature."""
-    from contract_guard.interfaces.documents import decision_document
+    """List the proposals that await a signature, and who has to give it."""
+    from contract_guard.interfaces.cli.signing_text import pending_lines
+    from contract_guard.interfaces.documents import pending_document
     from contract_guard.policy.reasons import ADD_AN_APPROVER
 
     with _approval_service(options, read_only=True) as service:
         waiting, has_approvers = service.pending(), bool(service.context.policy.approvers)
-    lines = [] if waiting else ["Nothing awaits a signature."]
-    for each in waiting:
-        decision = each.decision
-        lines += [
-            f"{decision.trace_id}  {decision.asset}, by {decision.actor} "
-            f"at {decision.decided_at:%Y-%m-%d %H:%M} UTC",
-            f"  {decision.proposed_change}",
-            f"  {decision.reason}",
-            f"  It needs {each.needs}.",
-            "",
-        ]
-    lines += ["Read one with `contract-guard explain TRACE_ID`."] * bool(waiting)
-    lines += [ADD_AN_APPROVER] * (not has_approvers)
-    documents = [decision_document(each.decision) | {"needs": each.needs} for each in waiting]
-    options.show("\n".join(map(printable, lines)), documents)
+    lines = [*pending_lines(waiting), *[ADD_AN_APPROVER] * (not has_approvers)]
+    options.show("\n".join(lines), list(map(pending_document, waiting)))
+
+
+def _scope(*, only: bool) -> Callable[[_Command], _Command]:
+    usual = "the first" if only else "the second"
+    text = f"Only this trace's connected changes, or its whole proposal. The default is {usual}."
+    return click.option("--only/--all", default=only, help=text)
 
 
 @click.command()
 @_signing
+@_scope(only=False)
 @_expires
 @common()
 def approve(options: Options, **arguments: Any) -> None:
-    """Sign an escalated change, so that the next build may publish it."""
+    """Sign an escalated proposal, so that the next build may publish it."""
     _sign(options, "approve", **arguments)
 
 
 @click.command()
 @_signing
+@_scope(only=True)
 @common()
 def reject(options: Options, **arguments: Any) -> None:
     """Turn a refused change down, and void its earlier approvals and waivers."""
@@ -126,14 +123,16 @@ def _sign(
     reason: str,
     to_file: bool,
     yes: bool,
+    full: bool,
+    only: bool = True,
     expires: str | None = None,
     rules: tuple[str, ...] = (),
 ) -> None:
     from contract_guard.core.times import to_duration
-    from contract_guard.interfaces.documents import decision_document
-    from contract_guard.interfaces.wording import explanation
+    from contract_guard.interfaces import documents
+    from contract_guard.interfaces.cli import signing_text
     from contract_guard.operations.approve import checked_reason, sign
-    from contract_guard.policy.approvals import Verdict
+    from contract_guard.policy.approvals import Verdict, spelled
 
     verdict, valid_for = Verdict(action), to_duration(expires) if expires else None
     if expires is not None and valid_for is None:
@@ -141,35 +140,29 @@ def _sign(
     with _approval_service(options, read_only=to_file) as service:
         request = service.request(trace_id, verdict)
         notices = service.trust_first_approvers(may_write=not to_file)
-        notes = service.notes(request)
-        statement = service.statement(request, verdict, checked_reason(reason), valid_for, rules)
+        request = service.narrowed(request, verdict, key.expanduser(), only=only)
+        notes, deployed = service.notes(request), service.context.deployed
+        statements = service.statements(request, verdict, checked_reason(reason), valid_for, rules)
     # The warehouse is let go while a person reads, or types a passphrase.
-    click.echo(
-        "\n".join([*map(printable, notices), explanation(request), *map(printable, notes), ""]),
-        err=options.is_json,
-    )
+    reads = {name: state.inputs for name, state in deployed.assets.items()}
+    evidence = signing_text.evidence(request, verdict, notes, reads, in_full=full)
+    click.echo("\n".join([*map(printable, notices), *evidence, ""]), err=options.is_json)
     if sys.stdin.isatty() and not yes and not click.confirm(f"Sign to {verdict} this?", err=True):
         raise error("Nothing was signed.", "Run it again when you have decided.")
-    signed = sign(statement, key.expanduser())
+    signed = sign(statements, key.expanduser())
     with _approval_service(options, read_only=to_file) as service:
         receipt = service.file(request, signed, to_file=to_file)
-    lines = [receipt.decision.reason]
-    lines += [f"Wrote {receipt.file}. Commit it with the change."] * to_file
-    if verdict is not Verdict.REJECT:
-        lines.append(
-            f"It still needs {receipt.needs}."
-            if receipt.needs
-            else "Build or write again to publish it."
-        )
-    if verdict is Verdict.WAIVE:
-        lines.append("If the code was edited too, that build may still need an approval.")
-    document = decision_document(receipt.decision) | {
-        "request_id": request.trace_id,
-        "expires_at": statement.expires_at.isoformat(),
-        "needs": receipt.needs,
+    document = documents.decision_document(receipt.decision) | {
+        "request_id": request.trace.trace_id,
+        "expires_at": statements[0].expires_at.isoformat(),
+        "needs": spelled(receipt.needs),
         "file": receipt.file and str(receipt.file),
+        "signers": documents.signers_document(receipt.needs),
+        "sets": list(map(documents.set_document, request.sets)),
+        "left": [documents.set_document(s) | {"why": why} for s, why in request.left.items()],
+        "blocked_by": list(request.blocked_by),
     }
-    options.show("\n".join(map(printable, lines)), document)
+    options.show("\n".join(signing_text.receipt_lines(request, verdict, receipt)), document)
 
 
 @click.command()
@@ -182,9 +175,11 @@ def rollback(options: Options, trace_id: str) -> None:
     from contract_guard.pipeline import notices
 
     with _approval_service(options, read_only=False) as service:
-        decisions = roll_back(service.context, service.warehouse, trace_id)
+        undone = roll_back(service.context, service.warehouse, trace_id)
         delivery = notices.deliver_any(service.context, service.warehouse)
+    decisions = undone.decisions
     lines = [f"Rolled back {decision.asset}. {decision.reason}" for decision in decisions]
+    lines += undone.notes
     lines += [str(delivery)] if delivery else []
     lines.append(f"Next step: {decisions[0].next_step}")
     options.show("\n".join(map(printable, lines)), list(map(decision_document, decisions)))

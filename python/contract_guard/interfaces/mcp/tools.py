@@ -12,7 +12,7 @@ from contract_guard.checks.context import Context
 from contract_guard.checks.relations import describe
 from contract_guard.checks.write_limits import protections
 from contract_guard.core.decisions import Decision, Outcome, Status
-from contract_guard.interfaces import api, documents
+from contract_guard.interfaces import api, documents, wording
 from contract_guard.interfaces.documents import impact_document
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.interfaces.writer import Writer, deployed
@@ -124,6 +124,7 @@ class Tools:
             "outcome": report.outcome,
             "passed": report.passed,
             "notices": report.notices,
+            "summary": wording.summary(report.decisions).splitlines(),
             "decisions": decisions,
         }
 
@@ -157,15 +158,18 @@ class Tools:
         }
 
     def request_approval(self, trace_id: str, reason: str) -> Document:
-        """Ask the owners to approve an escalated trace. Once they have, build or write again."""
+        """Ask the owners to approve an escalated trace, with the rest of its proposal.
+
+        Ask once, after fixing all that is blocked. Once they have signed, build or write again.
+        """
         with self._deployed() as (context, warehouse):
             service = ApprovalService(Runner(context), warehouse)
             asked = service.ask(trace_id, reason)
             delivery = notices.deliver(context, warehouse)
             needs = [
-                each.needs
-                for each in service.pending()
-                if each.decision.trace_id == asked.request_digest
+                entry.needs
+                for entry in service.pending()
+                if any(t.trace_id == asked.request_digest for s in entry.sets for t in s.traces)
             ]
         return {
             "trace_id": asked.trace_id,

@@ -61,11 +61,14 @@ class Checker:
     """All who were ever in a deployed policy, under each of their names."""
     position_of: Callable[[str], int | None]
     """Of the first link with this hash. It is asked only in order to name a fault."""
+    statement_of: Callable[[str], str | None]
+    """The text that goes with a signature, for a row that has only the signature."""
     earlier: Checkpoint | None = None
     position: int = 0
     hash: str = seals.NOTHING
     signatures: int = 0
     _last_signers: dict[Signed, Approver | None] = field(default_factory=dict)
+    _signers_by_signature: dict[str, Approver | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.earlier:
@@ -131,20 +134,30 @@ class Checker:
             raise FaultError("signature", flaw, *where)
 
     def _signature_flaw(self, trace: Record, rows: Sequence[Record]) -> str | None:
-        own = [Signed(row.get("statement", ""), row.get("signature", "")) for row in rows]
+        own = {
+            Signed(row["statement"], row.get("signature", "")) for row in rows if "statement" in row
+        }
         if own:
             # The same approvals are spent on many assets in a row.
             known = self._last_signers
             self._last_signers = {each: known.get(each) or self._signer(each) for each in own}
         signers = [self._last_signers[each] for each in own]
+        signers += map(self._signer_of_bare, bare_signatures(rows))
         if not all(signers):
             return "no approver of this ledger signed its approval"
-        self.signatures += len(own)
+        self.signatures += len(signers)
         if trace.get("action") in _GRANTING and trace.get("passed"):
             keys = {a.key for a in self.approvers if a.name == trace.get("approved_by")}
             if not any(signer and signer.key in keys for signer in signers):
                 return f"it has no signature by {trace.get('approved_by')}"
         return None
+
+    def _signer_of_bare(self, signature: str) -> Approver | None:
+        if signature not in self._signers_by_signature:
+            text = self.statement_of(signature)
+            signer = self._signer(Signed(text, signature)) if text else None
+            self._signers_by_signature[signature] = signer
+        return self._signers_by_signature[signature]
 
     def _signer(self, signed: Signed) -> Approver | None:
         one_for_each_key = list({approver.key: approver for approver in self.approvers}.values())
@@ -157,3 +170,9 @@ class Checker:
             detail = f"the chain ends at {self.position}, the checkpoint at {self.earlier.position}"
             raise FaultError("truncated", detail, self.position + 1)
         return Checkpoint(self.identity["ledger_id"], self.position, self.hash)
+
+
+def bare_signatures(rows: Sequence[Record]) -> set[str]:
+    """Those of a record's signatures whose statement is stored with another record."""
+    whole = {row.get("signature", "") for row in rows if "statement" in row}
+    return {row.get("signature", "") for row in rows} - whole

@@ -1,7 +1,7 @@
 """Evidence as a file of JSON lines, which can be verified with no warehouse.
 
 It has every link, so that a reader can tell that no selected record was left out, and the
-contents of the selected ones.
+contents of the selected ones. A signed statement that several records share is beside the first.
 """
 
 from __future__ import annotations
@@ -25,8 +25,9 @@ from contract_guard.ledger.verification.checker import (
     Checkpoint,
     FaultError,
     Verified,
+    bare_signatures,
 )
-from contract_guard.ledger.verification.verify import verify
+from contract_guard.ledger.verification.verify import statement_of, verify
 from contract_guard.policy.model import Approver
 from contract_guard.warehouse.engine import Reader
 
@@ -57,7 +58,7 @@ class Export:
 def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) -> Export:
     """Raises a `FaultError`, with the file unfinished, unless the whole ledger verifies."""
     approvers: list[Approver] = []
-    selected = 0
+    selected, given = 0, set[str]()
 
     def write(**line: object) -> None:
         file.write(json.dumps(line) + "\n")
@@ -73,8 +74,14 @@ def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) ->
 
     def visit(link: Record, rows: seals.Contents) -> None:
         nonlocal selected
-        selected += selection.has(link)
-        write(link=link, **({"rows": rows} if selection.has(link) else {}))
+        if not selection.has(link):
+            write(link=link)
+            return
+        selected += 1
+        missing = sorted(bare_signatures(rows.get(tables.SIGNATURES, ())) - given)
+        given.update(missing)
+        statements = {signature: statement_of(ledger, read, signature) for signature in missing}
+        write(link=link, rows=rows, **({"statements": statements} if statements else {}))
 
     verified = verify(ledger, read, None, begin, visit)
     write(checkpoint=verified.checkpoint.stored())
@@ -93,12 +100,13 @@ def verify_export(path: Path, earlier: Checkpoint | None) -> Export:
     except UNREADABLE as cause:
         why = f"{path.name} is no evidence export."
         raise error(why, "Make one with `contract-guard export`.") from cause
-    checker = Checker(identity, approvers, partial(_position_of, path), earlier)
+    statements: dict[str, str] = {}
+    checker = Checker(identity, approvers, partial(_position_of, path), statements.get, earlier)
     for text in lines:
         due = checker.position + 1
         try:
             if (line := _parsed(text)).keys() != {"checkpoint"}:
-                selected += _check_line(checker, selection, line)
+                selected += _check_line(checker, selection, line, statements)
                 continue
             last = Checkpoint.from_stored(line["checkpoint"])
         except UNREADABLE as cause:
@@ -116,13 +124,23 @@ def verify_export(path: Path, earlier: Checkpoint | None) -> Export:
     raise FaultError("truncated", "the file does not end as it was written", checker.position + 1)
 
 
-def _check_line(checker: Checker, selection: Selection, line: Record) -> bool:
-    """Whether it has a record in full."""
+def _check_line(
+    checker: Checker, selection: Selection, line: Record, statements: dict[str, str]
+) -> bool:
+    """Whether it has a record in full. It adds to the `statements` seen so far."""
     link, rows = line["link"], line.get("rows", {})
     checker.link(link)
-    known = ((line, ("link", "rows")), (link, tables.COLUMNS[tables.CHAIN]), (rows, seals.SEALED))
+    known = (
+        (line, ("link", "rows", "statements")),
+        (link, tables.COLUMNS[tables.CHAIN]),
+        (rows, seals.SEALED),
+    )
     if unknown := [name for part, names in known for name in part if name not in names]:
         raise FaultError("inserted", f"no hash covers its {unknown[0]}", checker.position)
+    given = line.get("statements", {})
+    if given.keys() - (bare_signatures(rows.get(tables.SIGNATURES, ())) - statements.keys()):
+        raise FaultError("inserted", "no signature covers its statement", checker.position)
+    statements |= given
     if is_in_full := selection.has(link) or "rows" in line:
         checker.contents(link, rows)
     return is_in_full

@@ -11,7 +11,7 @@ from contract_guard.core.environment import pinned_ledger
 from contract_guard.core.errors import GuardError
 from contract_guard.ledger import chain, seals
 from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
+from contract_guard.ledger.tables import CHAIN, SIGNATURES, STATE, TRACES, Record
 from contract_guard.ledger.verification import texts
 from contract_guard.ledger.verification.checker import Checker, Checkpoint, FaultError, Verified
 from contract_guard.ledger.verification.structure import check_structure
@@ -33,7 +33,8 @@ def verify(
     check_structure(ledger, read)
     with ledger.engine.transaction(read, is_steady=True):
         identity, approvers = ledger.identity(read), texts.approvers_ever(ledger, read)
-        checker = Checker(identity, approvers, partial(_position_of, ledger, read), earlier)
+        lookups = partial(_position_of, ledger, read), partial(statement_of, ledger, read)
+        checker = Checker(identity, approvers, *lookups, earlier)
         if pinned := pinned_ledger():
             checker.is_ledger(pinned)
         begin(checker)
@@ -56,6 +57,12 @@ def verify(
     except GuardError as cause:
         raise FaultError("edited", "the deployed state is not what the chain sums up") from cause
     return Verified(checkpoint, checker.signatures, unlinked)
+
+
+def statement_of(ledger: Ledger, read: Reader, signature: str) -> str | None:
+    where = f"signature = {ledger.dialect.literal(signature)} and statement is not null limit 1"
+    rows = ledger.plain_rows(read, SIGNATURES, where, ["statement"])
+    return rows[0]["statement"] if rows else None
 
 
 def _position_of(ledger: Ledger, read: Reader, link_hash: str) -> int | None:

@@ -1,0 +1,1 @@
+"""A proposal's evidence, short enough for a person to read."""

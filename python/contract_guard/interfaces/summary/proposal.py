@@ -1,0 +1,245 @@
+"""Sums up the refused change sets of one proposal, what matters most first."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from contract_guard.core.decisions import (
+    Decision,
+    Finding,
+    ImpactStatus,
+    Status,
+    violations,
+)
+from contract_guard.core.text import counted, listed
+from contract_guard.interfaces.summary.figures import Figure, figures, with_owner
+from contract_guard.interfaces.summary.screen import HEIGHT, Section, fitted, wrapped
+from contract_guard.ledger import proposals
+from contract_guard.ledger.proposals import CONNECTED, RefusedSet, is_edit
+from contract_guard.policy.facts import CONSUMER_COLUMN, OF_CONSUMERS, VALUES, VALUES_UNKNOWN
+from contract_guard.policy.reasons import signature_notes
+
+_MOST_ROWS = 3
+_MOST_DIFF_LINES = 6
+_NO_ROLLBACK = "It cannot be rolled back"
+
+
+@dataclass(frozen=True)
+class Summary:
+    sets: Sequence[RefusedSet]
+    reads: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The ids of the tables that each exposure reads, where they are known."""
+
+    def on_one_screen(self, height: int = HEIGHT, *, has_next_step: bool = True) -> list[str]:
+        head = wrapped(self._headline(), 1)
+        ending = [*self._reach(), *self._undo(), *(self._next_steps() if has_next_step else ())]
+        ending.append(f"All of it: `contract-guard explain {self._whole.trace_id[:8]} --full`")
+        room = height - len(head) - len(ending)
+        return [*head, *fitted(list(self._sections(is_complete=False)), room), *ending]
+
+    def for_the_writer(self) -> list[str]:
+        """While something is blocked that is all that was found, to be fixed in one go."""
+        if not self._to_fix:
+            return self.on_one_screen()
+        sections = fitted(list(self._sections(is_complete=True)), None)
+        return [*wrapped(self._headline(), 1), *sections, *self._reach(), *self._next_steps()]
+
+    @cached_property
+    def _whole(self) -> Decision:
+        return proposals.together(self.sets)
+
+    @cached_property
+    def _traces(self) -> list[Decision]:
+        return [trace for each in self.sets for trace in each.traces]
+
+    @cached_property
+    def _to_fix(self) -> list[str]:
+        return list(dict.fromkeys(name for each in self.sets for name in each.to_fix))
+
+    @cached_property
+    def _escalations(self) -> list[Finding]:
+        return [f for f in violations(self._whole.findings) if f.escalates and f.rule != CONNECTED]
+
+    def _headline(self) -> str:
+        whole, size = self._whole, sum(len(each.names) for each in self.sets)
+        state = "blocked" if self._to_fix else "escalated"
+        return (
+            f"Proposal {whole.trace_id[:8]} is {state}: {counted(size, 'asset')}, "
+            f"by {whole.actor} at {whole.decided_at:%Y-%m-%d %H:%M} UTC."
+        )
+
+    def _sections(self, *, is_complete: bool) -> Iterator[Section]:
+        breaches = [finding for each in self.sets for finding in each.breaches]
+        errors = [f"{t.asset}: {t.reason}" for each in self.sets for t in each.errors]
+        yield Section("To fix", _once([*errors, *map(_described, breaches)]), share=3)
+        moved = figures(self._traces, self.reads)
+        yield from self._moves(moved, is_complete=is_complete)
+        yield Section("Consumers that break", self._broken(), share=2)
+        weakened = [f for f in self._escalations if f.direction]
+        yield Section("Promises that are weakened", _once([*map(_described, weakened)]), share=2)
+        yield Section("Other findings", self._others())
+        fixes = _once([finding.fix for finding in (*breaches, *self._escalations) if finding.fix])
+        notes = _once([signature_notes(trace) for trace in self._traces if signature_notes(trace)])
+        yield Section("Notes", [*notes, *(fixes if is_complete else fixes[:2])])
+        yield Section("Changed assets", self._assets())
+        if not is_complete:
+            yield Section("Code", self._diffs())
+
+    def _moves(self, moved: Sequence[Figure], *, is_complete: bool) -> Iterator[Section]:
+        exposed = [figure for figure in moved if figure.readers]
+        causes = [figure for figure in moved if not (figure.readers or figure.is_echo)]
+        echoes = [figure for figure in moved if figure.is_echo and not figure.readers]
+        yield Section("Exposed figures that move", list(map(str, exposed)), share=3)
+        heading = "Other values that move" if exposed else "Values that move"
+        if any(figure.is_echo for figure in moved):
+            heading = "Where the values start to differ"
+        yield Section(heading, list(map(str, causes)), share=2)
+        if is_complete:
+            yield Section("Values that only follow from those", list(map(str, echoes)))
+            return
+        tables = counted(len({figure.finding.asset for figure in echoes}), "table")
+        if echoes:
+            yield Section(
+                f"Only following from those: {counted(len(echoes), 'figure')} in {tables}."
+            )
+        first = sorted((*exposed, *causes), key=lambda figure: figure.is_echo)
+        samples = [(n, f, s) for f in first for n, s in enumerate(f.finding.samples[:_MOST_ROWS])]
+        samples.sort(key=lambda each: each[0])
+        rows = [[f"{figure.name}, {sample.value}"] for _, figure, sample in samples[:_MOST_ROWS]]
+        yield Section("Changed rows, for example", rows)
+
+    def _broken(self) -> list[str]:
+        impacts = {impact.name: impact for impact in self._whole.impacts}
+        found = {}
+        for finding in (f for f in self._escalations if f.rule in OF_CONSUMERS):
+            who = with_owner(impacts[finding.asset]) if finding.asset in impacts else finding.asset
+            is_column = finding.rule == CONSUMER_COLUMN
+            what = f"needs that {finding.expected}, which is " * is_column + finding.observed
+            found[f"{who}: {what}"] = finding.asset
+        named = {*found.values()}
+        below = [i for i in impacts.values() if i.status is ImpactStatus.BROKEN]
+        below = [i for i in below if i.name not in named and i.kind != "test"]
+        below.sort(key=lambda impact: impact.kind != "exposure")
+        lines = list(found)
+        if below:
+            rest = f"{counted(len(below), 'consumer')} further down: "
+            lines.insert(1, rest + listed(map(with_owner, below), 500))
+        return lines
+
+    def _others(self) -> list[str]:
+        """What could not be compared or evaluated is never left out for being no failure."""
+        own = [
+            f for f in self._escalations if not (f.direction or f.rule in (VALUES, *OF_CONSUMERS))
+        ]
+        lines = list(map(_described, own))
+        unevaluated = defaultdict(list)
+        for finding in self._whole.findings:
+            if finding.status is Status.NOT_EVALUATED:
+                unevaluated[finding.observed].append(_title(finding))
+            elif finding.status is Status.FAIL and not finding.blocking:
+                lines.append(f"Warning: {_described(finding)}")
+        lines += [f"Not evaluated: {listed(own, 3)}: {why}" for why, own in unevaluated.items()]
+        return _once(lines)
+
+    def _assets(self) -> list[str]:
+        """Those with the same edit together, and those that need a signature first."""
+        alike = defaultdict(list)
+        for change in sorted(self._whole.changes, key=lambda change: not change.needs_signature):
+            alike[change.summary if is_edit(change.summary) else "not edited"].append(change.asset)
+        return [f"{_some(names, 150)}: {summary}" for summary, names in alike.items()]
+
+    def _diffs(self) -> list[list[str]]:
+        """The lines that differ. An edit to a macro is shown once, not for each of its models."""
+        alike: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+        for change in self._whole.changes:
+            for name, lines in _edits(change.asset, change.diff).items():
+                alike[tuple(lines)][name] = None
+        found = []
+        for edit, names in alike.items():
+            rest = f" ({_MOST_DIFF_LINES} of {len(edit):,} lines)" * (len(edit) > _MOST_DIFF_LINES)
+            found.append([f"{_some(list(names), 80)}{rest}", *edit[:_MOST_DIFF_LINES]])
+        return found
+
+    def _reach(self) -> list[str]:
+        whole = self._whole
+        exposures = sorted(whole.exposures, key=lambda exposure: not exposure.sla)
+        named = [with_owner(e) + f" with the SLA {e.sla}" * bool(e.sla) for e in exposures]
+        owners = [*(t.owner for t in self._traces), *(i.owner for i in (*exposures, *whole.models))]
+        facts = [counted(len(whole.models), "model")] * bool(whole.models)
+        facts += [f"{counted(len(named), 'exposure')}: {_some(named, 70)}"] * bool(named)
+        lines = wrapped(f"It reaches {' and '.join(facts)}.", 1) if facts else []
+        names = _once(list(filter(None, owners)))
+        return lines + (wrapped(f"Owners: {_some(names, 95)}", 1) if names else [])
+
+    def _undo(self) -> list[str]:
+        """The worst case, where the sets differ."""
+        notes = [(trace.undo, trace.asset) for trace in self._traces if trace.undo]
+        if self._to_fix or not notes:
+            return []
+        note, name = next((each for each in notes if _NO_ROLLBACK in each[0]), notes[0])
+        whose = f" of {name}" * any(other != note for other, _ in notes)
+        return wrapped(f"Undo{whose}: {note}", 2)
+
+    def _next_steps(self) -> list[str]:
+        if self._to_fix:
+            return wrapped(
+                f"Next step: Fix {_some(self._to_fix, 80)}, then build or check again. Nobody needs "
+                "to sign until then. Do not loosen a contract only to pass.",
+                2,
+            )
+        leads = {each.is_policy: each.lead for each in reversed(self.sets)}
+        lead = leads.get(False) or leads[True]
+        lines = wrapped(f"Next step: {lead.next_step}", 5) if lead.next_step else []
+        if len(leads) > 1:
+            approve = f"contract-guard approve {leads[True].trace_id[:8]} --key FILE --reason TEXT"
+            lines.append(f"The policy edit is signed by itself: `{approve}`.")
+        return lines
+
+
+def proposed_sets(decisions: Sequence[Decision]) -> list[RefusedSet]:
+    """Those of a run that belong in its summary: all but what bad new data alone has blocked."""
+    sets = proposals.refused_sets(filter(proposals.is_proposed, decisions))
+    return [each for each in sets if each.is_edited or not each.is_blocked]
+
+
+def _title(finding: Finding) -> str:
+    subject = ".".join(filter(None, [finding.asset, finding.column]))
+    name = f" '{finding.rule_name}'" if finding.rule_name else ""
+    return f"{subject} ({finding.rule}{name})"
+
+
+def _described(finding: Finding) -> str:
+    if finding.direction:
+        return f"{_title(finding)}: from {finding.before} to {finding.after}"
+    if finding.rule == VALUES_UNKNOWN:
+        return f"{finding.asset}: the effect on its values is {finding.observed}"
+    where = f" at {finding.location}" if finding.location and not finding.escalates else ""
+    return f"{_title(finding)}{where}: expected {finding.expected}, observed {finding.observed}"
+
+
+def _edits(asset: str, diff: str) -> dict[str, list[str]]:
+    """By the name of each text in a unified diff, its lines that were added or removed."""
+    name, found = asset, defaultdict(list)
+    for line in diff.expandtabs().splitlines():
+        if line.startswith("+++ ") and line.endswith(" (proposed)"):
+            name = line.removeprefix("+++ ").removesuffix(" (proposed)")
+        elif line.startswith(("+", "-")) and not re.fullmatch(r"--- .* \(deployed\)", line):
+            found[name].append(line)
+    return found
+
+
+def _some(names: Sequence[str], width: int) -> str:
+    """As many as fit in so many characters, and the number of the others."""
+    used = 0
+    for number, name in enumerate(names):
+        if (used := used + len(name) + 2) > width:
+            return listed(names, max(number, 1))
+    return ", ".join(names)
+
+
+def _once(lines: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(lines))
