@@ -181,15 +181,18 @@ def traces(options: Options, failed: bool, limit: int, **filters: str | None) ->
 
 @main.command()
 @click.argument("trace_id")
+@click.option("--full", is_flag=True, help="Also the other changes of its proposal.")
 @common()
-def explain(options: Options, trace_id: str) -> None:
+def explain(options: Options, trace_id: str, full: bool) -> None:
     """Show one decision with its evidence. The start of TRACE_ID is enough."""
     from contract_guard.interfaces.documents import decision_document
-    from contract_guard.interfaces.wording import explanation
+    from contract_guard.interfaces.wording import evidence as explained
+    from contract_guard.ledger.history import proposal_of
 
     with options.place().dbt().connect() as (warehouse, ledger):
         decision = ledger.decision(warehouse.read, trace_id)
-    options.show(explanation(decision), decision_document(decision))
+        sets = proposal_of(ledger, warehouse.read, decision)
+    options.show(explained(decision, sets, in_full=full), decision_document(decision))
 
 
 @main.command()
