@@ -66,7 +66,7 @@ def resigned(project, verb, trace, first, key, **changes):
             first,
             "--to-file",
             "--format=json",
-            *["--rule=minimum"] * (verb == "waive"),
+            "--rule=minimum" if verb == "waive" else "--only",
         ).stdout
     )
     path = project.path / result["file"]
@@ -85,11 +85,12 @@ def singles(adopted, keys, tmp_path_factory):
     for name in SINGLES:
         project.model(name, HUNDRED)
     trace = project.build().trace
-    assert sorted(project.pending()) == sorted(SINGLES)
+    (proposal,) = json.loads(project.cli("pending", "--format=json").stdout)
+    assert sorted(change["asset"] for change in proposal["changes"]) == sorted(SINGLES)
 
-    evidence = project.approve(trace("signed"), olga)
+    evidence = project.approve(trace("signed"), olga, "--only")
     assert all(part in evidence for part in ("sum 1000", f"+{HUNDRED}", "rollback"))
-    project.approve(trace("by_file"), olga, "--to-file")
+    project.approve(trace("by_file"), olga, "--only", "--to-file")
     with (
         pytest.MonkeyPatch.context() as patch,
         subprocess.Popen(
@@ -100,7 +101,8 @@ def singles(adopted, keys, tmp_path_factory):
             agent.stdout.readline()
             patch.setenv("SSH_AUTH_SOCK", socket)
             subprocess.run(["ssh-add", "-q", keys["omar"]], check=True)
-            project.approve(trace("by_agent"), shutil.copy(f"{keys['omar']}.pub", project.path))
+            public = shutil.copy(f"{keys['omar']}.pub", project.path)
+            project.approve(trace("by_agent"), public, "--only")
         finally:
             agent.terminate()
     refusal = project.sign("approve", trace("strangers"), keys["stranger"])
@@ -110,12 +112,13 @@ def singles(adopted, keys, tmp_path_factory):
     resigned(project, "approve", trace("forged"), olga, keys["stranger"])
     resigned(project, "approve", trace("elsewhere"), olga, olga, ledger_id="another")
     resigned(project, "approve", trace("own"), olga, olga, writer="Olga")
-    project.approve(trace("edited"), olga)
+    project.approve(trace("edited"), olga, "--only")
     project.model("edited", HUNDRED.replace("100", "101"))
-    project.approve(trace("rejected"), olga)
+    project.approve(trace("rejected"), olga, "--only")
     assert project.sign("reject", trace("rejected"), keys["omar"]).exit_code == 0
     project.write("contracts/approvals/junk.json", "[[")
-    assert {"signed", "by_file", "rejected"}.isdisjoint(project.pending())
+    (proposal,) = json.loads(project.cli("pending", "--format=json").stdout)
+    assert {"signed", "by_file", "rejected"}.isdisjoint(c["asset"] for c in proposal["changes"])
     return project, project.build()
 
 

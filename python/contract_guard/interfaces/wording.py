@@ -143,7 +143,7 @@ def _title(finding: Finding, asset: str) -> str:
 def _violations(decision: Decision, broken: Sequence[Finding], most: int) -> Iterator[str]:
     """Consumers get a line each: there can be hundreds, with one fix."""
     consumers = [finding for finding in broken if finding.rule in (CONSUMER, CONSUMER_UNKNOWN)]
-    shown, others = [], []
+    shown, others = list[Finding](), list[Finding]()
     for finding in (f for f in broken if f.rule not in (CONSUMER, CONSUMER_UNKNOWN)):
         # What its writer has to fix here is never left out.
         is_own = finding.asset == decision.asset or not (finding.escalates or decision.changes[1:])

@@ -123,7 +123,7 @@ def _joined(traces: Sequence[Decision]) -> Iterator[list[Decision]]:
             naming[asset_id].append(number)
     seen: set[int] = set()
     for first in range(len(traces)):
-        group, fresh = [], {first} - seen
+        group, fresh = list[int](), {first} - seen
         while fresh:
             seen |= fresh
             group += fresh

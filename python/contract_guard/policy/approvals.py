@@ -124,7 +124,7 @@ def text_of(statements: Sequence[Statement]) -> str:
 def _statements_in(text: str) -> list[Statement]:
     whole = _JointStatement.model_validate_json(text)
     first = {name: getattr(whole, name) for name in Statement.model_fields}
-    return [Statement(**first | dict(each)) for each in ((), *whole.further_sets)]
+    return [Statement(**first | own) for own in [{}, *map(dict, whole.further_sets)]]
 
 
 def breach_digest(breach: Finding) -> str:

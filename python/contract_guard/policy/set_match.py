@@ -38,7 +38,7 @@ class Holder(NamedTuple):
     @classmethod
     def of(cls, asset_id: str, proposal: Proposal) -> Holder:
         own = proposal.ownership(asset_id)
-        return cls(own and own.owner, bool(own and own.is_promised), asset_id == POLICY)
+        return cls(own.owner if own else None, bool(own and own.is_promised), asset_id == POLICY)
 
 
 @dataclass(frozen=True)

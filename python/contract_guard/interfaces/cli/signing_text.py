@@ -62,11 +62,8 @@ def evidence(
     """`notes` are the writer's, and `reads` has the tables that each exposure reads."""
     lines = [line for note in notes for line in wrapped(note, None if in_full else 2)]
     if request.blocked_by and verdict is Verdict.APPROVE:
-        lines += wrapped(
-            f"Warning: another part of this proposal is blocked, until {listed(request.blocked_by, _FEW)} "
-            "is fixed. That fix may need a signature of its own.",
-            2,
-        )
+        fix = f"Warning: the proposal also waits for a fix to {listed(request.blocked_by, _FEW)}."
+        lines += wrapped(f"{fix} That may need a signature of its own.", 2)
     lines += _left(request.left, verdict)
     trace = request.trace
     if request.sets[0].is_blocked or not is_proposed(trace):

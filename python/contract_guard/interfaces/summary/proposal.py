@@ -187,8 +187,8 @@ class Summary:
     def _next_steps(self) -> list[str]:
         if self._to_fix:
             return wrapped(
-                f"Next step: Fix {_some(self._to_fix, 80)}, then build or check again. Nobody needs "
-                "to sign until then. Do not loosen a contract only to pass.",
+                f"Next step: Fix {_some(self._to_fix, 80)}, then build or check again. "
+                "Nobody needs to sign until then. Do not loosen a contract only to pass.",
                 2,
             )
         leads = {each.is_policy: each.lead for each in reversed(self.sets)}
