@@ -143,10 +143,10 @@ def test_a_file_is_stored_once_and_an_export_of_any_member_verifies(shop, trace,
     assert shop.sql("select count(statement), count(*) from contract_guard_signatures") == [(1, 3)]
     assert shop.cli("verify").exit_code == 0
 
-    assert shop.cli("export", "--asset=refunds", "out.jsonl").exit_code == 0
-    assert "1 signature" in shop.cli("verify", "--file", "out.jsonl").output
+    assert shop.cli("export", "--asset=refunds", "-o", "out.jsonl").exit_code == 0
+    assert "1 signature" in shop.cli("verify", "out.jsonl").output
     shop.replace("out.jsonl", "agreed", "forced")
-    assert "signature" in (fault := shop.cli("verify", "--file", "out.jsonl")).output
+    assert "signature" in (fault := shop.cli("verify", "out.jsonl")).output
     assert fault.exit_code == 1
     shop.sql("update contract_guard_signatures set statement = null")
     assert shop.cli("verify").exit_code == 1

@@ -15,6 +15,7 @@ from contract_guard.core.decisions import (
     violations,
 )
 from contract_guard.core.text import counted, listed, printable
+from contract_guard.interfaces.summary.figures import is_echo
 from contract_guard.interfaces.summary.proposal import Summary, proposed_sets
 from contract_guard.ledger.proposals import CONNECTED, RefusedSet, is_held, is_proposed
 from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN, VALUES
@@ -38,7 +39,10 @@ def refusal(decision: Decision) -> str:
     if decision.action == "audit":
         verb, state = "found a breach in" if broken else "could not audit", ""
     lines = [f"contract_guard {verb} {decision.asset}: {cause}{state}"]
-    lines += [*_violations(decision, broken, _FEW), ""]
+    causes = [f for f in broken if f.asset == decision.asset or not is_echo(f)]
+    lines += [*_violations(decision, causes, _FEW), ""]
+    if echoes := len(broken) - len(causes):
+        lines.append(f"Only following from those: {counted(echoes, 'figure')} downstream.")
     lines += filter(None, [signature_notes(decision)])
     said = list(remarks(decision))
     most = _FEW if decision.changes[1:] else len(said)
@@ -148,7 +152,7 @@ def _violations(decision: Decision, broken: Sequence[Finding], most: int) -> Ite
         # What its writer has to fix here is never left out.
         is_own = finding.asset == decision.asset or not (finding.escalates or decision.changes[1:])
         (shown if is_own else others).append(finding)
-    others.sort(key=lambda finding: (finding.escalates, bool(finding.rule_name)))
+    others.sort(key=lambda finding: (finding.escalates, is_echo(finding)))
     for number, finding in enumerate([*shown, *others[:most]], start=1):
         yield from _violation(number, finding, decision.asset)
     yield from ["", *_more(len(others) - most, "finding")] if others[most:] else ()

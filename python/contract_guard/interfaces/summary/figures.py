@@ -12,10 +12,13 @@ from contract_guard.core.decisions import Decision, Finding, Impact, violations
 from contract_guard.core.text import counted, listed
 from contract_guard.policy.facts import VALUES
 
-_ECHO = "from "
-"""How the `rule_name` starts of a difference that follows from one in a table above it."""
 _TOTAL = re.compile(r"sum ([^,]+)")
 _BETWEEN = ("semantic_model", "metric")
+
+
+def is_echo(finding: Finding) -> bool:
+    """Whether it only follows from a difference in a promised table above it."""
+    return finding.rule == VALUES and (finding.rule_name or "").startswith("from ")
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Figure:
 
     @property
     def is_echo(self) -> bool:
-        return (self.finding.rule_name or "").startswith(_ECHO)
+        return is_echo(self.finding)
 
     @property
     def ratio(self) -> float | None:

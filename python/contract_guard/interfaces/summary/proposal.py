@@ -90,7 +90,7 @@ class Summary:
             yield Section("Code", self._diffs())
 
     def _moves(self, moved: Sequence[Figure], *, is_complete: bool) -> Iterator[Section]:
-        exposed = [figure for figure in moved if figure.readers]
+        exposed = sorted((f for f in moved if f.readers), key=lambda figure: figure.is_echo)
         causes = [figure for figure in moved if not (figure.readers or figure.is_echo)]
         echoes = [figure for figure in moved if figure.is_echo and not figure.readers]
         yield Section("Exposed figures that move", list(map(str, exposed)), share=3)
@@ -193,7 +193,9 @@ class Summary:
             )
         leads = {each.is_policy: each.lead for each in reversed(self.sets)}
         lead = leads.get(False) or leads[True]
-        lines = wrapped(f"Next step: {lead.next_step}", 5) if lead.next_step else []
+        lines = wrapped(f"Next step: {lead.next_step}", None) if lead.next_step else []
+        if len(lines) > 5:  # The command to approve comes last.
+            lines = [*wrapped(f"Next step: {lead.next_step}", 3), *lines[-2:]]
         if len(leads) > 1:
             approve = f"contract-guard approve {leads[True].trace_id[:8]} --key FILE --reason TEXT"
             lines.append(f"The policy edit is signed by itself: `{approve}`.")
