@@ -14,8 +14,8 @@ from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.store import NoLedgerError
 from contract_guard.operations import status
 from contract_guard.operations.approve import ApprovalService
-from contract_guard.operations.pending import Pending
 from contract_guard.operations.init.layout import Layout
+from contract_guard.operations.pending import Pending
 from contract_guard.operations.wiring import installation_problems, wiring_problems
 from contract_guard.pipeline.load import ledger_context
 from contract_guard.pipeline.runner import Runner
