@@ -56,7 +56,7 @@ class Figure:
         if self.readers:
             sentences.append(f"Read by {listed(map(with_owner, self.readers), 3)}.")
         elif self.owner:
-            sentences.append(f"Owned by {self.owner}.")
+            sentences.append(f"Owned by {team_of(self.owner)}.")
         return " ".join(sentences)
 
     def _totals(self) -> list[str]:
@@ -95,8 +95,13 @@ def _percent(ratio: float) -> str:
     return f"{ratio:+,.0%}" if abs(ratio) >= 1 else f"{ratio * 100:+.3g}%"
 
 
+def team_of(owner: str) -> str:
+    """Without the people and addresses that may follow its name."""
+    return re.sub(r" \(.*\)$", "", owner)
+
+
 def with_owner(consumer: Impact) -> str:
-    return f"{consumer.name} ({consumer.owner})" if consumer.owner else consumer.name
+    return f"{consumer.name} ({team_of(consumer.owner)})" if consumer.owner else consumer.name
 
 
 def figures(traces: Sequence[Decision], reads: Mapping[str, Collection[str]]) -> list[Figure]:

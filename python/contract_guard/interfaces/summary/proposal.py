@@ -16,7 +16,7 @@ from contract_guard.core.decisions import (
     violations,
 )
 from contract_guard.core.text import counted, listed
-from contract_guard.interfaces.summary.figures import Figure, figures, with_owner
+from contract_guard.interfaces.summary.figures import Figure, figures, team_of, with_owner
 from contract_guard.interfaces.summary.screen import HEIGHT, Section, fitted, wrapped
 from contract_guard.ledger import proposals
 from contract_guard.ledger.proposals import CONNECTED, RefusedSet, is_edit
@@ -82,7 +82,7 @@ class Summary:
         weakened = [f for f in self._escalations if f.direction]
         yield Section("Promises that are weakened", _once([*map(_described, weakened)]), share=2)
         yield Section("Other findings", self._others())
-        fixes = _once([finding.fix for finding in (*breaches, *self._escalations) if finding.fix])
+        fixes = _fixes([*breaches, *self._escalations])
         notes = _once([signature_notes(trace) for trace in self._traces if signature_notes(trace)])
         yield Section("Notes", [*notes, *(fixes if is_complete else fixes[:2])])
         yield Section("Changed assets", self._assets())
@@ -132,11 +132,13 @@ class Summary:
 
     def _others(self) -> list[str]:
         """What could not be compared or evaluated is never left out for being no failure."""
-        own = [
-            f for f in self._escalations if not (f.direction or f.rule in (VALUES, *OF_CONSUMERS))
-        ]
-        lines = list(map(_described, own))
-        unevaluated = defaultdict(list)
+        lines, unknown, unevaluated = [], defaultdict(list), defaultdict(list)
+        for finding in self._escalations:
+            if finding.rule == VALUES_UNKNOWN:
+                unknown[finding.observed].append(finding.asset)
+            elif not (finding.direction or finding.rule in (VALUES, *OF_CONSUMERS)):
+                lines.append(_described(finding))
+        lines[:0] = (f"The effect on {_some(own, 60)} is {why}" for why, own in unknown.items())
         for finding in self._whole.findings:
             if finding.status is Status.NOT_EVALUATED:
                 unevaluated[finding.observed].append(_title(finding))
@@ -172,7 +174,7 @@ class Summary:
         facts = [counted(len(whole.models), "model")] * bool(whole.models)
         facts += [f"{counted(len(named), 'exposure')}: {_some(named, 70)}"] * bool(named)
         lines = wrapped(f"It reaches {' and '.join(facts)}.", 1) if facts else []
-        names = _once(list(filter(None, owners)))
+        names = _once([team_of(owner) for owner in owners if owner])
         return lines + (wrapped(f"Owners: {_some(names, 95)}", 1) if names else [])
 
     def _undo(self) -> list[str]:
@@ -217,10 +219,20 @@ def _title(finding: Finding) -> str:
 def _described(finding: Finding) -> str:
     if finding.direction:
         return f"{_title(finding)}: from {finding.before} to {finding.after}"
-    if finding.rule == VALUES_UNKNOWN:
-        return f"{finding.asset}: the effect on its values is {finding.observed}"
     where = f" at {finding.location}" if finding.location and not finding.escalates else ""
     return f"{_title(finding)}{where}: expected {finding.expected}, observed {finding.observed}"
+
+
+def _fixes(findings: Sequence[Finding]) -> list[str]:
+    """Those that differ only in the name of their asset are given once."""
+    alike: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        if finding.fix:
+            alike[finding.fix.replace(f" {finding.asset} ", " ")][finding.fix] = None
+    return [
+        first + f" The same goes for {len(rest):,} more." * bool(rest)
+        for first, *rest in alike.values()
+    ]
 
 
 def _edits(asset: str, diff: str) -> dict[str, list[str]]:
