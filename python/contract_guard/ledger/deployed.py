@@ -140,6 +140,10 @@ class DeployedState:
         return {name for exposure in exposures for name in exposure.inputs}
 
     @property
+    def exposure_inputs(self) -> dict[str, tuple[str, ...]]:
+        return {name: s.inputs for name, s in self.assets.items() if name.startswith("exposure.")}
+
+    @property
     def once_built(self) -> set[str]:
         """The names by which contracts have referred to assets, retired ones included."""
         states = (s for s in self.states.values() if s.snapshot or s.definition.contract)

@@ -40,6 +40,8 @@ class CheckReport:
     """True if nothing is deployed on this target, so that there was nothing to compare with."""
     files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The file of each of the project's own assets, by id."""
+    reads: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False, repr=False)
+    """The ids of the tables that each exposure reads."""
 
     @property
     def outcome(self) -> Outcome:
@@ -98,6 +100,7 @@ def check(
         ),
         notices=tuple(progress.notices),
         is_first_run=is_first_run,
+        reads=context.deployed.exposure_inputs,
         files={a.id: a.location.file for a in tree.assets.values() if a.package == tree.name},
     )
 

@@ -187,12 +187,13 @@ def explain(options: Options, trace_id: str, full: bool) -> None:
     """Show one decision with its evidence. The start of TRACE_ID is enough."""
     from contract_guard.interfaces.documents import decision_document
     from contract_guard.interfaces.wording import evidence as explained
-    from contract_guard.ledger.history import proposal_of
+    from contract_guard.ledger.history import exposure_inputs, proposal_of
 
     with options.place().dbt().connect() as (warehouse, ledger):
         decision = ledger.decision(warehouse.read, trace_id)
         sets = proposal_of(ledger, warehouse.read, decision)
-    options.show(explained(decision, sets, in_full=full), decision_document(decision))
+        reads = exposure_inputs(ledger, warehouse.read, sets)
+    options.show(explained(decision, sets, reads, in_full=full), decision_document(decision))
 
 
 @main.command()

@@ -173,9 +173,8 @@ class Session:
         self._write_report(is_complete=True)
         if delivery := notices.deliver_any(runner.context, warehouse):
             self._say(printable(f"contract_guard: {delivery}"))
-        self._say(
-            f"{wording.summary(progress.decisions)}\nEvidence: decision_traces, and {REPORT}."
-        )
+        summary = wording.summary(progress.decisions, runner.context.deployed.exposure_inputs)
+        self._say(f"{summary}\nEvidence: decision_traces, and {REPORT}.")
         # A refusal that failed no node of dbt's must still fail the run.
         has_failed = any(failures.values())
         unnoticed = [
