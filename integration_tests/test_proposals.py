@@ -210,3 +210,17 @@ def test_the_policy_is_signed_alone_and_two_signatures_cover_the_rest(shop, keys
     )
     shop.approve(build.trace("orders"), keys["fiona"])
     assert (shop.build().success, published(shop)) == (True, {*OWNERS})
+
+
+def test_every_table_that_an_exposure_reads_counts_as_exposed(shop):
+    times(shop, 1, *OWNERS)
+    shop.model("totals", "select sum(amount) as amount from {{ ref('fees') }}")
+    shop.replace(
+        "models/exposure_month_end.yml", "\"ref('fees')\"", "\"ref('fees')\", \"ref('totals')\""
+    )
+    assert shop.build().success
+    times(shop, 2, "fees")
+    build = shop.build()
+    explained = shop.cli("explain", build.trace("fees")["trace_id"])
+    for text in (build.output, explained.output, shop.cli("check").output):
+        assert text.count("Read by month_end") == 2

@@ -54,7 +54,13 @@ def _more(number: int, noun: str) -> list[str]:
     return [f"And {counted(number, f'more {noun}')} in the trace."] if number > 0 else []
 
 
-def evidence(trace: Decision, sets: Sequence[RefusedSet], *, in_full: bool) -> str:
+def evidence(
+    trace: Decision,
+    sets: Sequence[RefusedSet],
+    reads: Mapping[str, Collection[str]],
+    *,
+    in_full: bool,
+) -> str:
     """The summary of its proposal, if it has one, and then the trace or all of the proposal."""
     traces = [each for refused in sets for each in refused.traces]
     proposal = proposed_sets(traces) if is_proposed(trace) else []
@@ -62,7 +68,9 @@ def evidence(trace: Decision, sets: Sequence[RefusedSet], *, in_full: bool) -> s
         return explanation(trace)
     proposal.sort(key=lambda each: all(t.trace_id != trace.trace_id for t in each.traces))
     shown = [each.whole for each in proposal] if in_full else [trace]
-    return "\n\n".join([_joined(Summary(proposal).on_one_screen()), *map(explanation, shown)])
+    return "\n\n".join(
+        [_joined(Summary(proposal, reads).on_one_screen()), *map(explanation, shown)]
+    )
 
 
 def waiver_evidence(trace: Decision) -> str:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.ledger.proposals import RefusedSet, is_proposed, refused_sets
+from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import CHANGES, TRACES
+from contract_guard.ledger.tables import CHANGES, STATE, TRACES
 from contract_guard.warehouse.engine import Reader
 
 _RECENT = 7
@@ -156,3 +157,16 @@ def proposal_of(ledger: Ledger, read: Reader, trace: Decision) -> list[RefusedSe
         return [RefusedSet([trace])]
     (sets,) = refused_runs(ledger, read, [trace.invocation_id])
     return sorted(sets, key=lambda each: all(t.trace_id != trace.trace_id for t in each.traces))
+
+
+def exposure_inputs(
+    ledger: Ledger, read: Reader, sets: Collection[RefusedSet]
+) -> dict[str, tuple[str, ...]]:
+    """Of the exposures that these sets reach, without loading all that is deployed."""
+    reached = {exposure.unique_id for each in sets for exposure in each.whole.exposures}
+    names = ", ".join(map(ledger.dialect.literal, sorted(reached)))
+    rows = (
+        ledger.plain_rows(read, STATE, f"asset_id in ({names}) order by revision") if names else []
+    )
+    newest = {row["asset_id"]: row for row in rows}
+    return {name: DeployedAsset.from_row(row).inputs for name, row in newest.items()}

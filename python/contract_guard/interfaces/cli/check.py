@@ -75,7 +75,7 @@ def as_text(report: CheckReport) -> str:
             parts.append("\n  ".join(lines))
         elif decision.trace_id not in summed_up:
             parts.append(f"\n{wording.refusal(decision)}\n")
-    parts += ["", *Summary(sets).for_the_writer(), ""] if summed_up else []
+    parts += ["", *Summary(sets, report.reads).for_the_writer(), ""] if summed_up else []
     return "\n".join([*parts, _last_line(report)])
 
 
@@ -115,7 +115,7 @@ def as_markdown(report: CheckReport) -> str:
         f"**Owners:** {_text(listed(dict.fromkeys(filter(None, owners)), 20) or 'none affected')}",
         f"**SLAs at risk:** {_text(listed(slas, 20, '; ') or 'none')}",
         *(f"> {_text(notice)}" for notice in _notices(report)[:_MOST_ROWS]),
-        _fenced(Summary(sets).for_the_writer()) if summed_up else "",
+        _fenced(Summary(sets, report.reads).for_the_writer()) if summed_up else "",
         _table(
             ("Asset", "Outcome", "Change", "Models reached", "Exposures reached"),
             [

@@ -141,10 +141,9 @@ def _sign(
         request = service.request(trace_id, verdict)
         notices = service.trust_first_approvers(may_write=not to_file)
         request = service.narrowed(request, verdict, key.expanduser(), only=only)
-        notes, deployed = service.notes(request), service.context.deployed
+        notes, reads = service.notes(request), service.context.deployed.exposure_inputs
         statements = service.statements(request, verdict, checked_reason(reason), valid_for, rules)
     # The warehouse is let go while a person reads, or types a passphrase.
-    reads = {name: state.inputs for name, state in deployed.assets.items()}
     evidence = signing_text.evidence(request, verdict, notes, reads, in_full=full)
     click.echo("\n".join([*map(printable, notices), *evidence, ""]), err=options.is_json)
     if sys.stdin.isatty() and not yes and not click.confirm(f"Sign to {verdict} this?", err=True):

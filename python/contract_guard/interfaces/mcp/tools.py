@@ -124,7 +124,7 @@ class Tools:
             "outcome": report.outcome,
             "passed": report.passed,
             "notices": report.notices,
-            "summary": wording.summary(report.decisions).splitlines(),
+            "summary": wording.summary(report.decisions, report.reads).splitlines(),
             "decisions": decisions,
         }
 
