@@ -125,13 +125,13 @@ CASES = {
     "fixed": Case(READER, RENAMED, "allowed", {"c": AFFECTED}, FIX, ("c",)),
     "fix_unselected": Case(READER, RENAMED, "escalated", {"c": BROKEN}, FIX),
     "fix_fails": Case(
-        READER, RENAMED, "escalated", {"c": BROKEN}, {"c": "select aera from <p>"}, ("c",)
+        READER, RENAMED, "blocked", {"c": BROKEN}, {"c": "select aera from <p>"}, ("c",)
     ),
     "fix_breaks_next": Case(
         READER | {"g": "select region from <c>"},
         RENAMED,
         "escalated",
-        {"c": BROKEN, "g": BROKEN},
+        {"c": AFFECTED, "g": BROKEN},
         {"c": "select id, area from <p>"},
         ("c",),
     ),
@@ -162,7 +162,7 @@ CASES = {
         },
         RENAMED,
         "escalated",
-        {"c": BROKEN},
+        {"c": AFFECTED},
         {
             "q": "select 1 as id, 2 as m",
             "c": "select area as region, m as n from <p> join <q> using (id)",
@@ -334,4 +334,4 @@ def test_the_refusal_names_the_child_its_exposures_and_the_path(story):
     paths = {row["consumer"]: row["path"] for row in build.impacts if row["asset"] == "star_p"}
     assert paths["star_c"] == "star_p.region -> star_b.region -> star_c"
     assert "not selected in this run" in build.trace("fix_unselected_p")["reason"]
-    assert "breaks fix_breaks_next_g" in build.trace("fix_breaks_next_p")["reason"]
+    assert "fix_breaks_next_g: it does not bind" in build.trace("fix_breaks_next_p")["reason"]

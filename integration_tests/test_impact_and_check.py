@@ -156,8 +156,8 @@ def test_check_publishes_nothing_and_moves_no_baseline(copy):
     assert copy.cli("check").exit_code == 0
     copy.model("hidden", "select id, 'probably_churned' as status from raw")
     result = copy.cli("check")
-    assert result.exit_code == 3
-    assert "Warning: people.status (enum)" in result.output
+    assert result.exit_code == 1
+    assert "probably_churned" in result.output
     copy.model("hidden", "select * from raw")
     copy.sql("update raw set status = 'probably_churned'")
     assert copy.cli("check").exit_code == 1
@@ -167,7 +167,7 @@ def test_check_publishes_nothing_and_moves_no_baseline(copy):
     ) == [
         ("a", "allowed"),
         ("fresh", "allowed"),
-        ("hidden", "escalated"),
+        ("hidden", "blocked"),
         ("people", "blocked"),
     ]
     assert "code changed" in copy.build().trace("a")["proposed_change"]

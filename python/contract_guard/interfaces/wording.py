@@ -17,8 +17,8 @@ from contract_guard.core.decisions import (
 from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces.summary.figures import is_echo
 from contract_guard.interfaces.summary.proposal import Summary, proposed_sets
-from contract_guard.ledger.proposals import CONNECTED, RefusedSet, is_held, is_proposed
-from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN, VALUES
+from contract_guard.ledger.proposals import RefusedSet, is_held, is_proposed
+from contract_guard.policy.facts import CONNECTED, CONSUMER, CONSUMER_UNKNOWN, VALUES
 from contract_guard.policy.reasons import signature_notes, state_after, tally
 
 _FEW = 5

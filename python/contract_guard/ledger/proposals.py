@@ -16,10 +16,10 @@ from contract_guard.core.decisions import (
     ProposedChange,
     violations,
 )
+from contract_guard.policy.facts import CONNECTED
 from contract_guard.policy.model import POLICY
 
 _PROPOSING = ("build", "check")
-CONNECTED = "changeConnected"
 _UNEDITED = ("new data only", "columns changed")
 
 

@@ -131,14 +131,17 @@ class ChangeReview(Review):
     def evidence(self, ruling: Ruling) -> Evidence:
         asset, hold = self._asset, self.hold or Hold()
         if ruling.is_blocked or outcome_of(hold.findings) is Outcome.BLOCKED:
-            return Evidence(changes=(outline(self._context, asset, False),), findings=hold.findings)
+            others = [change for change in hold.others if change.asset_id != asset.id]
+            changes = (outline(self._context, asset, False), *others)
+            return Evidence(changes=changes, findings=hold.findings)
         is_unsigned = ruling.needs_signature and not ruling.approval
         if self.hold or (is_unsigned and ruling.decision.mode is Mode.ENFORCE):
-            others = hold.others or self._waited_for(ruling.decision.findings)
+            own = {*ruling.decision.findings}
+            others = [*(hold.others or self._waited_for(ruling.decision.findings))]
             return Evidence(
                 changes=(self.proposed(ruling.needs_signature), *others),
-                undo=hold.undo or backups.undo_note(self._context, [asset]),
-                findings=hold.findings,
+                undo=backups.undo_note(self._context, [asset, *hold.replaced]),
+                findings=[f for f in hold.findings if f not in own],
             )
         counts_on = self._compensating()
         if not ruling.needs_signature and (self.change.is_data_only or self.change.is_new):

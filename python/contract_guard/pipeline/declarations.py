@@ -69,6 +69,9 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
         a for a in changed if Risk.worst(map(risk_of, differences_of(diff, a.id))) is Risk.LOW
     ]
     at_issue = [*removals, *(asset for asset in changed if asset not in harmless)]
+    if at_issue and context.policy.orchestrated and not context.invocation.partial:
+        runner.widen_scope()  # They may belong to a change that this run does not select.
+        context = runner.context
     kept = [a.id for a in at_issue if a.kind == "exposure" and not context.is_authorised(a.id)]
     guarded = GuardedProject(deployed, proposed, kept, _kept_contracts(context))
     runner.guard(guarded, held=(asset.id for asset in at_issue))

@@ -42,8 +42,9 @@ class Hold:
 
     findings: Sequence[Finding] = ()
     others: Sequence[ProposedChange] = ()
-    """The other members, on the one trace that shows all that an approval would cover."""
-    undo: str | None = None
+    """The other members, on the one trace that lists them all."""
+    replaced: Sequence[Asset] = ()
+    """What else a rollback would have to restore."""
 
 
 class Review:

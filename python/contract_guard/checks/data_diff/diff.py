@@ -56,6 +56,7 @@ def _of(context: Context, warehouse: Warehouse, changes: set[str]) -> list[DataD
     timings = _timings(observation.diffs)
     timing = list(sla.findings(context, warehouse.read, subjects[0], rest, timings))
     altered = proof.altered.union(*(each.altered for each in observation.diffs))
+    entangled = context.guarded.history.downstream(altered & rest)
     results = defaultdict(list)
     for result in () if is_proven else observation.results:
         for name in result.origins:
@@ -68,7 +69,7 @@ def _of(context: Context, warehouse: Warehouse, changes: set[str]) -> list[DataD
             results[subject.id],
             timing if subject is subjects[0] else (),
             observation.probes,
-            is_alone=len(rest) == 1 or subject.id not in altered,
+            is_alone=len(rest) == 1 or subject.id not in entangled,
         )
         for subject in subjects
     ]

@@ -1,7 +1,6 @@
 """Asks the warehouse which consumers still compile once a model's columns change.
 
-Changes that are selected in the same run are tried together. One that would not pass is taken out
-and the rest are tried again, so that no model is published counting on a fix that will not be.
+Changes that are selected in the same run are tried together, since they are published together.
 """
 
 from __future__ import annotations
@@ -45,17 +44,9 @@ def compile_consumers(
     if (earlier := context.cache.verdicts.get((proposal.asset.id, proposal.shape))) is not None:
         return earlier
     region, included = _connected_changes(context, graph, proposal.asset, context.pending)
-    rejected: dict[str, str] = {}
-    while True:
-        attempt = _CompileCheck(
-            context, warehouse, graph, proposal, included - {*rejected}, rejected
-        )
-        warehouse.aside(lambda: attempt.run(region))  # noqa: B023 - it is called at once
-        others = {o: why for o, why in attempt.culprits.items() if o != proposal.asset.id}
-        if not others:
-            break
-        rejected |= others
-    if not attempt.culprits:
+    attempt = _CompileCheck(context, warehouse, graph, proposal, included)
+    warehouse.aside(lambda: attempt.run(region))
+    if not attempt.broken:
         # The models down a chain of stars will each come and ask the same.
         context.cache.verdicts.update(dict.fromkeys(attempt.shapes.items(), attempt.verdicts))
     return attempt.verdicts
@@ -90,13 +81,12 @@ class _CompileCheck:
     proposal: Proposal
     included: set[str]
     """The other changes that are assumed to be published too."""
-    rejected: dict[str, str]
+    rejected: dict[str, str] = field(default_factory=dict)
+    """Why each of those that fails does so."""
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     shapes: dict[str, Shape] = field(default_factory=dict)
     """Of the assets whose columns differ from the live ones."""
-    culprits: dict[str, str] = field(default_factory=dict)
-    _origins: dict[str, set[str]] = field(default_factory=dict)
-    _broken: set[str] = field(default_factory=set)
+    broken: set[str] = field(default_factory=set)
 
     def run(self, region: list[Asset]) -> None:
         self.preview = Preview(self.context, self.warehouse)
@@ -108,19 +98,18 @@ class _CompileCheck:
         for asset in region:
             inputs = list(self.graph.inputs(asset))
             changed = [parent for parent in inputs if parent.id in self.shapes]
-            origins = {origin for parent in changed for origin in self._origins[parent.id]}
             if asset.id == self.proposal.asset.id:
-                self.reshape(asset, self.proposal.shape, self.proposal.query, {asset.id})
-            elif any(parent.id in self._broken for parent in inputs):
-                self._broken.add(asset.id)
-            elif asset.id in self.included and self.try_change(asset, origins):
+                self.reshape(asset, self.proposal.shape, self.proposal.query)
+            elif any(parent.id in self.broken for parent in inputs):
+                self.broken.add(asset.id)
+            elif asset.id in self.included and self.try_change(asset):
                 continue
             elif changed and asset.has_sql:
-                self.bind(asset, origins)
+                self.bind(asset)
             elif changed:
-                self.judge_without_sql(asset, changed, origins)
+                self.judge_without_sql(asset, changed)
 
-    def try_change(self, asset: Asset, origins: set[str]) -> bool:
+    def try_change(self, asset: Asset) -> bool:
         """Tries a selected change. False if its deployed SQL is what has to bind."""
         if asset.is_python:
             self.verdicts[asset.id] = Verdict(is_fixed=True)
@@ -134,7 +123,7 @@ class _CompileCheck:
                 return True
             self.rejected[asset.id] = _failure(cause)
             return False
-        self.passes(asset, shape, queries[0], origins | {asset.id}, is_fixed=True)
+        self.passes(asset, shape, queries[0], is_fixed=True)
         return True
 
     def seems_fixed(self, asset: Asset) -> bool:
@@ -147,10 +136,10 @@ class _CompileCheck:
         live = self.live_shape(asset) if shape else None
         return {name.lower() for name, _ in live or () if not row_type(shape or ()).member(name)}
 
-    def bind(self, asset: Asset, origins: set[str]) -> None:
+    def bind(self, asset: Asset) -> None:
         for parent in self.graph.parents_of(asset):
             if named := self.lost(parent) & config_uses.words_on_parent(asset, parent):
-                return self.fail(asset, f"needs {min(named)} for a hook or its batches.", origins)
+                return self.fail(asset, f"needs {min(named)} for a hook or its batches.")
         deployed = list(self.context.diff.deployed_queries(asset).values())
         attempts: list[Callable[[Preview], list[str]]] = []
         if deployed:
@@ -170,8 +159,8 @@ class _CompileCheck:
                     self.stored_shape(asset, queries_in(self.untouched))
                 except (WarehouseError, _UnfitError):
                     continue  # It fails without the change too, which proves nothing.
-                return self.fail(asset, _failure(cause), origins)
-            return self.passes(asset, shape, queries[0], origins)
+                return self.fail(asset, _failure(cause))
+            return self.passes(asset, shape, queries[0])
         return None
 
     def proposed(self, asset: Asset, preview: Preview) -> list[str]:
@@ -230,49 +219,40 @@ class _CompileCheck:
         deployed = self.context.deployed.shape(asset) if asset.is_stored else None
         return deployed or known_shape(self.warehouse, asset)
 
-    def passes(
-        self, asset: Asset, shape: Shape, query: str, origins: set[str], *, is_fixed: bool = False
-    ) -> None:
+    def passes(self, asset: Asset, shape: Shape, query: str, *, is_fixed: bool = False) -> None:
         live = self.live_shape(asset)
         dropped = frozenset(difference.of_shapes(live, shape).dropped) if live else None
         self.verdicts[asset.id] = Verdict(dropped=dropped, is_fixed=is_fixed)
         if asset.is_stored and shape != live:
-            self.reshape(asset, shape, query, origins)
+            self.reshape(asset, shape, query)
 
-    def reshape(self, asset: Asset, shape: Shape, query: str | None, origins: set[str]) -> None:
+    def reshape(self, asset: Asset, shape: Shape, query: str | None) -> None:
         self.preview.put(asset, shape, query)
         # Under a new alias or schema there is no live table yet for consumers to be tried on.
         if self.context.diff.has_moved(asset) and (live := self.live_shape(asset)):
             self.untouched.put(asset, live)
         self.shapes[asset.id] = shape
-        self._origins[asset.id] = origins
 
-    def judge_without_sql(self, consumer: Asset, changed: list[Asset], origins: set[str]) -> None:
+    def judge_without_sql(self, consumer: Asset, changed: list[Asset]) -> None:
         for parent in changed:
             before, after = self.live_shape(parent), self.shapes[parent.id]
             if consumer.is_python or needs_of(consumer, self.graph.dialect) is None:
-                if self.lost(parent):
-                    self.blame(origins, f"may break {consumer.name}")
-            elif broken := violations(
+                continue
+            if broken := violations(
                 check_declarations(self.graph, parent, consumer, before, after)
             ):
                 self.fail(
                     consumer,
                     f"expects that {broken[0].expected}, but it is {broken[0].observed}",
-                    origins,
                 )
 
-    def fail(self, asset: Asset, why: str, origins: set[str]) -> None:
+    def fail(self, asset: Asset, why: str) -> None:
         if asset.id in self.rejected:
             why += f" Its change in this run does not count: it {self.rejected[asset.id]}"
         elif self.context.diff.has_new_code(asset) and self.context.diff.deployed_queries(asset):
             why += " Its change does not count, as it is not selected in this run."
         self.verdicts[asset.id] = Verdict(why)
-        self._broken.add(asset.id)
-        self.blame(origins, f"breaks {asset.name}.")
-
-    def blame(self, origins: set[str], why: str) -> None:
-        self.culprits = dict.fromkeys(origins, why) | self.culprits
+        self.broken.add(asset.id)
 
 
 def _failure(cause: Exception) -> str:

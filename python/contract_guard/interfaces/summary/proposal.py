@@ -19,8 +19,14 @@ from contract_guard.core.text import counted, listed
 from contract_guard.interfaces.summary.figures import Figure, figures, team_of, with_owner
 from contract_guard.interfaces.summary.screen import HEIGHT, Section, fitted, wrapped
 from contract_guard.ledger import proposals
-from contract_guard.ledger.proposals import CONNECTED, RefusedSet, is_edit
-from contract_guard.policy.facts import CONSUMER_COLUMN, OF_CONSUMERS, VALUES, VALUES_UNKNOWN
+from contract_guard.ledger.proposals import RefusedSet, is_edit
+from contract_guard.policy.facts import (
+    CONNECTED,
+    CONSUMER_COLUMN,
+    OF_CONSUMERS,
+    VALUES,
+    VALUES_UNKNOWN,
+)
 from contract_guard.policy.reasons import signature_notes
 
 _MOST_ROWS = 3

@@ -254,14 +254,11 @@ def _exactness_of_output(build: DryBuild) -> Depth:
 
 
 def _as_if_approved(context: Context, change_set: ChangeSet) -> Context:
-    """So that the first attempt finds what the one after the signature would."""
+    """With its own contracts, so that this attempt finds what the one after the signature would."""
     guarded, ids = context.guarded, change_set.ids
-    if ids & {*guarded.kept_exposures, *guarded.kept_contracts}:
-        guarded = replace(
-            guarded,
-            kept_exposures=[name for name in guarded.kept_exposures if name not in ids],
-            kept_contracts={n: c for n, c in guarded.kept_contracts.items() if n not in ids},
-        )
+    if ids & guarded.kept_contracts.keys():
+        kept = {name: each for name, each in guarded.kept_contracts.items() if name not in ids}
+        guarded = replace(guarded, kept_contracts=kept)
     invocation = replace(context.invocation, is_check=True, is_read_only=True)
     pending = context.pending | {
         n for n in change_set.reach & context.scope if n.startswith(BUILT_KINDS)

@@ -11,7 +11,6 @@ from contract_guard.core.text import listed
 from contract_guard.ledger.unfinished import REVIEW
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.review.dry_run import Tried
-from contract_guard.pipeline import backups
 from contract_guard.pipeline.change_review import outline
 from contract_guard.pipeline.change_sets import ChangeSet
 from contract_guard.pipeline.entry import Entry, new_trace
@@ -51,17 +50,20 @@ def refusals(
         if each.asset.id in change_set.ids
         and (each.asset.id in ids or each.entry.decision.mode is Mode.ENFORCE)
     ]
-    lead = next((each for each in members if each.asset.id in ids), members[0] if members else None)
+    # The lead trace lists the whole set. A waiver must not rest on other members' code.
+    suited = (each for each in members if not _is_final(each, ids))
+    lead = max(suited, key=lambda each: not unfit and each.asset.id in ids, default=None)
     entries = []
     for each in members:
-        outcome = each.entry.decision.outcome
-        is_held = each.asset.id not in ids or (unfit and outcome is Outcome.ESCALATED)
+        if _is_final(each, ids):
+            entries.append(each.entry)
+            continue
+        is_held = unfit or each.asset.id not in ids
         hold = Hold(findings=[_held(each.asset, unfit or refused)] if is_held else ())
-        if each is lead and not unfit:
-            hold = _with_the_rest(context, change_set, hold, each, members, ids)
+        if each is lead:
+            hold = _with_the_rest(context, hold, [m for m in members if m is not lead], refused)
         each.review.hold = hold
-        is_settled = each.asset.id in ids and outcome is not Outcome.ESCALATED
-        entries.append(each.entry if is_settled else each.attempt.conclude())
+        entries.append(each.attempt.conclude())
     others = change_set.reach - change_set.ids
     entries += [each.entry for each in tried if each.asset.id in ids and each.asset.id in others]
     action = "check" if context.invocation.is_check else "build"
@@ -105,29 +107,29 @@ def _held(asset: Asset, refused: Sequence[Decision]) -> Finding:
     )
 
 
+def _is_final(each: Tried, refused: Collection[str | None]) -> bool:
+    """Whether its own decision is at least as bad as its set's."""
+    return each.asset.id in refused and each.entry.decision.outcome is not Outcome.ESCALATED
+
+
 def _with_the_rest(
-    context: Context,
-    change_set: ChangeSet,
-    hold: Hold,
-    lead: Tried,
-    members: Sequence[Tried],
-    refused: Collection[str | None],
+    context: Context, hold: Hold, others: Sequence[Tried], refused: Sequence[Decision]
 ) -> Hold:
     """An approval covers the whole set, so one trace has to show all of it."""
-    others = [each for each in members if each is not lead]
-    theirs = (
-        finding for each in others for finding in each.entry.decision.findings if finding.escalates
-    )
-    own = {*lead.entry.decision.findings}
-    findings = [finding for finding in dict.fromkeys(theirs) if finding not in own]
-    changes = [each.review.proposed(_is_signed_for(each)) for each in others]
-    unlisted = change_set.ids - {each.asset.id for each in members}
-    sources = (a for a in change_set.members if a.kind == "source" and a.id in unlisted)
-    changes += [outline(context, source, True) for source in sources if source.id in refused]
+    assets, listed_ids = context.guarded.history.assets, {each.asset.id for each in others}
+    is_escalated = all(decision.outcome is Outcome.ESCALATED for decision in refused)
+    if not is_escalated:
+        names = dict.fromkeys([*(e.asset.id for e in others), *(d.asset_id or "" for d in refused)])
+        return replace(hold, others=[outline(context, assets[name], False) for name in names])
+    theirs = (f for each in others for f in each.entry.decision.findings if f.escalates)
+    sources = (assets[d.asset_id or ""] for d in refused if d.asset_id not in listed_ids)
     return Hold(
-        findings=[*hold.findings, *findings],
-        others=changes,
-        undo=backups.undo_note(context, [each.asset for each in members]),
+        findings=[*hold.findings, *dict.fromkeys(theirs)],
+        others=[
+            *(each.review.proposed(_is_signed_for(each)) for each in others),
+            *(outline(context, source, True) for source in sources if source.kind == "source"),
+        ],
+        replaced=[each.asset for each in others],
     )
 
 
