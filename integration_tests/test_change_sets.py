@@ -138,6 +138,7 @@ def test_the_first_attempt_reports_everything_and_asks_for_the_fix_first(story):
     (doubled,) = (f for f in first.findings_of("c") if f["rule"] == "values")
     assert (doubled["value_before"][:6], doubled["value_after"][:6]) == ("sum 30", "sum 60")
     assert not any("approve" in first.trace(name)["next_step"] for name in "abc")
+    assert "contract-guard approve" not in first.output
     (entry,) = story.waiting_first
     assert "b" in entry["blocked_by"]
     assert {change["asset"] for change in entry["changes"]}.isdisjoint("abc")
@@ -221,6 +222,19 @@ def test_the_trace_says_if_a_later_member_fails_after_an_earlier_one_is_publishe
     build = chain.build()
     assert outcomes(build, "top", "bottom") == ["allowed", "blocked"]
     assert "this run has published top" in build.trace("bottom")["reason"]
+    assert chain.rows("bottom") == OLD
+
+
+def test_a_member_is_not_built_on_a_table_that_lacks_the_change_above_it(chain):
+    chain.model("between", f"select * from {ref('top')}")
+    chain.model("bottom", f"select id, amount from {ref('between')}")
+    assert chain.build().success
+    chain.model("top", "select id, amount * 2 as amount from raw")
+    chain.model("bottom", f"select id, cast(amount / 2 as int) as amount from {ref('between')}")
+    assert "Build between first" in chain.build("--select", "top", "bottom").output
+    assert chain.rows("bottom") == OLD
+    assert "Still to build: bottom" in chain.cli("status").output
+    assert chain.build("--select", "between+").success
     assert chain.rows("bottom") == OLD
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ class _Bridge:
                 self._clear_transaction()
         self._session.started()
 
-    def end_run(self, results: Iterable[Any]) -> str | None:
+    def end_run(self, results: Sequence[Any]) -> str | None:
         if get_invocation_id() not in _sessions:
             return None
         session = _sessions.pop(get_invocation_id())
@@ -108,6 +108,10 @@ class _Bridge:
             if result.status in ("success", "error", "partial success"):
                 failures[asset_id] = None if result.status == "success" else str(result.message)
         failure = session.end(self._warehouse, failures)
+        restated = session.restated()
+        for result in (r for r in results if r.message and r.node.unique_id in restated):
+            # dbt prints the errors after this hook.
+            result.message = result.message.replace(*restated[result.node.unique_id])
         self._clear_transaction()
         return failure
 

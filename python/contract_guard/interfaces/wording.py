@@ -34,7 +34,7 @@ def refusal(decision: Decision) -> str:
         heading = f"contract_guard {verb} {decision.asset}: {why}. {state_after(decision)}"
         notes = filter(None, [signature_notes(decision)])
         return _joined([heading, *notes, *_ending(decision)])
-    cause = tally(broken) if broken else decision.reason
+    cause = tally(violations(decision.findings)) if broken else decision.reason
     state = f" {state_after(decision)}" if broken else ""
     if decision.action == "audit":
         verb, state = "found a breach in" if broken else "could not audit", ""

@@ -15,7 +15,7 @@ _SHARED_PARTS = ("macro ", "var ", "env ", "ephemeral ", "source ", "hooks ", "m
 
 @dataclass(frozen=True, eq=False)
 class ChangeSet:
-    """Changes that lie above or below each other, share an edit, or meet downstream."""
+    """Changes that lie above or below each other, share an edit or a key, or meet downstream."""
 
     members: Sequence[Asset]
     """Each after those above it."""
@@ -62,6 +62,8 @@ def change_sets(context: Context, declarations: Collection[str]) -> list[ChangeS
         for parent in graph.assets[name].parents
         if parent in below_code or (parent in below and name in above)
     ]
+    referrers = context.guarded.referrers if changed else {}
+    edges += [(name, r) for name in changed for r in referrers.get(name, ()) if r in changed]
     edges += [(name, p) for name in built for p in edits[name] if p.startswith(_SHARED_PARTS)]
     ordered = graph.upstream_first(changed, lambda asset: asset.id in below)
     place = {asset.id: number for number, asset in enumerate(ordered)}

@@ -40,8 +40,11 @@ def let_through(mode: Mode) -> str:
 
 
 def tally(broken: Sequence[Finding]) -> str:
+    holds = [finding for finding in broken if finding.rule == CONNECTED]
     if not (broken := [finding for finding in broken if finding.rule != CONNECTED]):
         return "it waits for the rest of its change."
+    if any(not finding.escalates for finding in holds):
+        return f"it waits for a fix to the rest of its change. Besides: {tally(broken)}"
     consumers = len({finding.asset for finding in broken if finding.rule in OF_CONSUMERS})
     own = sum(not finding.escalates for finding in broken)
     to_sign = sum(f.escalates and f.rule not in OF_CONSUMERS for f in broken)
@@ -103,6 +106,10 @@ def with_aftermath(decision: Decision, sentence: str) -> Decision:
 def escaped(decision: Decision) -> Decision:
     """For a refusal that came too late to keep the rows from readers."""
     return with_aftermath(replace(decision, enforced=False), ESCAPED)
+
+
+def fix_first(names: Sequence[str]) -> str:
+    return f"Fix {listed(names, 10)}, then build again. Nothing needs a signature until then."
 
 
 def half_published(decision: Decision, published: Sequence[str]) -> Decision:

@@ -14,6 +14,7 @@ from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.core.errors import GuardError, Problem, WarehouseError, error
 from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces import documents, wording
+from contract_guard.ledger.proposals import refused_sets, to_fix
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.setup import setup_of
 from contract_guard.operations import lifecycle
@@ -28,6 +29,7 @@ from contract_guard.pipeline import notices
 from contract_guard.pipeline.attempt import RefusedError
 from contract_guard.pipeline.plan import Plan, Request, stage_name
 from contract_guard.pipeline.runner import Runner
+from contract_guard.policy.reasons import fix_first
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -203,6 +205,17 @@ class Session:
             )
         names = listed(decision.asset for decision in fatal)
         return f"contract_guard refused {names}." if fatal and not has_failed else None
+
+    def restated(self) -> dict[str, tuple[str, str]]:
+        """By asset, the next step in its error and a better one: a fix has to come first."""
+        sets = refused_sets(self.started().progress.decisions)
+        names = to_fix(sets)
+        return {
+            trace.asset_id: (printable(trace.next_step), printable(fix_first(names)))
+            for each in sets
+            for trace in each.traces
+            if names and not each.is_blocked and trace.asset_id and trace.next_step
+        }
 
     def _remark(self, decision: Decision) -> None:
         for remark in wording.remarks(decision):

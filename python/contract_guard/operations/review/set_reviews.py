@@ -10,13 +10,12 @@ from contract_guard.checks.context import Compiled, Context
 from contract_guard.checks.data_diff.findings import DataDiff
 from contract_guard.checks.revision import Revision
 from contract_guard.core.decisions import Decision
-from contract_guard.core.errors import error
-from contract_guard.core.text import listed
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.review import stages
 from contract_guard.operations.review.dry_build import Depth
 from contract_guard.operations.review.set_review import SetReview
 from contract_guard.pipeline import earlier_reviews
+from contract_guard.pipeline.build_order import check_order
 from contract_guard.pipeline.change_sets import ChangeSet, change_sets
 from contract_guard.pipeline.runner import Runner
 from contract_guard.warehouse.protocol import Warehouse
@@ -63,8 +62,8 @@ class SetReviews:
         """Call it before any lock is taken. Returns the asset's refusal, if its set is refused."""
         try:
             self._review_for(warehouse, asset, compiled)
-            if asset.id not in self._refusals:
-                self._check_order(asset)
+            if (own := self._own.get(asset.id)) and asset.id not in self._refusals:
+                check_order(self._context, warehouse, own, asset)
         except Exception as cause:  # noqa: BLE001 - it becomes the decision
             return self._runner.record_failure(warehouse, asset, cause)
         return self._refusals.get(asset.id)
@@ -139,14 +138,3 @@ class SetReviews:
             review = SetReview(self._runner, warehouse, change_set, self.stages)
             with self._reviewing, review.locked():
                 review.compare([asset.id], compiled)
-
-    def _check_order(self, asset: Asset) -> None:
-        """Raises if it was reviewed on top of a change that another run has yet to publish."""
-        context, own = self._context, self._own.get(asset.id)
-        if own and context.orchestrated and len(own.built) > 1:
-            above = context.guarded.project.upstream([asset.id]) - context.invocation.selected
-            if names := listed(a.name for a in own.built if a.id in above):
-                cause = (
-                    f"The change to {asset.name} rests on that to {names}, which is unpublished."
-                )
-                raise error(cause, f"Build {names} first.")
