@@ -7,6 +7,7 @@ from pathlib import Path
 NAMES = (
     "many_models",
     "large_tables",
+    "change_speed",
     "other_engines",
     "write_speed",
     "impact_speed",

@@ -16,10 +16,22 @@ from dbt.cli.main import dbtRunner
 
 sys.path += [str(Path(__file__).parents[1] / p) for p in ("integration_tests", "python/tests")]
 
+from contract_guard.policy.signatures import new_key
 from harness import PROJECT, Project, approver
 from warehouses import PostgresCluster
 
-__all__ = ["ENGINES", "Project", "approver", "connected", "dbt", "fork", "new_project", "server"]
+__all__ = [
+    "ENGINES",
+    "PROJECT",
+    "Project",
+    "approver",
+    "connected",
+    "dbt",
+    "fork",
+    "new_key",
+    "new_project",
+    "server",
+]
 ENGINES = ("duckdb", "postgres")
 Query = Callable[[str], list[tuple]]
 os.environ["DO_NOT_TRACK"] = "1"
