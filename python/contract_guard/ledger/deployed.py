@@ -111,6 +111,11 @@ class DeployedState:
         states = map(self.assets.get, sorted(self._by_place.get(place, ())) if place else ())
         return [state for state in states if state and state.definition.place == place]
 
+    def retired_at(self, definition: Definition) -> list[DeployedAsset]:
+        """The assets that last wrote the table which this definition names, and are gone."""
+        states = map(self.states.__getitem__, sorted(self._by_place.get(definition.place, ())))
+        return [s for s in states if s.is_retired and s.definition.place == definition.place]
+
     def readers(self, asset_id: str) -> list[DeployedAsset]:
         return [state for state in self.assets.values() if asset_id in state.inputs]
 

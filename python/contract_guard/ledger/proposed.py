@@ -17,6 +17,7 @@ from contract_guard.manifest.naming import Names
 from contract_guard.manifest.project import BUILT_KINDS, Asset, Project
 from contract_guard.manifest.setup import is_setup
 from contract_guard.manifest.source_snapshot import SourceSnapshot, snapshot_of
+from contract_guard.manifest.versions import deprecation_date
 from contract_guard.policy import files
 from contract_guard.policy.model import POLICY, Policy
 from contract_guard.rules.model import Contract
@@ -150,7 +151,7 @@ class ProposedState:
             owner=(contract.owner if contract else None) or asset.owner,
             folder=self.project.folder_of(asset),
             stored_as=place if asset.is_stored else (),
-            deprecated_at=str(date) if (date := node.get("deprecation_date")) else None,
+            deprecated_at=deprecation_date(asset),
             code=self.code(asset),
             contract=contract.digest if contract else None,
             terms=digest(terms) if terms else None,
