@@ -124,7 +124,8 @@ class DbtProject:
     def _arguments(self) -> dict[str, str]:
         place = self.place
         given = {
-            "project_dir": place.directory,
+            "project_dir": place.trial_copy or place.directory,
+            "target_path": place.trial_copy and place.trial_copy.with_name("target"),
             "profiles_dir": place.profiles_dir,
             "target": place.target,
             "vars": json.dumps(place.variables, default=str) if place.variables else None,

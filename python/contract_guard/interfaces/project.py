@@ -24,6 +24,8 @@ class ProjectPlace:
     variables: Mapping[str, object] | None = None
     wait_seconds: float = 0
     """For another process to let go of the warehouse."""
+    trial_copy: Path | None = None
+    """Edited files for dbt to read in place of the project's. The warehouse is the same."""
 
     @classmethod
     def find(
