@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from contract_guard.contracts import changes
+from contract_guard.contracts.renamed import as_renamed
 from contract_guard.core.decisions import Difference, Direction
 from contract_guard.core.errors import Location
 from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.proposed import ProposedState
 from contract_guard.ledger.state import Definition, DeployedAsset
 from contract_guard.ledger.state_diff import StateDiff
+from contract_guard.ledger.versions import OldVersion, day_of, is_due, with_pins_of
 from contract_guard.manifest import data_tests, exposure_changes
 from contract_guard.manifest.project import BUILT_KINDS, Asset
 from contract_guard.manifest.setup import is_setup
+from contract_guard.manifest.versions import Version
 from contract_guard.policy import files
 from contract_guard.policy.limits import RETIRED
 from contract_guard.policy.model import POLICY
@@ -53,6 +55,7 @@ class _Differences:
             yield from exposure_changes.compare(replace(exposure, parents=parents), asset)
         elif was.contract != now.contract:
             old, new = self.diff.deployed_contract(asset.id), self.proposed.contracts.get(asset.id)
+            old = as_renamed(old, new, self.deployed.dialect) if old and new else old
             yield from changes.compare(old, new, self.deployed.dialect)
         if was.contract and now.contract and (was.contract, was.terms) != (now.contract, now.terms):
             yield from self._tests(asset)
@@ -66,12 +69,16 @@ class _Differences:
             )
 
     def _tests(self, asset: Asset) -> Iterator[Difference]:
-        tests = self.deployed.terms(asset.id), self.proposed.terms(asset.id)
-        found = list(data_tests.compare(*tests, asset.location))
+        was, now = self.deployed.terms(asset.id), self.proposed.terms(asset.id)
+        if version := OldVersion.of(self.diff, asset.id):
+            was = version.tests_that_bind(was)
+        found = list(data_tests.compare(with_pins_of(now, was), now, asset.location))
         yield from found
         # A test may stay as it is, and no longer stop rows from being published.
         old, new = self.diff.deployed_contract(asset.id), self.proposed.contracts[asset.id]
         for rule in changes.lapsed_tests(old, new, self.deployed.dialect) if old else ():
+            if rule.id == data_tests.SINGULAR and version and not _has_test(was, rule.name):
+                continue
             removed = (d for d in found if d.direction is Direction.REMOVED)
             column = rule.column and rule.column.lower()
             if not any(data_tests.concerns(d, rule) and d.column == column for d in removed):
@@ -84,8 +91,10 @@ class _Differences:
         if after.laxity > before.laxity:
             yield Difference("asset.mode", Direction.LOOSENED, before, after, None, asset.location)
         is_promised = was.contract or asset.id in self.deployed.exposed
-        if was.contract and self._is_due(now) and not self._is_due(was):
-            # A date that has already passed gives nobody notice.
+        announced, day = day_of(was), day_of(now)
+        is_sooner = is_due(now) or bool(announced and day and day < announced)
+        if was.contract and is_sooner and not is_due(was):
+            # A date that has passed gives nobody notice, and an earlier one takes some back.
             dates = was.deprecated_at or "none", now.deprecated_at or "none"
             yield Difference("asset.backdated", Direction.LOOSENED, *dates, None, asset.location)
         if is_promised and (was.contract or asset.kind in BUILT_KINDS) and was.place != now.place:
@@ -97,12 +106,26 @@ class _Differences:
         state = self.deployed.assets.get(asset.id)
         if asset.kind not in BUILT_KINDS or (state and state.definition.place == now.place):
             return
-        for other in self.deployed.stored_at(now):
-            if (other_id := other.asset_id) != asset.id and self._is_seen(other):
-                before, after = (f"{_table(now)} from {name}" for name in (other_id, asset.id))
-                yield Difference(
-                    "asset.replaced", Direction.BREAKING, before, after, None, asset.location
-                )
+        for other in self._holders(asset, now):
+            before, after = (f"{_table(now)} from {name}" for name in (other.asset_id, asset.id))
+            yield Difference(
+                "asset.replaced", Direction.BREAKING, before, after, None, asset.location
+            )
+
+    def _holders(self, asset: Asset, now: Definition) -> list[DeployedAsset]:
+        """The other assets whose table it would write, and whose readers were promised it."""
+        if present := self.deployed.stored_at(now):
+            return [s for s in present if s.asset_id != asset.id and self._is_seen(s)]
+        # A version that retired early keeps its table's name until the date that was announced.
+        return [
+            state
+            for state in self.deployed.retired_at(now)
+            if (was := state.definition).contract
+            and was.deprecated_at
+            and not is_due(was)
+            and Version.of(state.asset_id, was.name)
+            and (was.code, was.contract) != (now.code, now.contract)
+        ]
 
     def _is_seen(self, table: DeployedAsset) -> bool:
         """Whether it is promised, itself or through views."""
@@ -134,13 +157,15 @@ class _Differences:
                 if is_disabled
                 else "deleted or renamed"
             )
-            rule = RETIRED if self._is_due(was) and not self._is_read(asset_id) else "asset.removed"
+            rule = RETIRED if self._is_retired(state) else "asset.removed"
             where = contract.location if contract else where
             yield Difference(rule, Direction.REMOVED, _table(was), fate, None, where)
 
-    def _is_due(self, was: Definition) -> bool:
-        date = datetime.fromisoformat(was.deprecated_at) if was.deprecated_at else None
-        return date is not None and date.astimezone(UTC) <= datetime.now(UTC)
+    def _is_retired(self, state: DeployedAsset) -> bool:
+        if is_due(state.definition) and not self._is_read(state.asset_id):
+            return True
+        version = OldVersion.of(self.diff, state.asset_id)
+        return version is not None and version.obstacle() is None
 
     def _is_read(self, asset_id: str) -> bool:
         """A model that this run moves off it, or that goes with it, is no consumer."""
@@ -150,6 +175,10 @@ class _Differences:
             or (reader.asset_id in tree.assets and reader.asset_id not in self.diff.selected)
             for reader in self.deployed.readers(asset_id)
         )
+
+
+def _has_test(tests: Sequence[data_tests.DataTest], name: str | None) -> bool:
+    return any(test["name"] == name for test in tests)
 
 
 def _table(definition: Definition) -> str:

@@ -9,6 +9,7 @@ from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Outcome
 from contract_guard.core.digests import canonical
 from contract_guard.core.text import listed
+from contract_guard.ledger import successors
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.manifest.project import BUILT_KINDS, Asset
 from contract_guard.pipeline.declarations import adopting
@@ -34,7 +35,10 @@ def store_project_code(context: Context, warehouse: Warehouse) -> None:
 
 
 def follow_successors(runner: Runner, warehouse: Warehouse) -> None:
-    """A model keeps its deployed state when it gets a version, or another, on the same table."""
+    """A model keeps its deployed state when it gets a version, or another, on the same table.
+
+    So do its readers, for which nothing changes.
+    """
     context = runner.context
     deployed, project = context.deployed, context.proposed.project
     names = (n for n in deployed.assets if n.startswith(BUILT_KINDS) and n not in project.assets)
@@ -45,17 +49,23 @@ def follow_successors(runner: Runner, warehouse: Warehouse) -> None:
         and (new.kind, new.name) == (old.kind, old.name)
     ]
 
-    def states(trace_id: str) -> Iterator[DeployedAsset]:
-        for old, new in {new.id: (old, new) for old, new in pairs}.values():
-            was, earlier = deployed.assets[old.id], deployed.states.get(new.id)
-            yield was.succeeded_by(replace(was, is_retired=True), trace_id)
-            latest = earlier or replace(was, revision=0)
-            yield latest.succeeded_by(replace(was, asset_id=new.id), trace_id)
+    moves = {old: new for new, old in {new.id: old.id for old, new in pairs}.items()}
 
-    if pairs:
-        moves = listed((f"{old.id} as {new.id}" for old, new in pairs), 10)
+    def states(trace_id: str) -> Iterator[DeployedAsset]:
+        for was in deployed.assets.values():
+            is_reader = was.snapshot and not moves.keys().isdisjoint(was.inputs)
+            now = successors.reading(context.diff, was, moves) if is_reader else was
+            if new := moves.get(was.asset_id):
+                yield was.succeeded_by(replace(was, is_retired=True), trace_id)
+                latest = deployed.states.get(new) or replace(was, revision=0)
+                yield latest.succeeded_by(successors.as_successor(context.diff, now, new), trace_id)
+            elif is_reader:
+                yield replace(now, revision=was.revision + 1, trace_id=trace_id)
+
+    if moves:
+        names = listed((f"{old} as {new}" for old, new in moves.items()), 10)
         why = "It builds the same table, so its contract and code carry over."
-        _record(runner, warehouse, f"Follow {moves}.", why, states)
+        _record(runner, warehouse, f"Follow {names}.", why, states)
 
 
 def upgrade_fingerprints(runner: Runner, warehouse: Warehouse) -> None:

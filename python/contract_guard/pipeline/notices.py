@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -21,7 +21,9 @@ from contract_guard.warehouse.protocol import Warehouse
 
 _MOST_CONSUMERS = 50
 _TOLD = "trace_id action asset actor outcome risk proposed_change reason approved_by"
-_CHANGING = ("build", "write", "release", "rollback", "request")
+DEPRECATE, RETIRE = "deprecate", "retire"
+DEPRECATED = "asset.deprecated"
+_CHANGING = ("build", "write", "release", "rollback", "request", DEPRECATE, RETIRE)
 _ALARMS = (("check", Outcome.ESCALATED), ("audit", Outcome.BLOCKED))
 
 
@@ -29,21 +31,23 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
     is_news = (
         decision.outcome is not Outcome.ALLOWED
         or decision.approved_by
-        or decision.action in ("rollback", "request")
+        or decision.action in ("rollback", "request", DEPRECATE, RETIRE)
     )
     is_told = decision.action in _CHANGING or (decision.action, decision.outcome) in _ALARMS
     if not (policy.webhooks and is_news and is_told):
         return
-    consumers = [i for i in decision.impacts if i.owner and i.kind != "test"]
-    named = [owner for owner in (decision.owner, *(i.owner for i in consumers)) if owner]
-    owners: Iterable[str | None] = dict.fromkeys(named) if named else (None,)
-    for owner in owners:
+    date = next((f.after for f in decision.findings if f.rule == DEPRECATED), None)
+    # Every reader of a deprecated version has to move, also one that nobody owns.
+    consumers = [i for i in decision.impacts if date or (i.owner and i.kind != "test")]
+    named = [*filter(None, [decision.owner]), *(i.owner for i in consumers)]
+    for owner in dict.fromkeys(named or [None]):
         own = [impact for impact in consumers if impact.owner == owner]
         notice = {
             "owner": owner,
             **{key: getattr(decision, key) for key in _TOLD.split()},
             "decided_at": decision.decided_at.isoformat(),
             "landed": decision.is_publishable and decision.action != "check",
+            **({"deprecation_date": date, "next_step": decision.next_step} if date else {}),
             "consumer_count": len(own),
             "consumers": [
                 {"name": i.name, "type": i.kind, "status": i.status, "sla": i.sla}

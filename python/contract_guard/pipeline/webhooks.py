@@ -77,6 +77,7 @@ def _slack_text(notice: Notice) -> str:
         f"by {notice['actor']}: {notice['outcome']}.",
         notice["proposed_change"],
         notice["reason"][:1500],
+        *filter(None, [notice.get("next_step")]),
         *([f"Your consumers: {listed(consumers, 10)}."] if notice["consumers"] else []),
         f"Evidence: contract-guard explain {notice['trace_id']}",
     ]
