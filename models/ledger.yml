@@ -10,7 +10,7 @@ models:
       - {name: decided_at, description: "When it was decided, in UTC."}
       - {name: invocation_id, description: The dbt run that it was part of.}
       - {name: actor, description: "Who ran it: CONTRACT_GUARD_ACTOR, or else the login name. Anyone can set it, so it proves nothing."}
-      - {name: action, description: "What was attempted: build, write, check, audit, adopt, request, approve, reject, waive, rollback, release, discard or reconcile."}
+      - {name: action, description: "What was attempted: build, write, check, audit, adopt, request, approve, reject, waive, rollback, release, discard, deprecate, retire, drop or reconcile."}
       - {name: asset, description: "The name of the model, seed, snapshot, source table or exposure. Otherwise 'policy', or the project's name for a decision about the whole run."}
       - {name: asset_id, description: "dbt's unique id, which tells versions and packages apart."}
       - {name: contract_id, description: The contract that applied. Null if none did.}

@@ -21,7 +21,7 @@ from contract_guard.operations.build.rebuilds import Rebuilds
 from contract_guard.operations.lifecycle import ParsedProject
 from contract_guard.operations.source_audit import audit_unread_sources
 from contract_guard.operations.wiring import Wiring, installation_problems, wiring_problems
-from contract_guard.pipeline import notices
+from contract_guard.pipeline import deprecations, notices
 from contract_guard.pipeline.attempt import RefusedError
 from contract_guard.pipeline.plan import Plan, Request, stage_name
 from contract_guard.pipeline.runner import Runner
@@ -169,6 +169,8 @@ class Session:
                 asset.node["database"], asset.node["schema"], stage_name(asset)
             )
             warehouse.commit_aside([warehouse.engine.dropping("table", stage)])
+        for decision in deprecations.announce(runner, warehouse):
+            self._say(printable(f"contract_guard: {decision.reason} {decision.next_step}"))
         lifecycle.finish(runner.context, warehouse)
         self._write_report(is_complete=True)
         if delivery := notices.deliver_any(runner.context, warehouse):
