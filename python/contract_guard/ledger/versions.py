@@ -17,7 +17,7 @@ from contract_guard.ledger.state import Definition, DeployedAsset
 from contract_guard.ledger.state_diff import StateDiff, filled
 from contract_guard.manifest import data_tests
 from contract_guard.manifest.data_tests import DataTest
-from contract_guard.manifest.project import Asset
+from contract_guard.manifest.project import Asset, asset_of
 from contract_guard.manifest.versions import Version, label_of, unpinned, versions_of
 from contract_guard.rules.keys import ForeignKey
 from contract_guard.sql.parsing import UnreadableSqlError, tables_read
@@ -115,6 +115,10 @@ class OldVersion:
         for child in map(tree.assets.__getitem__, tree.children.get(own, ())):
             if not (child.node.get("test_metadata") and child.node.get("attached_node") == own):
                 yield child, "refers to it"
+        for node in (tree.manifest.get("nodes") or {}).values():
+            is_other = node["resource_type"] in ("operation", "analysis", "function")
+            if is_other and own in node["depends_on"]["nodes"]:
+                yield asset_of(node, {}), "refers to it"
         for source in tree.assets.values():
             if source.kind == "source" and source.table_name == table:
                 yield source, "names its table"
@@ -136,8 +140,9 @@ class OldVersion:
                     is_input = self.state.asset_id in state.inputs
                     how = "reads it as deployed" if is_input else "names its table"
                     yield tree.assets.get(name) or deployed.as_asset(name), how
-            elif state.origin and name in tree.assets and name not in self.diff.selected:
-                if self.state.asset_id in map(deployed.successor, state.origin.targets):
+            elif name in tree.assets and name not in self.diff.selected:
+                targets = state.origin.targets if state.origin else ()
+                if self.state.asset_id in map(deployed.successor, targets):
                     yield tree.assets[name], "has a relationship to it as deployed"
 
     def _is_moving(self, reader_id: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a project's contracts cover, and what `observe` mode has let through."""
+"""What a project's contracts cover, who reads old versions, and what `observe` mode has let through."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from contract_guard.ledger import versions
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import FINDINGS, TRACES
 from contract_guard.lineage.graph import Promise
@@ -53,6 +55,37 @@ class LetThrough:
     times: int
     last_at: datetime
     in_latest_build: bool
+
+
+@dataclass(frozen=True)
+class Superseded:
+    """A deployed version of a model that has a newer one."""
+
+    model: str
+    version: str
+    unique_id: str
+    successor: str
+    """The `ref` to which its readers are to move."""
+    deprecation_date: str | None
+    readers: list[versions.Reader]
+    is_retired: bool
+    obstacle: str | None
+
+
+def superseded(diff: StateDiff) -> list[Superseded]:
+    return [
+        Superseded(
+            old.version.name,
+            old.version.v,
+            old.version.id,
+            old.successor.ref,
+            old.deprecation_date,
+            old.readers(),
+            (obstacle := old.obstacle()) is None,
+            obstacle,
+        )
+        for old in versions.old_versions(diff)
+    ]
 
 
 def coverage(project: Project, contracts: Mapping[str, Contract]) -> Coverage:

@@ -13,7 +13,7 @@ from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import error
 from contract_guard.core.text import printable
 from contract_guard.core.version import VERSION
-from contract_guard.interfaces.cli import draft, evidence, owners, report, writes
+from contract_guard.interfaces.cli import draft, evidence, migrate, owners, report, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 from contract_guard.interfaces.cli.progress import working
 
@@ -30,6 +30,7 @@ for _command in (
     *evidence.COMMANDS,
     *report.COMMANDS,
     *draft.COMMANDS,
+    *migrate.COMMANDS,
 ):
     main.add_command(_command)
 
@@ -104,7 +105,7 @@ def lint(options: Options, files: tuple[Path, ...]) -> None:
 )
 @common()
 def status(options: Options, limit: int) -> None:
-    """Show the wiring, the ledger, the mode, and which models most need a contract."""
+    """Show the wiring, the ledger, the mode, who reads old versions, and what lacks a contract."""
     with working("Reading the project and the ledger"):
         from contract_guard.interfaces.cli.status import as_document, as_text
         from contract_guard.interfaces.cli.status_survey import survey

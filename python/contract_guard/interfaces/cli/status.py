@@ -9,6 +9,7 @@ from typing import Any
 from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces.cli.status_survey import Survey
 from contract_guard.interfaces.documents import FORMAT_VERSION, problem_document
+from contract_guard.operations.status import Superseded
 from contract_guard.policy.reasons import ADD_AN_APPROVER
 from contract_guard.policy.signatures import fingerprint
 
@@ -43,6 +44,7 @@ def as_document(found: Survey, limit: int) -> dict[str, Any]:
         "uncontracted": coverage and list(map(asdict, coverage.uncontracted[:limit])),
         "would_refuse": found.let_through
         and [asdict(row) | {"last_at": row.last_at.isoformat()} for row in found.let_through],
+        "old_versions": found.old_versions and list(map(asdict, found.old_versions)),
         "notices": _notices(found),
         "unseen": [{"part": part, **problem_document(problem)} for part, problem in found.unseen],
     }
@@ -63,7 +65,9 @@ def as_text(found: Survey, limit: int) -> str:
         for index, line in enumerate(lines)
     ]
     unseen = [f"Could not see the {part}: {problem}" for part, problem in found.unseen]
-    blocks = (summary, _let_through(found, limit), _ranking(found, limit), _notices(found), unseen)
+    versions = (_old_version(old, limit) for old in found.old_versions or ())
+    lists = (*versions, _let_through(found, limit), _ranking(found, limit))
+    blocks = (summary, *lists, _notices(found), unseen)
     return "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
 
 
@@ -131,6 +135,20 @@ def _notices(found: Survey) -> list[str]:
         *[ADD_AN_APPROVER] * bool(has_no_approver),
         *found.notices,
     ]
+
+
+def _old_version(old: Superseded, limit: int) -> Iterator[str]:
+    name = f"{old.model} v{old.version}"
+    if old.is_retired:
+        finish = f"contract-guard migrate {old.model} --finish"
+        yield f"{name} is retired, as nobody reads it. `{finish}` removes its files."
+    elif not old.readers:
+        yield f"{name} has no reader, but {old.obstacle}."
+    else:
+        date = f" by {old.deprecation_date}" * bool(old.deprecation_date)
+        yield f"{name} has {counted(len(old.readers), 'reader')} to move to {old.successor}{date}:"
+        rows = [(each.name, each.kind, each.owner or "-", each.how) for each in old.readers]
+        yield from _table(("reader", "kind", "owner", "how"), rows, limit)
 
 
 def _let_through(found: Survey, limit: int) -> Iterator[str]:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from contract_guard.checks.invocation import Invocation
 from contract_guard.contracts.binding import bind_contracts
 from contract_guard.core.decisions import Mode
 from contract_guard.core.errors import GuardError, Problem
 from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.store import NoLedgerError
 from contract_guard.operations import status
 from contract_guard.operations.approve import ApprovalService, Pending
 from contract_guard.operations.init.layout import Layout
+from contract_guard.operations.migrate.migration import working_context
 from contract_guard.operations.wiring import installation_problems, wiring_problems
 from contract_guard.pipeline.load import ledger_context
 from contract_guard.pipeline.runner import Runner
@@ -38,6 +40,7 @@ class Survey:
     let_through: list[status.LetThrough] | None = None
     once_built: set[str] = field(default_factory=set)
     coverage: status.Coverage | None = None
+    old_versions: list[status.Superseded] | None = None
     notices: list[str] = field(default_factory=list)
     unseen: list[tuple[str, Problem]] = field(default_factory=list)
 
@@ -128,3 +131,10 @@ def _read_project(found: Survey, place: ProjectPlace, missing: list[Problem]) ->
             )
             found.notices += bound.notices
             found.coverage = status.coverage(project, bound.contracts)
+            has_versions = any(a.node.get("version") is not None for a in project.assets.values())
+            if found.has_ledger is False or not has_versions:
+                found.old_versions = []
+            elif found.deployed and opened.warehouse:
+                context = working_context(opened.parsed(), opened.warehouse)
+                proposed = replace(context.proposed, bound=bound)
+                found.old_versions = status.superseded(StateDiff(context.deployed, proposed, ()))

@@ -1,0 +1,1 @@
+"""Turns a breaking edit into a new model version, and removes the old one in the end."""
