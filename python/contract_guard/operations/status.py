@@ -1,4 +1,4 @@
-"""What a project's contracts cover, who reads old versions, and what `observe` mode has let through."""
+"""What contracts cover, who reads old versions, and what `observe` mode has let through."""
 
 from __future__ import annotations
 

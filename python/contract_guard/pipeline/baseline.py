@@ -63,9 +63,9 @@ def follow_successors(runner: Runner, warehouse: Warehouse) -> None:
                 yield replace(now, revision=was.revision + 1, trace_id=trace_id)
 
     if moves:
-        names = listed((f"{old} as {new}" for old, new in moves.items()), 10)
+        pairings = listed((f"{old} as {new}" for old, new in moves.items()), 10)
         why = "It builds the same table, so its contract and code carry over."
-        _record(runner, warehouse, f"Follow {names}.", why, states)
+        _record(runner, warehouse, f"Follow {pairings}.", why, states)
 
 
 def upgrade_fingerprints(runner: Runner, warehouse: Warehouse) -> None:

@@ -116,7 +116,8 @@ def plan(
     )
     edits, notes = migration.edits, migration.notes
     proposal = proposal_of(context, warehouse, selection, asset) if asset.is_stored else None
-    shape, alias = proposal and proposal.shape, model_files.new_alias(subject, project)
+    shape = proposal.shape if proposal else None
+    alias = model_files.new_alias(subject, project)
     model_files.write(edits, subject, alias)
     Versioning(context, subject, shape, alias, Deprecation(migration.day, warns), notes).write(
         edits
@@ -146,7 +147,7 @@ def _edited_readers(context: Context, subject: Subject) -> Iterator[str]:
     readers = map(project.assets.__getitem__, project.children.get(subject.asset.id, ()))
     if names := [reader.name for reader in readers if context.diff.has_new_code(reader)]:
         yield (
-            f"These readers are edited too, and stay on {subject.old}: {listed(sorted(names), 10)}. "
+            f"Edited readers stay on {subject.old}: {listed(sorted(names), 10)}. "
             f"If they need the new columns, write {subject.new.ref} in them."
         )
 

@@ -64,7 +64,7 @@ def slas_of(contract: Contract, name: str) -> Iterator[Entry]:
         if isinstance(rule, Latency):
             seconds = int(rule.within.total_seconds())
             size, unit = next(u for u in _UNITS if seconds % u[0] == 0)
-            entry = {"id": rule.name, "property": "latency", "value": seconds // size, "unit": unit}
+            entry: Entry = {"id": rule.name, "property": "latency", "value": seconds // size, "unit": unit}
             entry["element"] = f"{name}.{_dotted(rule.paths[0])}"
             entry["customProperties"] = _own_severity(rule, contract.on_violation)
             yield _tidy(entry)
@@ -96,7 +96,7 @@ class _Writer:
             "timezone": field.with_time_zone,
             "defaultTimezone": None if field.time_zone == "UTC" else field.time_zone,
         }
-        entry = {
+        entry: Entry = {
             "name": field.name or None,
             "id": field.id,
             "physicalName": stored if is_named and stored != field.name else None,
