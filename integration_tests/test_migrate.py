@@ -80,7 +80,10 @@ def story(new_project, keys):
 
     project.model("orders", PROPOSED)
     seen.before = files(project)
-    seen.dry_run, seen.after_dry_run = run(project, "migrate", "orders", "--dry-run"), files(project)
+    seen.dry_run, seen.after_dry_run = (
+        run(project, "migrate", "orders", "--dry-run"),
+        files(project),
+    )
     seen.migrated, seen.files = run(project, "migrate", "orders"), files(project)
     seen.build = project.build()
     seen.rows = project.rows("orders"), project.rows("orders_v2"), project.rows("revenue")

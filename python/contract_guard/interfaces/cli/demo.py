@@ -101,6 +101,7 @@ def run_demo(directory: Path, cli: click.Group, say: Callable[[str], None]) -> l
         _support_call,
         _evidence,
         _honest_work,
+        _new_version,
     ):
         scene(demo)
     say(f"The project is in {directory}. Run `contract-guard traces` or `dbt build` there.")
@@ -178,10 +179,13 @@ def _support_call(demo: _Demo) -> None:
 @contextmanager
 def denormalised(directory: Path) -> Iterator[None]:
     """Applies the agent's change from changes/denormalise, and undoes it afterwards."""
-    changes = directory / "changes/denormalise"
-    files = [path.relative_to(changes) for path in changes.rglob("*.*")]
-    with _edited(directory, {file: (changes / file).read_text(encoding="utf-8") for file in files}):
+    with _edited(directory, _denormalisation(directory)):
         yield
+
+
+def _denormalisation(directory: Path) -> dict[Path, str]:
+    changes = directory / "changes/denormalise"
+    return {p.relative_to(changes): p.read_text(encoding="utf-8") for p in changes.rglob("*.*")}
 
 
 @contextmanager
@@ -208,6 +212,18 @@ def _honest_work(demo: _Demo) -> None:
     demo.scene("With the edits undone, today's data is published with no approval.")
     demo.build("nightly")
     demo.query("select outcome, count(*) from decision_traces group by all order by 1")
+
+
+def _new_version(demo: _Demo) -> None:
+    demo.scene("The merged fact table goes live after all, as a new version. No job breaks.")
+    directory = demo.project.place.directory
+    for file, text in _denormalisation(directory).items():
+        (directory / file).write_text(text, encoding="utf-8")
+    demo.guard(_AGENT, "migrate", "fct_shipments", shown=slice(None))
+    demo.build(_AGENT)
+    demo.query("select carrier_name, count(*) from fct_shipments_v2 group by all order by 2 desc")
+    demo.show("Each team moves its jobs when it is ready. The last one to move retires v1.")
+    demo.guard(_AGENT, "status", "--limit", "5", shown=slice(7, 14))
 
 
 @contextmanager

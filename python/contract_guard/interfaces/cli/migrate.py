@@ -121,7 +121,7 @@ def _tried(
         decisions = _decisions(trial)
     versions = (migration.subject.old, migration.subject.new)
     tables = [".".join(project.assets[version.id].table_name[1:]) for version in versions]
-    return migration, tables, migration.judge(decisions)
+    return migration, tables, migration.judge(project, decisions)
 
 
 def _finish(options: Options, name: str, dry_run: bool) -> None:

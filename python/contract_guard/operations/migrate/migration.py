@@ -12,6 +12,7 @@ from contract_guard.checks.guarded_project import GuardedProject
 from contract_guard.core.decisions import Decision, violations
 from contract_guard.core.errors import GuardError, error
 from contract_guard.core.text import listed
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.versions import day_of
 from contract_guard.manifest.project import Project
 from contract_guard.manifest.versions import label_of
@@ -52,9 +53,7 @@ class Migration:
     subject: Subject
     edits: Edits
     day: date
-    outside_edits: list[str]
-    upstream: set[str]
-    """The ids of the edited assets that the old version reads."""
+    diff: StateDiff
     notes: list[str] = field(default_factory=list)
 
     def check_tables(self, tried: Project) -> None:
@@ -71,13 +70,17 @@ class Migration:
                 f"Undo the edit of its schema or database, then run this again. {UNCHANGED}",
             )
 
-    def judge(self, decisions: Sequence[Decision]) -> list[str]:
+    def judge(self, tried: Project, decisions: Sequence[Decision]) -> list[str]:
         """Raises unless the old version stays as it is. Returns what else a build would refuse."""
-        subject, causes = self.subject, listed(self.outside_edits, 5)
+        subject, diff = self.subject, self.diff
+        state = replace(subject.state, asset_id=subject.old.id)
+        kept = StateDiff(diff.deployed.after([state]), replace(diff.proposed, project=tried), ())
+        causes = listed(outside_edits(kept, tried.assets[subject.old.id]), 5)
+        upstream = {asset.id for asset in edited_upstream(kept, state)}
         refused = [decision for decision in decisions if not decision.outcome.passed]
         for decision in refused:
             is_old = decision.asset_id == subject.old.id
-            if causes and (is_old or decision.asset_id in self.upstream):
+            if causes and (is_old or decision.asset_id in upstream):
                 why = f"it would run with the edit in {causes}. {_refusal(decision)}"
                 raise cannot_keep(subject.old.name, why.rstrip("."))
             own = (f for f in violations(decision.findings) if f.asset == decision.asset)
@@ -111,8 +114,7 @@ def plan(
         subject,
         Edits(directory),
         _day(subject, day),
-        outside_edits(context.diff, asset),
-        {each.id for each in edited_upstream(context.diff, subject.state)},
+        context.diff,
     )
     edits, notes = migration.edits, migration.notes
     proposal = proposal_of(context, warehouse, selection, asset) if asset.is_stored else None

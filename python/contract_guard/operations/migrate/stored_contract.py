@@ -64,7 +64,12 @@ def slas_of(contract: Contract, name: str) -> Iterator[Entry]:
         if isinstance(rule, Latency):
             seconds = int(rule.within.total_seconds())
             size, unit = next(u for u in _UNITS if seconds % u[0] == 0)
-            entry: Entry = {"id": rule.name, "property": "latency", "value": seconds // size, "unit": unit}
+            entry: Entry = {
+                "id": rule.name,
+                "property": "latency",
+                "value": seconds // size,
+                "unit": unit,
+            }
             entry["element"] = f"{name}.{_dotted(rule.paths[0])}"
             entry["customProperties"] = _own_severity(rule, contract.on_violation)
             yield _tidy(entry)

@@ -125,11 +125,10 @@ def _edited_one(context: Context, models: list[Asset]) -> Asset:
 
 
 def outside_edits(diff: StateDiff, asset: Asset) -> list[str]:
-    """The edited macros, vars and upstream models that the deployed template would run with."""
+    """The edited macros, vars and upstream models that its unedited template runs with."""
     state = diff.deployed.assets[asset.id]
-    was = {**(state.reach or {}), **state.definition.code}
     shared = ("macro ", "var ", "env ", "ephemeral ", "source ", "materialization ", f"{HOOKS} ")
-    parts = [p for p in diff.change(asset).code if p in was and p.startswith(shared)]
+    parts = [p for p in diff.change(asset).code if p.startswith(shared)]
     return [*parts, *(label_of(each.id, each.name) for each in edited_upstream(diff, state))]
 
 
