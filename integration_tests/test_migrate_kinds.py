@@ -75,7 +75,7 @@ BATCHES = {
     "event_time": "day",
     "batch_size": "year",
     "begin": str(datetime.now(UTC).date() - timedelta(days=2)),
-    "unique_key": "id",
+    **({} if ENGINE == "duckdb" else {"unique_key": "id"}),
 }
 PYTHON = "def model(dbt, session):\n    return session.sql({!r})\n"
 PLAIN = ("bare", "stale", "edited", "deleted", "enforced", "enforced_edited", "configured")

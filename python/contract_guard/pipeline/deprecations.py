@@ -74,7 +74,7 @@ def _deprecation(context: Context, old: OldVersion, change: str) -> Decision:
         proposed_change=change,
         reason=f"{old.version} has the deprecation date {date}, "
         f"and {counted(len(readers), 'reader')}.",
-        next_step=f"Move each reader to {old.successor.ref}. `contract-guard status` lists them.",
+        next_step=f"Readers move to {old.successor.ref}. See `contract-guard status`.",
         impacts=tuple(impacts.values()),
     )
 

@@ -82,12 +82,13 @@ class Edits:
             yield copy
 
     def _mirror(self, folder: Path, copy: Path) -> None:
-        """Only the folders that hold an edit are made anew. All else is linked."""
+        """Files are linked. So are untouched top folders, but dbt follows no link below one."""
         (copy / folder).mkdir()
         edited = [*map(Path, self.texts)]
         for entry in (self.directory / folder).iterdir():
             own = folder / entry.name
-            if any(own in file.parents for file in edited):
+            is_walked = folder.parts and entry.is_dir() and not entry.is_symlink()
+            if is_walked or any(own in file.parents for file in edited):
                 self._mirror(own, copy)
             elif own not in edited:
                 _link(entry, copy / own)
