@@ -72,10 +72,33 @@ def test_exactly_the_jobs_that_it_names_fail_without_the_guard(played, tmp_path)
     assert (len(failed), len(jobs)) == (47, 52)
 
 
+def test_the_denormalisation_goes_live_as_a_version_and_breaks_none_of_the_47(played):
+    folder, scenes = played
+    broken = query(
+        folder,
+        "select consumer from decision_impacts where status = 'broken' and consumer_type = 'model'",
+    )
+    last_build = query(
+        folder,
+        "select asset, outcome, approved_by from decision_traces where action = 'build' and "
+        "invocation_id = (select invocation_id from decision_traces where action = 'deprecate')",
+    )
+    assert len(broken) == 47
+    assert {name for (name,) in broken} < {name for name, *_ in last_build}
+    assert {(outcome, signer) for _, outcome, signer in last_build} == {("allowed", None)}
+    original = package_root() / "integration_tests/logistics"
+    for job in (original / "models/jobs").rglob("*.sql"):
+        assert (folder / "story" / job.relative_to(original)).read_text() == job.read_text()
+    both = "select count(carrier_id), count(carrier_name) from fct_shipments "
+    ((old, new),) = query(folder, f"{both} full join fct_shipments_v2 using (shipment_id)")
+    assert old == new > 10_000
+    assert "readers to move to ref('fct_shipments', v=2)" in scenes[-1]["output"][-1]
+
+
 def test_its_project_can_be_linted_and_is_never_overwritten(played):
     folder, _ = played
     story = Project(folder / "story")
-    assert story.cli("lint").output.startswith("OK: 4 contracts")
+    assert story.cli("lint").output.startswith("OK: 5 contracts")
     story.replace("contracts/shipments.odcs.yaml", "to: dim_carriers.", "to: dim_carrier.")
     assert "Did you mean 'dim_carriers'?" in story.cli("lint").output
 

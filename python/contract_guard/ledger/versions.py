@@ -14,13 +14,16 @@ from contract_guard.core.digests import canonical
 from contract_guard.core.errors import Location
 from contract_guard.core.text import listed
 from contract_guard.ledger.state import Definition, DeployedAsset
-from contract_guard.ledger.state_diff import StateDiff, filled
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.manifest import data_tests
 from contract_guard.manifest.data_tests import DataTest
 from contract_guard.manifest.project import Asset, asset_of
 from contract_guard.manifest.versions import Version, label_of, unpinned, versions_of
 from contract_guard.rules.keys import ForeignKey
 from contract_guard.sql.parsing import UnreadableSqlError, tables_read
+
+_REFERENCE = re.compile(r"contract_guard_(?:ref|env)\[[^\]]+\]|\{\{.*?\}\}", re.DOTALL)
+"""In a stored query, or in a template."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,10 @@ class OldVersion:
         inputs = (name for state in self.diff.deployed.states.values() for name in state.inputs)
         return any(name.startswith(f"{self.version.model_id}.v") for name in inputs)
 
+    def is_referred_to(self) -> bool:
+        """Much quicker than listing its readers."""
+        return any(asset.id != self.state.asset_id for asset, _ in self._proposed_readers())
+
     def readers(self) -> list[Reader]:
         """In the project or as deployed. Its own generic tests go with it."""
         found: dict[str, Reader] = {}
@@ -159,16 +166,16 @@ class OldVersion:
     def _is_named_in(self, queries: Iterable[str | None]) -> bool:
         """Whether one spells out its table. One that cannot be parsed may."""
         *_, schema, table = self.state.definition.place
-        for query in (q for q in queries if q and table in q.lower()):
-            text = re.sub(r"\{\{.*?\}\}", "other", filled(query, lambda _: None, {}), flags=re.S)
+        mention = re.compile(rf'(?:[.,(]|\bfrom\s|\bjoin\s)["`\s]*{re.escape(table)}\b', re.I)
+        for query in filter(None, queries):
+            if not mention.search(text := _REFERENCE.sub("other", query)):
+                continue
             try:
                 names = tables_read(text, self.diff.deployed.dialect)
             except UnreadableSqlError:
-                if re.search(rf'(\.|\bfrom\s|\bjoin\s)["`\s]*{re.escape(table)}\b', text, re.I):
-                    return True
-            else:
-                if any(name[-2:] in ((table,), (schema, table)) for name in names):
-                    return True
+                return True
+            if any(name[-2:] in ((table,), (schema, table)) for name in names):
+                return True
         return False
 
     def _lost_promises(self) -> list[str]:

@@ -13,6 +13,7 @@ from contract_guard.core.decisions import (
     Direction,
     Impact,
     ImpactStatus,
+    Mode,
     Outcome,
 )
 from contract_guard.core.text import counted
@@ -30,7 +31,9 @@ def announce(runner: Runner, warehouse: Warehouse) -> list[Decision]:
     context = runner.context
     # Only what is published counts now, and not what this run was going to publish.
     versions = old_versions(replace(context.diff, selected=()))
-    news = [d for old in versions if old.deprecation_date for d in _news(context, warehouse, old)]
+    # What a developer builds in a sandbox is no news for the owners.
+    due = (v for v in versions if context.diff.mode(v.version.id) is not Mode.SANDBOX)
+    news = [d for old in due if old.deprecation_date for d in _news(context, warehouse, old)]
     for decision in news:
         runner.record(warehouse, Entry(decision))
     return news
@@ -44,7 +47,7 @@ def _news(context: Context, warehouse: Warehouse, old: OldVersion) -> Iterator[D
     change = f"Deprecate {old.version}, as of {old.deprecation_date}."
     if last(DEPRECATE).get("proposed_change") != change:
         yield _deprecation(context, old, change)
-    if old.obstacle() is None and not last(RETIRE):
+    if not old.is_referred_to() and old.obstacle() is None and not last(RETIRE):
         yield _retirement(context, old)
 
 

@@ -58,6 +58,8 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
         causes = [(f.asset, f.rule, f.column) for f in decision.findings if f.refuses or f.remedy]
         proposal = [change.proposed for change in decision.changes], causes or decision.trace_id
         occasion = [owner, decision.asset, decision.outcome, proposal, decision.decided_at.date()]
+        # And so do two runs, or two targets, that announce the same date.
+        occasion = [owner, decision.asset_id, date] if date else occasion
         for webhook in policy.webhooks:
             if not webhook.teams or is_owned_by(owner, webhook.teams):
                 notice_id = digest([webhook.name, occasion])

@@ -62,10 +62,10 @@ class OdcsContracts:
             own.rename(name)
         if differences := self._differences(deployed, written):
             self._restore(own, deployed, differences)
-        if not own.others:
+        if written.version != deployed.version:
             put(document, "version", deployed.version)
-            if written.owner != deployed.owner:
-                put(document, "team", deployed.owner and {"name": deployed.owner})
+        if written.owner != deployed.owner and not own.others:
+            put(document, "team", deployed.owner and {"name": deployed.owner})
 
     def _is_pinned(self, written: Contract) -> bool:
         table = written.written_name.lower().rpartition(".")[2]

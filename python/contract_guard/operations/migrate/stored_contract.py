@@ -136,7 +136,7 @@ class _Writer:
             link = {"id": rule.name, **self._ends(rule, field), "customProperties": severity}
             entry.setdefault("relationships", []).append(_tidy(link))
         elif rule.id in ("required", "unique"):
-            entry[rule.id] = True
+            entry[rule.id] = None if rule.id == "required" and "primaryKey" in entry else True
         elif isinstance(rule, Allowed) and rule.id == "enum":
             entry["enum"] = [{"value": value} for value in rule.values or ()]
         elif measure := self._measure(rule, field):
