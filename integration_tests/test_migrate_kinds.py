@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from test_migrate import files, run
 
 from harness import approver
-from test_migrate import files, run
 from warehouses import ENGINE
 
 pytestmark = pytest.mark.slow

@@ -70,12 +70,12 @@ class Versioning:
         if not asset.node.get("patch_path"):
             section(document, "models", []).append(styled({"name": asset.name}))
         model = _model_in(document, asset)
+        if not subject.is_versioned:
+            _insert(model, "versions", styled([{"v": 1}]))
         if model.get("latest_version") is None:
             # Else dbt would take the highest, and move every `ref` that names no version.
-            model["latest_version"] = _number(str(asset.node.get("latest_version") or 1))
-        versions = section(model, "versions", [])
-        if not subject.is_versioned:
-            versions.append(styled({"v": 1}))
+            _insert(model, "latest_version", _number(str(asset.node.get("latest_version") or 1)))
+        versions = model["versions"]
         old = _version_in(model, subject.old)
         new = copied({**old, "v": _number(subject.new.v)})
         for key in ("defined_in", DATE):
@@ -157,6 +157,12 @@ def remove_version(edits: Edits, asset: Asset, old: Version, successor: Version)
                 remove(model, key)
 
     edits.edit_yaml(file_of(asset), edit)
+
+
+def _insert(model: Any, key: str, value: object) -> None:
+    """Near the top. At the end, it would follow the comments that head the next entry."""
+    remove(model, key)
+    model.insert(sum(each in model for each in ("name", "description")), key, value)
 
 
 def _model_in(document: Entry, asset: Asset) -> Entry:
