@@ -181,7 +181,7 @@ EDITS = {
             "models/NAME_exposure.yml": EXPOSURE,
         },
         edited="NAME_child",
-        finds=SAME,
+        finds="",  # For its reader it is no change at all.
     ),
 }
 
@@ -200,7 +200,8 @@ def test_it_is_published_and_the_trace_says_which_step_answered(story, name):
     for asset in (edited, name):
         trace = story.build.trace(asset)
         assert (trace["outcome"], trace["approved_by"]) == ("allowed", None), trace["reason"]
-    assert f"or an exposure: {EDITS[name].finds}" in story.build.trace(edited)["reason"]
+    trace, step = story.build.trace(edited), EDITS[name].finds
+    assert f"or an exposure: {step}" in trace["reason"] if step else trace["risk"] == "low"
 
 
 def test_nothing_else_is_refused_and_the_new_rows_are_live(story):
