@@ -181,6 +181,22 @@ def test_the_new_contract_fits_and_says_what_it_leaves_out(migrated):
     assert "lost" in (migrated.project.path / "contracts/edited_v2.odcs.yaml").read_text()
 
 
+@pytest.mark.skipif(ENGINE != "duckdb", reason="It copies the warehouse.")
+def test_each_kind_can_be_finished(migrated, tmp_path):
+    project, names = migrated.project.copy_to(tmp_path), ("bare", "enforced_edited")
+    for name in names:
+        sql = f"select (cents / 100)::integer as amount from {{{{ ref('{name}', v=2) }}}}"
+        project.model(f"of_{name}", sql)
+    assert project.build("-s", *(f"of_{name}" for name in names)).success
+    assert run(project, "migrate", "bare", "--finish")["removed"] == ["model.shop.bare.v1"]
+    # Its v2 allows another status.
+    assert "promises less" in str(run(project, "migrate", "enforced_edited", "--finish"))
+    assert "adds_up" not in (project.path / "models/unit.yml").read_text()
+    assert project.build("-s", "bare+").success
+    assert run(project, "migrate", "bare", "--drop-table")["dropped"] == ["main.bare"]
+    assert project.rows("of_bare") == [(20,)]
+
+
 @pytest.fixture(scope="module")
 def deployed(template, keys, tmp_path_factory):
     project = template.copy_to(tmp_path_factory.mktemp("deployed"))
