@@ -48,6 +48,7 @@ class Rollback:
 def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> Rollback:
     """An approval's id stands for all of it. A refusal's or a build's stands for its change set."""
     trace = context.ledger.decision(warehouse.read, trace_id)
+    backups.keep_promises(context.ledger, warehouse)
     records, notes = _to_restore(context, warehouse, trace)
     # Tables first, since a view has to bind when it is created.
     records.sort(key=lambda record: record["view_query"] is not None)

@@ -11,7 +11,6 @@ from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Pha
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, violations
 from contract_guard.core.errors import GuardError
-from contract_guard.ledger.tables import Record
 from contract_guard.lineage.radius import all_downstream
 from contract_guard.manifest.project import Asset
 from contract_guard.pipeline import backups
@@ -52,6 +51,11 @@ class Proposer:
         self.review = review or Review()
         self._verb = verb
 
+    @property
+    def is_staged(self) -> bool:
+        """Whether it publishes a whole table from a stage."""
+        return False
+
     def verb(self) -> str:
         """How the trace's `proposed_change` starts, such as "Build table"."""
         return self._verb
@@ -84,7 +88,7 @@ class Attempt:
         self._dropped_keys: list[Finding] = []
         self._assumptions: list[Assumption] = []
         self._rows_audited: int | None = None
-        self._backups: Sequence[Record] = ()
+        self.backups = backups.Backups()
 
     @property
     def context(self) -> Context:
@@ -178,7 +182,7 @@ class Attempt:
         return Entry(self._proposer.annotate(replace(decision, impacts=self._downstream())))
 
     def discard_backups(self) -> None:
-        backups.discard(self.context.ledger, self._warehouse, self._backups)
+        backups.discard(self.context.ledger, self._warehouse, self.backups.records)
 
     def _run(self, phase: Phase, candidate: Candidate) -> Result:
         context, result = self.context, Result()
@@ -195,9 +199,15 @@ class Attempt:
         raise RefusedError(self.conclude())
 
     def _back_up(self, ruling: Ruling) -> None:
-        if ruling.approval and not (self._backups or self._proposer.is_dry_run):
+        if ruling.approval and not (self.backups.records or self._proposer.is_dry_run):
             assets = self._proposer.review.replaced_assets()
-            self._backups = backups.take(self.context, self._warehouse, ruling.approval, assets)
+            self.backups = backups.take(
+                self.context,
+                self._warehouse,
+                ruling.approval,
+                assets,
+                is_staged=self._proposer.is_staged,
+            )
 
     def _facts(self, findings: Sequence[Finding]) -> Facts:
         own = Facts(
@@ -242,9 +252,9 @@ class Attempt:
             decision,
             states=[state] if state else (),
             signatures=[*spent, *ruling.waivers],
-            backups=self._backups,
+            backups=self.backups.records,
+            promised_backups=self.backups.promised,
             assumptions=self._assumptions,
-            counts_on=evidence.counts_on,
             may_break=evidence.may_break,
         )
 

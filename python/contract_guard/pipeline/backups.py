@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from contract_guard.checks.context import Context
@@ -11,8 +13,10 @@ from contract_guard.checks.live_views import LiveViews
 from contract_guard.checks.relations import known_shape, live_rows
 from contract_guard.core.digests import canonical, digest
 from contract_guard.core.text import spell
+from contract_guard.ledger import history
 from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import KEPT, Record
+from contract_guard.ledger.tables import KEPT, TRACES, Record
+from contract_guard.manifest import hooks
 from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset
 from contract_guard.manifest.setup import is_setup
 from contract_guard.policy.approval_matcher import Approval
@@ -48,16 +52,32 @@ def _obstacle(context: Context, asset: Asset) -> str | None:
     return None
 
 
+@dataclass(frozen=True)
+class Backups:
+    records: Sequence[Record] = ()
+    """For the transaction that publishes the first asset."""
+    promised: Mapping[str, str] = field(default_factory=dict)
+    """By asset, the copies that are not made yet: its build will rename the table instead."""
+
+
 def take(
-    context: Context, warehouse: Warehouse, approval: Approval, assets: Sequence[Asset]
-) -> list[Record]:
-    """Copies the live tables now. The records are for the transaction that publishes the first."""
+    context: Context,
+    warehouse: Warehouse,
+    approval: Approval,
+    assets: Sequence[Asset],
+    *,
+    is_staged: bool = False,
+) -> Backups:
+    """`is_staged` says whether the first asset's rows will be published from a stage."""
     days = context.policy.approvals.rollback_days
     if not (days and assets) or _obstacle(context, assets[0]):
-        return []
+        return Backups()
     request_id = approval.signed[-1].statement.trace_id
-    earlier = context.ledger.rows(warehouse.read_aside, KEPT, request_id=request_id)
-    copied = {row["asset_id"] for row in earlier if row["copy"] or row["view_query"]}
+    ledger, promised = context.ledger, dict[str, str]()
+    ids = ", ".join(ledger.dialect.literal(asset.id) for asset in assets)
+    own = f"request_id = {ledger.dialect.literal(request_id)} and asset_id in ({ids})"
+    earlier = ledger.plain_rows(warehouse.read_aside, KEPT, own, ("asset_id", "copy", "view_query"))
+    copied = {row["asset_id"] for row in earlier if row.get("copy") or row.get("view_query")}
     views = LiveViews(warehouse, context.diff, singly=True)
     records = []
     for asset in (asset for asset in assets if not _obstacle(context, asset)):
@@ -77,8 +97,46 @@ def take(
         )
         if is_replaced and asset.id not in copied:
             record |= _copy(context, warehouse, views, asset, request_id)
+        if record.get("copy"):
+            if (is_staged or asset is not assets[0]) and _will_be_renamed(context, asset):
+                promised[asset.id] = record["copy"]
+            else:
+                make_copy(ledger, warehouse, asset.relation, record["copy"])
         records.append(record)
-    return records
+    return Backups(records, promised)
+
+
+def _will_be_renamed(context: Context, asset: Asset) -> bool:
+    """Whether this run replaces the table whole, in a way that can keep the old one."""
+    return (
+        context.ledger.engine.drops_before_renaming
+        and asset.id in context.pending & context.invocation.selected
+        and asset.materialized == "table"
+        and asset.table_name[1] == context.ledger.schema.lower()
+        and not (asset.may_have_indexes or hooks.altering(asset))
+    )
+
+
+def make_copy(ledger: Ledger, warehouse: Warehouse, relation: str, copy: str) -> None:
+    warehouse.commit_aside(warehouse.engine.copying(relation, ledger.relation(copy)))
+
+
+def keep_promises(ledger: Ledger, warehouse: Warehouse) -> None:
+    """Copies the tables that were to be renamed by a build which then did not replace them."""
+    read = warehouse.read_aside
+    if not ledger.engine.drops_before_renaming:
+        return
+    rows = [row for row in ledger.rows(read, KEPT) if row["copy"] and is_current(row)]
+    present = ledger.engine.tables_in(read, ledger.database, ledger.schema) if rows else set()
+    missing = [row for row in rows if row["copy"] not in present]
+    built = history.last_built(ledger, read) if missing else {}
+    for row in missing:
+        (trace,) = ledger.rows(read, TRACES, trace_id=row["trace_id"])
+        last, (schema, table) = built.get(row["asset_id"]), json.loads(row["stored_as"])
+        is_untouched = last is not None and last < trace["decided_at"].replace(tzinfo=UTC)
+        if is_untouched and schema.lower() == ledger.schema.lower() and table.lower() in present:
+            relation = ledger.dialect.name_of(ledger.database, schema, table)
+            make_copy(ledger, warehouse, relation, row["copy"])
 
 
 def _copy(
@@ -92,9 +150,7 @@ def _copy(
         return {"stored_as": stored_as, "view_query": query} if query else {}
     if live_rows(warehouse, asset) is None:
         return {}
-    copy = copy_name(request_id, asset.id, context.invocation.id)
-    warehouse.commit_aside(warehouse.engine.copying(asset.relation, context.ledger.relation(copy)))
-    return {"stored_as": stored_as, "copy": copy}
+    return {"stored_as": stored_as, "copy": copy_name(request_id, asset.id, context.invocation.id)}
 
 
 def copy_name(*key: str) -> str:
@@ -119,6 +175,7 @@ def sweep(ledger: Ledger, warehouse: Warehouse) -> None:
         rows = ledger.rows(warehouse.read_aside, KEPT)
         copies &= copies if is_alone else {row["copy"] for row in rows}
         _drop(ledger, warehouse, copies - {row["copy"] for row in rows if is_current(row)})
+    keep_promises(ledger, warehouse)
 
 
 def is_current(record: Record) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from contract_guard.checks.candidate import Assumption
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Outcome, Risk
-from contract_guard.ledger.state import DeployedAsset, Owed
+from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.tables import KEPT, OUTBOX, SIGNATURES, Record
 from contract_guard.pipeline import notices
 from contract_guard.policy.approvals import Signed
@@ -24,9 +24,9 @@ class Entry:
     signatures: Sequence[Signed] = ()
     """Those that it gives, or uses."""
     backups: Sequence[Record] = ()
+    promised_backups: Mapping[str, str] = field(default_factory=dict)
+    """Those of them that later builds of this run are to make, by asset."""
     assumptions: Sequence[Assumption] = ()
-    counts_on: Mapping[str, Owed] = field(default_factory=dict)
-    """The changes that have to follow this one."""
     may_break: Mapping[str, str] = field(default_factory=dict)
     """Who approved that it breaks each of these consumers."""
 

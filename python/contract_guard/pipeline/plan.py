@@ -100,7 +100,12 @@ class Plan:
 
 
 def plan_for(
-    context: Context, candidate: Candidate, request: Request, reviewed_stage: str | None = None
+    context: Context,
+    candidate: Candidate,
+    request: Request,
+    reviewed_stage: str | None = None,
+    *,
+    must_stage: bool = False,
 ) -> Plan:
     """`candidate` has no rows yet."""
     asset, engine = candidate.asset, context.ledger.engine
@@ -108,6 +113,7 @@ def plan_for(
     is_staged = request.is_wrapped and (
         checks
         or reviewed_stage
+        or must_stage
         or hides_its_shape(context, asset)
         or context.deployed.has_contract(asset.id)
         or not engine.has_transactions

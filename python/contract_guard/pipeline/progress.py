@@ -23,6 +23,8 @@ class Progress:
     assumptions: list[Assumption] = field(default_factory=list)
     approved_breaks: dict[str, str] = field(default_factory=dict)
     """In a dry run, who approved that each of these consumers breaks."""
+    promised_backups: dict[str, str] = field(default_factory=dict)
+    """The name under which each of these assets' builds has to keep the table that it replaces."""
     listed_impacts: int = 0
     notices: list[str] = field(default_factory=list)
     """What the user is to be told, besides the decisions."""

@@ -85,6 +85,7 @@ class Runner:
                 progress.approved_breaks |= entry.may_break
             progress.context = replace(context, deployed=deployed, pending=context.pending - done)
             progress.assumptions += entry.assumptions
+            progress.promised_backups |= entry.promised_backups
             if is_listed:
                 progress.decisions.append(decision)
                 progress.listed_impacts += len(decision.impacts)

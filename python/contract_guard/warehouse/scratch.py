@@ -40,6 +40,10 @@ class Scratch:
         engine = self.warehouse.engine
         return [engine.dropping(kind, relation) for relation, kind in reversed(self._kinds.items())]
 
+    def drop(self, rows: Rows) -> None:
+        if kind := self._kinds.get(rows.sql):
+            self.warehouse.execute(self.warehouse.engine.dropping(kind, rows.sql))
+
     def clear(self) -> None:
         for statement in self.dropping():
             self.warehouse.execute(statement)

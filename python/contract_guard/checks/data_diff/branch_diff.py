@@ -6,7 +6,8 @@ rows come out the same on both sides stops the change there.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -28,7 +29,7 @@ from contract_guard.checks.merge import added_by_dbt
 from contract_guard.checks.regressions import worsened
 from contract_guard.checks.revision import Revision
 from contract_guard.checks.row_resolver import RowResolver
-from contract_guard.core.decisions import Finding, Mode
+from contract_guard.core.decisions import Finding, Mode, violations
 from contract_guard.core.errors import WarehouseError
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
@@ -41,6 +42,8 @@ from contract_guard.sql.parsing import TableName
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
 from contract_guard.warehouse.scratch import Scratch
+
+_MANY_ROWS = 100_000
 
 
 @dataclass
@@ -79,6 +82,11 @@ class BranchDiff:
         for name, rows in {**shared, **self.probed}.items():
             self._share(name, rows)
         self._ahead = {asset.id for asset in self.scope.order} & {*self.changes}
+        self._unread: dict[str, set[str]] = defaultdict(set)
+        """For each model, those that have yet to read it."""
+        for asset in self.scope.order:
+            for parent in inputs_of(context, asset, with_proposed=True):
+                self._unread[parent].add(asset.id)
 
     @property
     def incrementals(self) -> list[Asset]:
@@ -112,7 +120,17 @@ class BranchDiff:
                 if origins and is_watched(self.context, asset):
                     watch = watch_on(self.context, asset)
                     self._report(Result(watch, origins, cause, self.branch))
+            self._release(asset, inputs)
         return self
+
+    def _release(self, reader: Asset, inputs: set[str]) -> None:
+        """Drops the large tables that no further model reads, so that memory follows the width."""
+        for name in (*inputs, reader.id):
+            self._unread[name].discard(reader.id)
+            if not self._unread[name] and name in self.computed and self.pairs[name].can_stream:
+                large = (side for side in self.computed[name] if side.count > _MANY_ROWS)
+                for side in large:
+                    self.scratch.drop(side.rows)
 
     def _report(self, result: Result) -> None:
         asset = result.watch.asset
@@ -287,22 +305,20 @@ class BranchDiff:
         raise UnknownError(f"{asset.name} has no rows on which the change could show")
 
     def _breaches(self, asset: Asset, old: Computed, new: Computed) -> list[Finding]:
-        if self.probed or (contract := self.context.proposed.contracts.get(asset.id)) is None:
+        """Of a model below the changes. Their own builds audit the changed ones."""
+        contract = self.context.proposed.contracts.get(asset.id)
+        if self.probed or contract is None or asset.id in self.changes:
             return []
         rules = [
             r for r in contract.rules if not isinstance(r, ForeignKey | Query | Latency | DbtTest)
         ]
-        before, after = (
-            Audit(
-                contract,
-                RowResolver(self.context, self.warehouse, asset, rows, ()).subject(rows, rows),
-                self.warehouse,
-            )
-            .run(rules)
-            .findings
-            for rows in (old.rows, new.rows)
-        )
-        return worsened(after, before)
+
+        def audited(rows: Rows) -> Sequence[Finding]:
+            resolver = RowResolver(self.context, self.warehouse, asset, rows, ())
+            return Audit(contract, resolver.subject(rows, rows), self.warehouse).run(rules).findings
+
+        broken = violations(audited(new.rows))
+        return worsened(broken, audited(old.rows)) if broken else []
 
 
 def _refuse_hidden(asset: Asset, hidden: Collection[str]) -> None:

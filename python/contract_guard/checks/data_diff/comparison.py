@@ -16,6 +16,16 @@ from contract_guard.warehouse.scratch import Scratch
 _NEAR_ZERO = 1e-3
 """Times the tolerance. What is left of a sum that cancels out has no relative size."""
 _MOST_FIGURES = 10
+_MOST_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Example:
+    """A changed row, with its values as text."""
+
+    key: Mapping[str, str | None]
+    before: str | None
+    after: str | None
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class Figures:
     """In which the column differs."""
     before: str = ""
     after: str = ""
+    examples: Sequence[Example] = ()
 
 
 @dataclass(frozen=True)
@@ -57,36 +68,102 @@ def compare(
     leaves = [leaf for _, leaf in named]
     before = _selected([leaf.old for leaf in leaves], old)
     after = _selected([leaf.new for leaf in leaves], new)
-    gone, came = (
-        scratch.table(f"(select * from {a} as a except all select * from {b} as b)")
-        for a, b in ((before, after), (after, before))
-    )
-    removed, added = scratch.count(gone), scratch.count(came)
-    if not (removed and added):
-        return Comparison(added, removed)
     exact = [n for n, leaf in enumerate(leaves) if leaf.least_tolerance is None]
     keys = [n for n in exact if named[n][0] in key] if {*key} <= {*names} else []
-    if not keys and removed == added:
-        keys = _unaltered(scratch, gone, came, exact)
-    elif not keys:
-        keys = _unique(scratch, before, after, exact)[:1] or exact
-    pairs = _pairs(
-        dialect, gone, came, keys, [*exact, *(n for n in range(len(leaves)) if n not in exact)]
+    pairs = _by_key(scratch, before, after, keys) or _by_difference(
+        scratch, before, after, keys, exact, len(leaves)
     )
+    if not (pairs.old and pairs.new):
+        return Comparison(pairs.new, pairs.old)
     differs = [_differs(dialect, n, leaf, tolerance) for n, leaf in enumerate(leaves)]
     tests = ["true", " or ".join(differs), *differs]
     counts = ", ".join(f"count(case when {test} then 1 end)" for test in tests)
-    ((paired, changed, *by_leaf),) = scratch.warehouse.read(f"select {counts} from {pairs}")
+    ((paired, changed, *by_leaf),) = scratch.warehouse.read(f"select {counts} from {pairs.sql}")
     columns: dict[str, Figures] = {}
     for n, (name, leaf) in enumerate(named):
-        if by_leaf[n] and name not in columns:
-            shown: Sequence[str] = ()
-            if len(columns) < _MOST_FIGURES and leaf.numbers:
-                shown = [_totals(scratch, *of) for of in zip((old, new), leaf.numbers, strict=True)]
-            elif len(columns) < _MOST_FIGURES:
-                shown = _commonest_pair(scratch, pairs, n, differs[n])
-            columns[name] = Figures(by_leaf[n], *shown)
-    return Comparison(added - paired, removed - paired, changed, columns)
+        if not by_leaf[n] or name in columns:
+            continue
+        columns[name] = Figures(by_leaf[n])
+        if len(columns) <= _MOST_FIGURES:
+            if leaf.numbers:
+                was, now = (
+                    _totals(scratch, *of) for of in zip((old, new), leaf.numbers, strict=True)
+                )
+            else:
+                was, now = _commonest_pair(scratch, pairs.sql, n, differs[n])
+            shown = {named[k][0]: k for k in pairs.key}
+            examples = _examples(scratch, pairs.sql, shown, n, differs[n]) if shown else ()
+            columns[name] = Figures(by_leaf[n], was, now, examples)
+    return Comparison(pairs.new - paired, pairs.old - paired, changed, columns)
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """The rows that may differ, each old one (`o`) joined to the new one (`n`) that replaces it."""
+
+    sql: str
+    old: int
+    new: int
+    """How many rows each side brings to the join."""
+    key: Sequence[int] = ()
+    """The columns that name a row, if any do."""
+
+
+def _by_key(scratch: Scratch, before: str, after: str, keys: Sequence[int]) -> _Pairs | None:
+    """One join, if the key is unique and never null. It takes far less than `_by_difference`."""
+    if not keys:
+        return None
+    names = ", ".join(f"c{n}" for n in keys)
+    present = " and ".join(f"c{n} is not null" for n in keys)
+    (counts,) = scratch.warehouse.read(
+        "select "
+        + ", ".join(
+            f"(select count(*) from {rows} as r), "
+            f"(select count(*) from (select distinct {names} from {rows} as r where {present}) as k)"
+            for rows in (before, after)
+        )
+    )
+    if counts[0] != counts[1] or counts[2] != counts[3]:
+        return None
+    same = " and ".join(f"o.c{n} = n.c{n}" for n in keys)
+    return _Pairs(f"{before} as o join {after} as n on {same}", counts[0], counts[2], keys)
+
+
+def _by_difference(
+    scratch: Scratch, before: str, after: str, keys: list[int], exact: list[int], width: int
+) -> _Pairs:
+    """Leaves out the rows that both have, and pairs the rest as well as it can."""
+    gone, came = (
+        scratch.table(f"(select * from {a} as a except all select * from {b} as b)", key)
+        for a, b, key in ((before, after, "gone"), (after, before, "came"))
+    )
+    removed, added = scratch.count(gone), scratch.count(came)
+    if not (removed and added):
+        return _Pairs("", removed, added)
+    by = keys
+    if not keys:
+        keys = _unique(scratch, before, after, exact)[:1]
+        by = _unaltered(scratch, gone, came, exact) if removed == added else keys or exact
+    order = [*exact, *(n for n in range(width) if n not in exact)]
+    joined = _pairs(scratch.warehouse.dialect, gone, came, by, order)
+    return _Pairs(joined, removed, added, keys if {*keys} <= {*by} else ())
+
+
+def _examples(
+    scratch: Scratch, pairs: str, key: Mapping[str, int], n: int, differs: str
+) -> list[Example]:
+    values = [*(f"o.c{k} as k{k}" for k in key.values()), f"o.c{n} as was", f"n.c{n} as becomes"]
+    order = ", ".join(f"k{k}" for k in key.values())
+    first = f"select {', '.join(values)} from {pairs} where {differs} order by {order}"
+    texts = (_as_text(scratch, name) for name in (*order.split(", "), "was", "becomes"))
+    rows = scratch.warehouse.read(
+        f"select {', '.join(texts)} from ({first} limit {_MOST_EXAMPLES}) as r order by {order}"
+    )
+    return [Example(dict(zip(key, own, strict=True)), was, now) for *own, was, now in rows]
+
+
+def _as_text(scratch: Scratch, value: str) -> str:
+    return f"left({scratch.warehouse.dialect.cast_text(value, 'VARCHAR')}, {SAMPLE_LENGTH})"
 
 
 def _selected(values: Sequence[str], rows: Rows) -> str:
@@ -157,10 +234,7 @@ def _number(value: float | Decimal | None) -> str:
 
 
 def _commonest_pair(scratch: Scratch, pairs: str, n: int, differs: str) -> list[str]:
-    dialect = scratch.warehouse.dialect
-    shown = ", ".join(
-        f"left({dialect.cast_text(f'{side}.c{n}', 'VARCHAR')}, {SAMPLE_LENGTH})" for side in "on"
-    )
+    shown = ", ".join(_as_text(scratch, f"{side}.c{n}") for side in "on")
     query = (
         f"select {shown} from {pairs} where {differs} group by 1, 2 order by count(*) desc, 1, 2"
     )

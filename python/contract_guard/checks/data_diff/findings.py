@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.checks.context import Context
-from contract_guard.checks.data_diff.comparison import Comparison, Figures
+from contract_guard.checks.data_diff.comparison import Comparison, Example, Figures
 from contract_guard.checks.data_diff.results import Result
 from contract_guard.checks.revision import has_branches
-from contract_guard.core.decisions import Finding, Impact, ImpactStatus, Status
-from contract_guard.core.text import MASK, counted, listed
+from contract_guard.core.decisions import Finding, Impact, ImpactStatus, Sample, Status
+from contract_guard.core.text import MASK, counted, listed, quoted
 from contract_guard.manifest.project import Asset
 from contract_guard.policy.facts import OBSERVED, PROVEN, SAME_STATEMENTS, VALUES, VALUES_UNKNOWN
 
 _MOST_COLUMNS = 10
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 TOGETHER = ", together with "
 """In a passed finding: the model's own values change, and other changes make up for that."""
 
@@ -42,8 +44,7 @@ class DataDiff:
         for result in self.results:
             if isinstance(result.found, Comparison):
                 found += _changed(context, result, result.found)
-                if result.watch.asset.id not in self.changes:
-                    found += [replace(f, blocking=False) for f in result.breaches]
+                found += [replace(finding, blocking=False) for finding in result.breaches]
             elif not (self._spares(context, result, impacts) or result.watch.asset.id in broken):
                 found.append(
                     _finding(context, result, VALUES_UNKNOWN, f"unknown, because {result.found}")
@@ -104,14 +105,30 @@ def _changed(context: Context, result: Result, found: Comparison) -> Iterator[Fi
         yield shared
     shown = list(found.columns.items())[:_MOST_COLUMNS]
     for name, figures in shown:
+        examples = () if result.probe else figures.examples
         if name in context.guarded.classified_columns:
             figures = Figures(figures.rows, MASK, MASK)
         observed = f"{rows}; before: {figures.before}; after: {figures.after}"
         yield replace(
-            shared, column=name, observed=observed, before=figures.before, after=figures.after
+            shared,
+            column=name,
+            observed=observed,
+            before=figures.before,
+            after=figures.after,
+            samples=tuple(_sample(context, name, example) for example in examples),
         )
     if rest := list(found.columns)[len(shown) :]:
         yield replace(shared, observed=f"{rows}; also in {listed(rest)}")
+
+
+def _sample(context: Context, column: str, example: Example) -> Sample:
+    def shown(name: str, value: str | None) -> str:
+        if name in context.guarded.classified_columns:
+            return MASK
+        return value if value and _NUMBER.fullmatch(value) else quoted(value)
+
+    key = ", ".join(f"{name} = {shown(name, value)}" for name, value in example.key.items())
+    return Sample(f"{key}: {shown(column, example.before)} -> {shown(column, example.after)}", 1)
 
 
 def _finding(context: Context, result: Result, rule: str, observed: str) -> Finding:

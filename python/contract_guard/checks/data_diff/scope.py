@@ -95,7 +95,7 @@ def inputs_of(context: Context, asset: Asset, *, with_proposed: bool) -> set[str
     guarded = context.guarded
     names = context.diff.inputs(asset, with_proposed=with_proposed)
     names |= {table for reader, table in guarded.hard_coded if reader == asset.id}
-    return _writers(context, names) - {asset.id}
+    return (_writers(context, names) - {asset.id}) & guarded.history.assets.keys()
 
 
 def _writers(context: Context, asset_ids: Iterable[str]) -> set[str]:

@@ -193,6 +193,7 @@ def audit(options: Options, assets: tuple[str, ...]) -> None:
     """
     from contract_guard.checks.invocation import Invocation
     from contract_guard.interfaces import documents, wording
+    from contract_guard.ledger.unfinished import unfinished
     from contract_guard.operations.audit import audit_live
     from contract_guard.operations.write.targets import find_asset
     from contract_guard.pipeline import notices
@@ -210,6 +211,7 @@ def audit(options: Options, assets: tuple[str, ...]) -> None:
             [audit_live(runner, warehouse, asset) for asset in tracked(chosen, "Auditing")]
         )
         delivery = notices.deliver_any(context, warehouse)
+        half_done = unfinished(ledger, warehouse.read, context.deployed)
     outcomes = {decision.outcome for decision in decisions}
     outcome = Outcome.BLOCKED if Outcome.BLOCKED in outcomes else Outcome.worst(outcomes)
     lines = [wording.refusal(d) + "\n" for d in decisions if not d.outcome.passed]
@@ -221,11 +223,10 @@ def audit(options: Options, assets: tuple[str, ...]) -> None:
     ]
     sound = sum(decision.outcome.passed for decision in decisions)
     lines.append(f"Audited {counted(len(decisions), 'contracted table')}: {sound:,} sound.")
-    lines += [printable(str(delivery))] if delivery else []
+    lines += [printable(str(each)) for each in (*half_done, delivery) if each]
     found = list(map(documents.decision_document, decisions))
-    options.show(
-        "\n".join(lines), {"outcome": outcome, "passed": outcome.passed, "decisions": found}
-    )
+    document = {"outcome": outcome, "passed": outcome.passed, "decisions": found}
+    options.show("\n".join(lines), document | {"unfinished": list(map(asdict, half_done))})
     sys.exit(EXIT_CODES.get(outcome, 0))
 
 

@@ -40,6 +40,7 @@ def as_document(found: Survey, limit: int) -> dict[str, Any]:
             {"trace_id": each.decision.trace_id, "asset": each.decision.asset, "needs": each.needs}
             for each in found.pending
         ],
+        "unfinished": found.unfinished and list(map(asdict, found.unfinished)),
         "coverage": coverage and {f"{kind}s": asdict(s) for kind, s in coverage.shares.items()},
         "uncontracted": coverage and list(map(asdict, coverage.uncontracted[:limit])),
         "would_refuse": found.let_through
@@ -66,7 +67,12 @@ def as_text(found: Survey, limit: int) -> str:
     ]
     unseen = [f"Could not see the {part}: {problem}" for part, problem in found.unseen]
     versions = (_old_version(old, limit) for old in found.old_versions or ())
-    lists = (*versions, _let_through(found, limit), _ranking(found, limit))
+    lists = (
+        map(str, found.unfinished or ()),
+        *versions,
+        _let_through(found, limit),
+        _ranking(found, limit),
+    )
     blocks = (summary, *lists, _notices(found), unseen)
     return "\n\n".join(filter(None, ("\n".join(map(printable, block)) for block in blocks)))
 

@@ -13,6 +13,7 @@ from contract_guard.core.errors import GuardError, Problem
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.store import NoLedgerError
+from contract_guard.ledger.unfinished import Unfinished, unfinished
 from contract_guard.operations import status
 from contract_guard.operations.approve import ApprovalService
 from contract_guard.operations.init.layout import Layout
@@ -38,6 +39,7 @@ class Survey:
     deployed: Policy | None = None
     proposed: Policy | None = None
     pending: list[Pending] | None = None
+    unfinished: list[Unfinished] | None = None
     let_through: list[status.LetThrough] | None = None
     once_built: set[str] = field(default_factory=set)
     coverage: status.Coverage | None = None
@@ -105,10 +107,11 @@ def _read_ledger(found: Survey, place: ProjectPlace) -> None:
             context = ledger_context(warehouse, ledger, Invocation(project_dir=place.directory))
             found.deployed, found.once_built = context.policy, context.deployed.once_built
             found.pending = ApprovalService(Runner(context), warehouse).pending()
+            found.unfinished = unfinished(ledger, warehouse.read, context.deployed)
             if found.observes:
                 found.let_through = status.let_through(ledger, warehouse.read)
     except NoLedgerError:
-        found.has_ledger, found.pending = False, []
+        found.has_ledger, found.pending, found.unfinished = False, [], []
 
 
 def _read_project(found: Survey, place: ProjectPlace, missing: list[Problem]) -> None:

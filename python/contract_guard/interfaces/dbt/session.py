@@ -25,7 +25,7 @@ from contract_guard.operations.lifecycle import ParsedProject
 from contract_guard.operations.review.set_reviews import SetReviews
 from contract_guard.operations.source_audit import audit_unread_sources
 from contract_guard.operations.wiring import Wiring, installation_problems, wiring_problems
-from contract_guard.pipeline import deprecations, notices
+from contract_guard.pipeline import backups, deprecations, notices
 from contract_guard.pipeline.attempt import RefusedError
 from contract_guard.pipeline.plan import Plan, Request, stage_name
 from contract_guard.pipeline.runner import Runner
@@ -171,6 +171,8 @@ class Session:
                 build.fail(failure)
         run_end.trace_the_rest(runner, warehouse, self._reviews, failures)
         self._reviews.finish(warehouse)
+        if runner.progress.promised_backups:
+            backups.keep_promises(runner.context.ledger, warehouse)
         audit_unread_sources(runner, warehouse)
         rechecked, progress = run_end.check_assumptions(runner, warehouse), runner.progress
         for decision in (*progress.source_decisions.values(), *rechecked):

@@ -70,7 +70,13 @@ class Build(Proposer):
             merge=self.merge if request.adds_rows else None,
             has_rewriting_hook=hooks.may_change_rows([*pre_hooks, *header]),
         )
-        self.plan = plan_for(context, self._unstaged, request, self.reviewed_stage)
+        self.plan = plan_for(
+            context,
+            self._unstaged,
+            request,
+            self.reviewed_stage,
+            must_stage=asset.id in self.runner.progress.promised_backups,
+        )
 
     def verb(self) -> str:
         request, what = self.request, self.request.materialization

@@ -15,10 +15,10 @@ from contract_guard.manifest.project import Asset
 from contract_guard.operations.build import build_remedy
 from contract_guard.operations.build.build import Build
 from contract_guard.operations.build.constraints import Constraints
-from contract_guard.operations.build.publication import Publication, drop_ahead
+from contract_guard.operations.build.publication import Publication, can_clear_ahead, clear_ahead
 from contract_guard.operations.build.rollback_scope import RollbackScope
 from contract_guard.operations.review.stages import Stage
-from contract_guard.pipeline import locks
+from contract_guard.pipeline import backups, locks
 from contract_guard.pipeline.deployment import Built
 from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.plan import Publishing, Request
@@ -119,7 +119,18 @@ class Materialization(Build):
         )
         if self._publication:
             return self._publication.is_renamed
-        return renames and drop_ahead(context, warehouse, self.asset, self.request)
+        promised = {**self.runner.progress.promised_backups, **self.attempt.backups.promised}
+        backup = promised.get(self.asset.id)
+        if renames and can_clear_ahead(context, warehouse, self.request):
+            clear_ahead(warehouse, self.asset, backup)
+            return True
+        if backup:
+            backups.make_copy(context.ledger, warehouse, self.asset.relation, backup)
+        return False
+
+    @property
+    def is_staged(self) -> bool:
+        return self.plan.publishing is Publishing.REPLACE
 
     def refill_seed(self, stage: str) -> bool:
         """In place, as dbt would, where replacing the table would drop views. False otherwise."""

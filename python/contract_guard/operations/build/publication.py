@@ -104,16 +104,17 @@ class Publication:
             warehouse.commit_aside([warehouse.engine.dropping("table", self._backup(warehouse))])
 
 
-def drop_ahead(context: Context, warehouse: Warehouse, asset: Asset, request: Request) -> bool:
+def can_clear_ahead(context: Context, warehouse: Warehouse, request: Request) -> bool:
     """Where a rollback brings the table back, so dbt need not keep it as a backup."""
     is_plain = request.materialization == request.live_type == "table" and request.can_roll_back
-    if (
-        is_dropped := is_plain
-        and warehouse.engine.drops_before_renaming
-        and not context.guarded.project.has_foreign_keys
-    ):
-        warehouse.execute(warehouse.engine.dropping("table", asset.relation))
-    return is_dropped
+    is_free = not context.guarded.project.has_foreign_keys
+    return is_plain and is_free and warehouse.engine.drops_before_renaming
+
+
+def clear_ahead(warehouse: Warehouse, asset: Asset, backup: str | None) -> None:
+    """Drops the live table, or keeps it under the name `backup`."""
+    renaming = f"alter table {asset.relation} rename to {backup}"
+    warehouse.execute(renaming if backup else warehouse.engine.dropping("table", asset.relation))
 
 
 def reconcile(runner: Runner, warehouse: Warehouse) -> None:
