@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
@@ -44,6 +45,7 @@ class Invocation:
     is_read_only: bool = False
     selects_everything: bool = False
     full_refresh: bool = False
+    event_time_start: datetime | None = None
     partial: Partial | None = None
     deferred: Mapping[str, Deferred] = field(default_factory=dict)
     """Where `--defer` finds the assets that this target lacks."""
