@@ -55,6 +55,7 @@ def read_invocation(config: Any, manifest: Any) -> Invocation:
         settings=read_settings(config),
         selects_everything=args.which == "build" and not (args.select or args.selector),
         full_refresh=bool(getattr(args, "FULL_REFRESH", False)),
+        event_time_start=getattr(args, "EVENT_TIME_START", None),
         partial=next((name for name, is_on in partials.items() if is_on), None),
         deferred={
             name: Deferred(other.database, other.schema, other.alias, other.relation_name)

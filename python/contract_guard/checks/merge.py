@@ -139,11 +139,7 @@ class Merge:
     def after(self, live: Rows, batch: Rows) -> Rows:
         """Exact if `is_predictable`. Otherwise an estimate."""
         shape = self.shape_after(live.shape, batch.shape)
-        kept = select(
-            _as_stored(live.shape, shape, self.engine.dialect),
-            live.sql,
-            self._survives(live, batch),
-        )
+        kept = self._kept(live, batch, self._survives(live, batch))
         added = select(_as_stored(batch.shape, shape, self.engine.dialect), batch.sql)
         is_keyed = self.key and not self.window and self.has_plain_key(live.shape, batch.shape)
         is_upsert = is_keyed and not self._retyped_key(live.shape, batch.shape)
@@ -151,6 +147,16 @@ class Merge:
         return Rows(
             self.engine.dialect.subquery(exp.union(kept, added, distinct=False)), shape, upsert
         )
+
+    def kept(self, live: Rows, batch: Rows) -> Rows:
+        """The stored rows that the batch does not replace. A snapshot keeps all, as history."""
+        where = None if self.asset.kind == "snapshot" else self._survives(live, batch)
+        rows = self.engine.dialect.subquery(self._kept(live, batch, where))
+        return Rows(rows, self.shape_after(live.shape, batch.shape))
+
+    def _kept(self, live: Rows, batch: Rows, where: Expression | None) -> exp.Select:
+        shape = self.shape_after(live.shape, batch.shape)
+        return select(_as_stored(live.shape, shape, self.engine.dialect), live.sql, where)
 
     def _survives(self, live: Rows, batch: Rows) -> Expression | None:
         if self.window:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from contract_guard.checks.candidate import Candidate, Result
 from contract_guard.checks.context import Context
-from contract_guard.core.decisions import Finding, Status
+from contract_guard.checks.new_rules import new_rules
+from contract_guard.core.decisions import Finding, Mode, Status
 from contract_guard.manifest.project import Asset
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -45,6 +46,33 @@ def check_inputs(context: Context, warehouse: Warehouse, candidate: Candidate) -
         if not context.diff.holds_partial_rows(asset) and warehouse.has_rows(asset.relation)
     ]
     return Result(findings)
+
+
+def check_new_rules(context: Context, _: Warehouse, candidate: Candidate) -> Result:
+    """Rules that passed on stand-ins could stop the real rows from coming back."""
+    own, state = candidate.asset, context.deployed.assets.get(candidate.asset.id)
+    if not (state and state.was_ever_whole) or context.diff.mode(own.id) is not Mode.ENFORCE:
+        return Result()
+    # Otherwise its real rows are there: they are tried, or another finding protects them.
+    lacks_rows = state.incomplete or state.is_view
+    found = incomplete_input(context, own)
+    flag = context.invocation.partial if candidate.partial else found and found[1]
+    # A full refresh of an incremental discards rows that were only marked as partial.
+    is_discarded = state.is_partial and not candidate.merge
+    if not (flag and (lacks_rows or is_discarded)):
+        return Result()
+    if not (rules := [r for r in new_rules(context, own, state.shape or ()) if r.blocking]):
+        return Result()
+    finding = Finding(
+        asset=own.name,
+        rule="partialBuild",
+        status=Status.FAIL,
+        expected="real rows on which to try the contract's new rules",
+        observed=f"its rows would come from {flag}",
+        fix=f"Build {own.name} and the models above it without {flag}.",
+        location=rules[0].location,
+    )
+    return Result([finding])
 
 
 def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Result:

@@ -6,16 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from contract_guard.checks import (
+    backfill,
     built_shape,
     inbound_keys,
     partial_builds,
     post_publish,
     rows,
+    stored_rows,
     views,
     write_limits,
 )
 from contract_guard.checks.candidate import Candidate, Phase, Result
 from contract_guard.checks.context import Context
+from contract_guard.checks.new_rules import edited_contract
 from contract_guard.policy.facts import Kind
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -57,6 +60,18 @@ def _partial_input(context: Context, candidate: Candidate) -> object:
     return partial_builds.incomplete_input(context, candidate.asset)
 
 
+def _contract_edit(context: Context, candidate: Candidate) -> object:
+    """A clone deploys no edit."""
+    is_due = candidate.is_built and not context.invocation.is_clone
+    return is_due and edited_contract(context, candidate.asset)
+
+
+def _edited_reader(context: Context, candidate: Candidate) -> object:
+    asset = candidate.asset
+    is_edited = candidate.contract and context.diff.has_new_code(asset)
+    return is_edited and backfill.incremental_inputs(context, asset)
+
+
 def _overrides(context: Context, candidate: Candidate) -> object:
     is_checked = (candidate.contract or candidate.views) and not context.invocation.is_check
     return is_checked and context.guarded.project.publishing_macros(candidate.asset)
@@ -66,11 +81,14 @@ _BUILD, _WRITE, _AUDIT = (Kind.BUILD,), (Kind.WRITE,), (Kind.LIVE_AUDIT,)
 CHECKS = (
     Check("partial build", Phase.START, _BUILD, partial_builds.check, _partial_run),
     Check("partial inputs", Phase.START, _BUILD, partial_builds.check_inputs, _partial_input),
+    Check("untried rules", Phase.START, _BUILD, partial_builds.check_new_rules, _contract_edit),
     Check("write limits", Phase.START, _WRITE, write_limits.check, _contract),
     Check("stored rows", Phase.START, _BUILD, post_publish.watch_stored_rows, _contract),
     Check("inbound keys", Phase.START, _BUILD, inbound_keys.watch_pre_hooks, _referrers),
     Check("schema", Phase.SCHEMA, _BUILD, rows.check_schema, _contract),
     Check("rows", Phase.ROWS, tuple(Kind), rows.check, _contract, is_remediable=True),
+    Check("new rules", Phase.ROWS, _BUILD, stored_rows.check, _contract_edit),
+    Check("backfill", Phase.ROWS, _BUILD, backfill.check, _edited_reader),
     Check("file", Phase.ROWS, _BUILD, post_publish.watch_file, _contract),
     Check("built shape", Phase.ROWS, _AUDIT, built_shape.check, _contract),
     Check("inbound keys", Phase.ROWS, _BUILD + _WRITE, inbound_keys.check, _referrers),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +12,7 @@ from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Pha
 from contract_guard.checks.context import Context
 from contract_guard.checks.invocation import Partial
 from contract_guard.checks.merge import added_by_dbt
+from contract_guard.checks.new_rules import new_rules
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Status
 from contract_guard.policy.facts import Kind
@@ -35,16 +36,13 @@ def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Resul
         return Result([*findings, *skipped(contract, contract.rules, "--empty reads no rows")])
     rules = all_rules(contract, shape, warehouse.dialect)
     if candidate.stored:
-        if not any(finding.status is Status.FAIL for finding in findings):
-            findings += storage.stored_shape_violations(
-                _of_query(candidate), candidate.table.shape, warehouse.dialect
-            )
+        findings += stored_shape_findings(context, candidate)
         rules += storage.cast_rules(contract, shape, candidate.table.shape)
     if candidate.partial:
         # A cloned snapshot has its history, which repeats each key.
         is_history = candidate.asset.kind == "snapshot" and context.invocation.is_clone
         unknown = [
-            r for r in rules if _needs_all_rows(r) or (is_history and isinstance(r, Distinct))
+            r for r in rules if needs_all_rows(r) or (is_history and isinstance(r, Distinct))
         ]
         findings += skipped(contract, unknown, candidate.partial)
         rules = [rule for rule in rules if rule not in unknown]
@@ -62,7 +60,8 @@ def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Resul
     audited = _audit(warehouse, candidate, _subject(resolver, candidate)).run(rules, findings)
     assets = context.guarded.project.assets
     unforeseen = [assets[name].name for name, is_seen in resolver.awaited.items() if not is_seen]
-    findings += [_with_build_order(found, unforeseen) for found in audited.findings]
+    own = _with_rebuild(context, candidate, rules, audited.findings)
+    findings += [_with_build_order(found, unforeseen) for found in own]
     assumption = Assumption(candidate.asset.id, resolver.awaited, Assumption.Scope.RELATIONSHIPS)
     return Result(
         [*findings, *_check_conversions(context, warehouse, candidate)],
@@ -82,6 +81,15 @@ def schema_findings(context: Context, candidate: Candidate) -> list[Finding]:
         own = (f for f in findings if not added_by_dbt(candidate.asset, f.column))
         return [replace(finding, blocking=False) for finding in own]
     return findings
+
+
+def stored_shape_findings(context: Context, candidate: Candidate) -> list[Finding]:
+    """Only for the columns that the query itself gets right."""
+    wrong = {f.column for f in schema_findings(context, candidate) if f.status is Status.FAIL}
+    findings = storage.stored_shape_violations(
+        candidate.asset, _of_query(candidate), candidate.table.shape, context.ledger.dialect
+    )
+    return [finding for finding in findings if finding.column not in wrong]
 
 
 def subject_of(context: Context, warehouse: Warehouse, candidate: Candidate) -> Subject:
@@ -131,7 +139,7 @@ def _check_merged(
     if rules:
         batch = merged if candidate.asset.kind == "snapshot" else candidate.batch
         audit = audit_of(context, warehouse, candidate, merged, batch)
-        findings += audit.run(rules, findings).findings
+        findings += _with_rebuild(context, candidate, rules, audit.run(rules, findings).findings)
     return Result(findings)
 
 
@@ -179,8 +187,21 @@ def _waits_for_merge(candidate: Candidate, rule: Rule) -> bool:
     return is_about_table(rule) or refers_to_itself
 
 
-def _needs_all_rows(rule: Rule) -> bool:
+def needs_all_rows(rule: Rule) -> bool:
     return isinstance(rule, ForeignKey) or (is_about_table(rule) and not isinstance(rule, Distinct))
+
+
+def _with_rebuild(
+    context: Context, candidate: Candidate, rules: Sequence[Rule], findings: Sequence[Finding]
+) -> Iterator[Finding]:
+    """A new rule on the whole table may fail for rows that no batch can change."""
+    new = new_rules(context, candidate.asset, candidate.table.shape) if candidate.stored else ()
+    for rule, finding in zip(rules, findings, strict=True):
+        if finding.fix and rule.is_about_table and not isinstance(rule, Distinct) and rule in new:
+            fix = f"{finding.fix} The stored rows count too."
+            yield replace(finding, fix=f"{fix} {storage.fix_for_stored_rows(candidate.asset)}")
+        else:
+            yield finding
 
 
 def _with_build_order(finding: Finding, unforeseen: Sequence[str]) -> Finding:

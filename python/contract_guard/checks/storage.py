@@ -39,8 +39,32 @@ def cast_rules(contract: Contract, shape: Shape, stored: Shape) -> Iterator[Rule
             )
 
 
+def full_refresh_of(model: Asset) -> str:
+    """The command, with what it takes for dbt to obey it."""
+    version = model.node.get("version")
+    name = model.name if version is None else f"{model.name}.v{version}"
+    command = f"`dbt build --full-refresh --select {name}+`"
+    is_ignored = model.config.get("full_refresh") is False
+    return f"{command} without its config `full_refresh: false`" if is_ignored else command
+
+
+def fix_for_stored_rows(asset: Asset) -> str:
+    if asset.kind == "snapshot":
+        return (
+            "--full-refresh does not rebuild a snapshot. Correct its history, give the rule "
+            "`onViolation: warn`, or have an owner waive this."
+        )
+    return f"Take the rule back, or rebuild the stored rows: run {full_refresh_of(asset)}."
+
+
+def fix_for_leftover_column(asset: Asset) -> str:
+    if asset.kind == "snapshot":
+        return "Drop the column from the snapshot's table, or set `extraColumns: allow`."
+    return f"Set `on_schema_change: sync_all_columns`, or run {full_refresh_of(asset)}."
+
+
 def stored_shape_violations(
-    contract: Contract, stored: Shape, dialect: Dialect
+    asset: Asset, contract: Contract, stored: Shape, dialect: Dialect
 ) -> Iterator[Finding]:
     """An incremental model keeps its table's columns, whatever the batch has."""
     for finding in check_shape(contract, stored, dialect):
@@ -49,7 +73,9 @@ def stored_shape_violations(
                 finding,
                 rule="storedColumn",
                 observed=f"{finding.observed} in the stored table",
-                fix="Rebuild the table with --full-refresh, or set on_schema_change.",
+                fix=f"Set on_schema_change, or rebuild the table: run {full_refresh_of(asset)}."
+                if asset.kind != "snapshot"
+                else "Alter the snapshot's table: dbt does not change its columns' types.",
             )
 
 

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from contract_guard.checks.candidate import Candidate
+from contract_guard.checks.invocation import Partial
+from contract_guard.checks.new_rules import is_untried
 from contract_guard.core.decisions import Decision, Finding, Outcome, Status, violations
+from contract_guard.ledger.differences import differences_of
 from contract_guard.manifest.project import Asset
 from contract_guard.pipeline.attempt import Attempt
 from contract_guard.pipeline.change_review import ChangeReview
 from contract_guard.pipeline.deployment import Built
+from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.operation import Operation
 from contract_guard.pipeline.runner import Runner
 from contract_guard.policy.facts import Kind
+from contract_guard.policy.limits import needs_signature
 from contract_guard.warehouse.protocol import Warehouse
 
 
@@ -24,6 +29,7 @@ class _SourceAudit(Operation):
     def __init__(self, runner: Runner, warehouse: Warehouse, source: Asset) -> None:
         super().__init__(source, "Read source", ChangeReview(runner.progress, warehouse, source))
         self.is_dry_run = runner.context.invocation.is_check
+        self._runner = runner
         self._warehouse = warehouse
 
     def stage(self, attempt: Attempt) -> Candidate | None:
@@ -39,8 +45,20 @@ class _SourceAudit(Operation):
             is_live=True,
         )
 
-    def built(self) -> Built:
-        return Built()
+    def built(self) -> Built | None:
+        context = self._runner.context
+        reads_no_rows = context.invocation.partial is Partial.EMPTY
+        return None if reads_no_rows and is_untried(context, self.asset) else Built()
+
+
+class _UnrelatedAudit(_SourceAudit):
+    """Deploys a stricter contract that the rows meet. This run does not answer for a breach."""
+
+    def is_worth_recording(self, entry: Entry) -> bool:
+        decision = entry.decision
+        if not decision.is_publishable:
+            self._runner.say(f"The contract of {decision.asset} is not deployed: {decision.reason}")
+        return decision.is_publishable
 
 
 def audit_source(runner: Runner, warehouse: Warehouse, source: Asset) -> Decision:
@@ -74,10 +92,16 @@ def source_findings(runner: Runner, warehouse: Warehouse, reader: Asset) -> Iter
 def audit_unread_sources(
     runner: Runner, warehouse: Warehouse, *, only_changed: bool = False
 ) -> None:
-    context = runner.context
-    is_whole = context.invocation.selects_everything and not only_changed
+    context, invocation = runner.context, runner.context.invocation
+    is_whole = invocation.selects_everything and not only_changed
     for asset_id in sorted(
         {*runner.progress.held, *(context.guarded.contracts if is_whole else ())}
     ):
-        if asset_id.startswith("source.") and asset_id in context.guarded.project.assets:
-            audit_source(runner, warehouse, context.guarded.project.assets[asset_id])
+        source = context.guarded.project.assets.get(asset_id)
+        if not source or source.kind != "source" or asset_id in runner.progress.source_decisions:
+            continue
+        is_selected = invocation.selects_everything or asset_id in invocation.selected
+        if is_selected or needs_signature(differences_of(context.diff, asset_id)):
+            audit_source(runner, warehouse, source)
+        else:
+            runner.run(warehouse, _UnrelatedAudit(runner, warehouse, source))
