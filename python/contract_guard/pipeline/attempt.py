@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from contract_guard.checks import registry
 from contract_guard.checks.audit import skipped
+from contract_guard.checks.backfill import with_backfills
 from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, violations
@@ -168,8 +169,14 @@ class Attempt:
 
     def failure(self, cause: object) -> Entry:
         """The decision on an attempt that this exception has ended."""
-        if isinstance(cause, RefusedError):
-            return cause.entry
+        entry = cause.entry if isinstance(cause, RefusedError) else self._undecided(cause)
+        if self._proposer.kind is not Kind.BUILD:
+            return entry
+        return replace(
+            entry, decision=with_backfills(self.context, self._warehouse, entry.decision)
+        )
+
+    def _undecided(self, cause: object) -> Entry:
         # The value that an error quotes may come from a classified column upstream.
         masked = bool(self.context.guarded.classified_columns)
         is_worded = isinstance(cause, GuardError)
