@@ -9,6 +9,8 @@ from pydantic import ValidationError
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.guarded_project import GuardedProject
+from contract_guard.checks.new_rules import is_untried
+from contract_guard.checks.unmet_needs import unmet_needs
 from contract_guard.core.decisions import Outcome, Risk
 from contract_guard.core.errors import error
 from contract_guard.core.text import listed
@@ -60,13 +62,20 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
     gone = (name for name in deployed.assets if not proposed.is_present(name))
     removals = [deployed.as_asset(name) for name in gone if differences_of(diff, name)]
     harmless = [
-        a for a in changed if Risk.worst(map(risk_of, differences_of(diff, a.id))) is Risk.LOW
+        a
+        for a in changed
+        if Risk.worst(map(risk_of, differences_of(diff, a.id))) is Risk.LOW
+        and not is_untried(context, a)
     ]
     at_issue = [*removals, *(asset for asset in changed if asset not in harmless)]
     kept = [a.id for a in at_issue if a.kind == "exposure" and not context.is_authorised(a.id)]
     guarded = GuardedProject(deployed, proposed, kept, _kept_contracts(context))
     runner.guard(guarded, held=(asset.id for asset in at_issue))
 
+    for asset in list(harmless):
+        if needs := unmet_needs(context, asset):
+            runner.say(f"The edit to {asset.name} is not deployed until {listed(needs, 5)}.")
+            harmless.remove(asset)
     _adopt(runner, warehouse, harmless)
     for asset in at_issue:
         # A source's contract is judged with its rows, since a breach outranks an escalation.

@@ -160,7 +160,10 @@ class Session:
             if failure := failures.get(asset_id):
                 build.fail(failure)
         run_end.trace_the_rest(runner, warehouse, failures)
+        said = len(runner.progress.notices)
         audit_unread_sources(runner, warehouse)
+        for notice in runner.progress.notices[said:]:
+            self._say(printable(f"contract_guard: {notice}"))
         rechecked, progress = run_end.check_assumptions(runner, warehouse), runner.progress
         for decision in (*progress.source_decisions.values(), *rechecked):
             self._remark(decision)
