@@ -9,10 +9,14 @@ approvers: []
 # enforce: refuse contract violations, and changes that need an approval.
 # sandbox: refuse contract violations, but publish changes without an approval.
 # observe: record both, and publish them anyway.
+# `contract-guard init --production TARGET` makes the other targets sandboxes, under `modes`.
 mode: enforce
 # modes:
 #   - {target: dev, mode: sandbox}
 #   - {folder: models/experiments, mode: observe}
+
+# Lets a column that its contract does not declare through, in sandbox mode only.
+# sandbox: {extra_columns: allow}
 
 # Treats these models' dbt tests and column types as a contract, as `contract: {enforced: true}` does.
 # dbt_contracts: {folders: [models/marts], tags: [finance]}

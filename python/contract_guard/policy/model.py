@@ -99,6 +99,15 @@ def _is_inside(folder: str, outer: str) -> bool:
     return PurePosixPath(folder).is_relative_to(outer.replace("\\", "/").strip("/"))
 
 
+class SandboxSettings(_Section):
+    """They apply only in sandbox mode."""
+
+    extra_columns: Annotated[Literal["block", "allow"], _Lower] = Field(
+        default="block",
+        description="With allow, a column that its contract does not declare only warns.",
+    )
+
+
 class DbtContracts(_Section):
     """More models whose column types, constraints and dbt tests are checked before publishing."""
 
@@ -280,6 +289,7 @@ class Policy(_Section):
     modes: tuple[ModeRule, ...] = Field(
         default=(), description="Exceptions to `mode`. The last that applies wins."
     )
+    sandbox: SandboxSettings = SandboxSettings()
     dbt_contracts: DbtContracts = DbtContracts()
     limits: Limits = Limits()
     writers: tuple[WriterLimits, ...] = ()
