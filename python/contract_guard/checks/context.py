@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
 from contract_guard.checks.guarded_project import GuardedProject
 from contract_guard.checks.invocation import Invocation
+from contract_guard.core.decisions import Finding
 from contract_guard.core.types import Shape
 from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.differences import differences_of
@@ -18,9 +19,11 @@ from contract_guard.ledger.store import Ledger
 from contract_guard.lineage.column_lineage import Lineage
 from contract_guard.lineage.radius import Verdict
 from contract_guard.manifest.compiler import Compiler
+from contract_guard.manifest.project import Asset
 from contract_guard.policy import decide
 from contract_guard.policy.approval_matcher import ApprovalMatcher
 from contract_guard.policy.model import Policy
+from contract_guard.policy.sandbox import in_sandbox
 from contract_guard.policy.signature_store import SignatureStore
 from contract_guard.sql.parsing import TableName
 from contract_guard.sql.rows import Rows
@@ -80,6 +83,11 @@ class Context:
     def approvals(self) -> ApprovalMatcher:
         ledger_id, now = self.deployed.ledger_id, datetime.now(UTC)
         return ApprovalMatcher(self.policy, ledger_id, self.diff, self.signatures, now)
+
+    def breaches(self, asset: Asset, findings: Iterable[Finding]) -> list[Finding]:
+        """Foretells which of these `decide` will hold against the asset."""
+        own = in_sandbox(findings, asset.name, self.diff.mode(asset.id), self.policy)
+        return self.approvals.unwaived(asset.id, own)
 
     def is_authorised(self, asset_id: str) -> bool:
         """Whether the contract or declarations that the asset proposes may be deployed."""

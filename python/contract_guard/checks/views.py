@@ -14,6 +14,7 @@ from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Mode, Status, violations
 from contract_guard.core.errors import GuardError, WarehouseError
 from contract_guard.manifest.project import Asset
+from contract_guard.policy.sandbox import in_sandbox
 from contract_guard.rules.model import Contract
 from contract_guard.sql.parsing import UnreadableSqlError
 from contract_guard.sql.rows import Rows
@@ -83,6 +84,8 @@ class ViewCheck:
         """The view has its own mode, and its own contract may be waiting for a signature."""
         context, view_id = self.context, self.view.id
         result, mode = self._judge(rows, is_published), context.diff.mode(view_id)
+        own = in_sandbox(result.findings, self.view.name, mode, context.policy)
+        result = replace(result, findings=own)
         if not violations(result.findings):
             if mode is Mode.ENFORCE and (test := superseded_test(context, self.view)):
                 observed = f"that is unknown until the change to its dbt test {test} is published"

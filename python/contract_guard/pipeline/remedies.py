@@ -100,7 +100,7 @@ class Remedy:
             return check(context, warehouse, candidate)
         fixes = [found for own in self.contract.fields if own.has_fixes for found in self._fix(own)]
         first = result = check(context, warehouse, candidate)
-        broken = context.approvals.unwaived(self.asset.id, result.findings)
+        broken = context.breaches(self.asset, result.findings)
         for _ in range(_MOST_ROUNDS):
             if not (rules := self._holdable(broken, candidate)):
                 break
@@ -112,7 +112,7 @@ class Remedy:
             ):
                 return replace(first, findings=[*first.findings, self._refusal(obstacle)])
             result = check(context, warehouse, candidate)
-            broken = context.approvals.unwaived(self.asset.id, result.findings)
+            broken = context.breaches(self.asset, result.findings)
         findings = fixes + [
             f if f in broken else self._findings.get(f.key, f) for f in result.findings
         ]

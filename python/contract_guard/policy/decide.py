@@ -21,6 +21,7 @@ from contract_guard.policy.approvals import Signed
 from contract_guard.policy.facts import Facts, Kind, broken_names
 from contract_guard.policy.limits import assess, needs_signature
 from contract_guard.policy.model import Policy
+from contract_guard.policy.sandbox import in_sandbox
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,8 @@ def decide(draft: Decision, facts: Facts, policy: Policy, approvals: ApprovalMat
     """`draft` says who proposes what, when and in which mode. This fills in the rest."""
     asset_id = draft.asset_id or ""
     mode = _mode(draft.mode, facts)
-    breaches, waivers = _waived(asset_id, _breaches(facts, policy), approvals)
+    breaches = in_sandbox(_breaches(facts, policy), draft.asset, draft.mode, policy)
+    breaches, waivers = _waived(asset_id, breaches, approvals)
     breaches += facts.unstorable
     is_blocked = not mode.publishes(outcome_of(breaches))
 

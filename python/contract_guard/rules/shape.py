@@ -13,6 +13,11 @@ from contract_guard.sql.dialect import Dialect
 
 _HAS_FIELDS = (Family.STRUCT, Family.ARRAY, Family.MAP, Family.JSON, Family.TEXT)
 """Text may hold JSON."""
+_ONLY_DECLARED = "only the columns that the contract lists"
+
+
+def is_undeclared_column(finding: Finding) -> bool:
+    return finding.rule == "extraColumn" and finding.expected == _ONLY_DECLARED
 
 
 def check_shape(contract: Contract, shape: Shape, dialect: Dialect) -> list[Finding]:
@@ -64,7 +69,7 @@ def _members(
             rule="extraColumn",
             status=Status.FAIL,
             column=label((*path, name)),
-            expected="only the columns that the contract lists",
+            expected=_ONLY_DECLARED,
             observed=f"an extra column of type {kind.text}",
             blocking=contract.blocking,
             fix=f"Remove {name}, or declare it in the contract.",

@@ -197,7 +197,7 @@ class BranchDiff:
             for f in check_shape(contract, shape, self.warehouse.dialect)
             if not added_by_dbt(asset, f.column)
         ]
-        if self.context.approvals.unwaived(asset.id, findings):
+        if self.context.breaches(asset, findings):
             raise UnknownError(f"the columns of {asset.name} break its contract")
 
     def _within_whole(
