@@ -47,6 +47,8 @@ class DeployedState:
     ledger_id: str
     target_name: str
     """The dbt target for which the ledger was created, which no later run can rename."""
+    run_target: str = ""
+    """The target of this run, if it has one. Its mode applies only where it is stricter."""
     database: str
     dialect: Dialect
     texts: Texts = field(default_factory=Texts)
@@ -97,7 +99,8 @@ class DeployedState:
         return state.shape if (state := self.assets.get(asset.id)) else None
 
     def mode_in(self, folder: str | None) -> Mode:
-        return self.policy.mode_for(self.target_name, folder)
+        names = self.target_name, self.run_target or self.target_name
+        return min((self.policy.mode_for(n, folder) for n in names), key=lambda mode: mode.laxity)
 
     def ownership(self, asset_id: str) -> Ownership | None:
         if (state := self.states.get(asset_id)) is None:

@@ -22,6 +22,7 @@ from contract_guard.manifest import declarations
 from contract_guard.manifest.compiler import Compiler, NoCompiler
 from contract_guard.manifest.project import BUILT_KINDS, Project
 from contract_guard.manifest.setup import setup_of
+from contract_guard.pipeline.reminders import reminders
 from contract_guard.policy.files import covered_by, load_policy
 from contract_guard.policy.model import Policy
 from contract_guard.policy.signature_store import SignatureStore
@@ -49,6 +50,7 @@ def load_deployed(
     nothing = DeployedState(
         ledger_id=identity["ledger_id"],
         target_name=identity["target_name"],
+        run_target=target_name,
         database=ledger.database,
         dialect=ledger.dialect,
         texts=Texts(lambda keys: ledger.texts(warehouse.read_aside, keys)),
@@ -156,4 +158,5 @@ def _load_contracts(context: Context, policy: Policy) -> Bound:
         declarations.exposure_needs(exposure)
         declarations.deadline_of(exposure)
         bound.notices += declarations.unread_settings(exposure)
+    bound.notices += reminders(context, policy, bound.contracts)
     return bound
