@@ -9,12 +9,13 @@ dbt loads this module in every project, so it must import nothing else until it 
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import importlib
 import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 # How dbt finds a plugin, and how a plugin stops dbt.
@@ -57,10 +58,12 @@ _RELIED_ON = {
         "BaseResolver.{config,manifest,model} "
         "generate_runtime_macro_context generate_runtime_model_context",
         "dbt.contracts.graph.manifest": "Manifest.{_macros_by_name,_macros_by_package,"
-        "build_flat_graph,env_vars,find_materialization_macro_by_name,flat_graph}",
+        "build_flat_graph,env_vars,find_materialization_macro_by_name,flat_graph,"
+        "writable_manifest}",
         "dbt.contracts.graph.nodes": "BatchContext ModelNode.{_pre_injected_sql,batch,compiled,"
         "defer_relation,extra_ctes,extra_ctes_injected,is_ephemeral_model}",
-        "dbt.flags": "set_flags",
+        "dbt.flags": "get_flags set_flags",
+        "dbt.graph.selector_methods": "StateSelectorMethod.{previous_state,search}",
         "dbt.mp_context": "get_mp_context",
         "dbt.parser.manifest": "ManifestLoader.{load_macros}",
         "dbt.selected_resources": "SELECTED_RESOURCES",
@@ -164,6 +167,38 @@ def run_hooks_first(package: str) -> None:
     own: Any = getattr(task, "_hook_keyfunc", None)
     if own:
         task._hook_keyfunc = place
+
+
+@functools.cache
+def extend_state(
+    metadata: Callable[[Any], dict[str, str]], modified: Callable[[Any, Any], set[str]]
+) -> None:
+    """Adds `metadata` to each manifest.json, and more nodes to `state:modified`.
+
+    `modified` gets the manifest and the earlier one. It runs unprobed, in every project.
+    """
+    try:
+        manifests = importlib.import_module("dbt.contracts.graph.manifest").Manifest
+        method = importlib.import_module("dbt.graph.selector_methods").StateSelectorMethod
+        own_writable, own_search = manifests.writable_manifest, method.search
+    except (ImportError, AttributeError):
+        return  # The probe stops a guarded project.
+
+    def writable_manifest(self: Any) -> Any:
+        writable = own_writable(self)
+        if more := metadata(self):
+            env = {**writable.metadata.env, **more}
+            writable.metadata = dataclasses.replace(writable.metadata, env=env)
+        return writable
+
+    def search(self: Any, included_nodes: set[str], selector: str) -> Iterator[str]:
+        found = set(own_search(self, included_nodes, selector))
+        if selector in ("modified", "modified.contract", "unmodified"):
+            more = modified(self.manifest, self.previous_state.manifest) & included_nodes
+            found = found - more if selector == "unmodified" else found | more
+        return iter(found)
+
+    manifests.writable_manifest, method.search = writable_manifest, search
 
 
 def watch_tasks(created: Callable[[Any], None], running: Callable[[Any], None]) -> None:
