@@ -77,6 +77,7 @@ def check(
     *,
     select: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    state: PathLike | None = None,
     changed_only: bool = False,
     full_refresh: bool = False,
     read_only: bool = False,
@@ -95,6 +96,7 @@ def check(
         place,
         select,
         exclude,
+        state=state,
         changed_only=changed_only,
         full_refresh=full_refresh,
         read_only=read_only,
@@ -106,6 +108,7 @@ def check_at(
     select: Sequence[str],
     exclude: Sequence[str],
     *,
+    state: PathLike | None = None,
     changed_only: bool,
     full_refresh: bool,
     read_only: bool,
@@ -113,7 +116,9 @@ def check_at(
     from contract_guard.operations import check as operation
     from contract_guard.operations.wiring import installation_problems, wiring_problems
 
-    with place.dbt().open(select=select, exclude=exclude, read_only=read_only) as opened:
+    with place.dbt().open(
+        select=select, exclude=exclude, state=state, full_refresh=full_refresh, read_only=read_only
+    ) as opened:
         assert opened.warehouse is not None
         wiring = opened.wiring()
         if problems := list(installation_problems(wiring)):

@@ -42,16 +42,21 @@ for _command in (
     metavar="NAME=PUBLIC_KEY_FILE",
     help="Add to the policy.",
 )
+@click.option("--production", metavar="TARGET", help="Make the profile's other targets sandboxes.")
 @click.option("--remove", is_flag=True, help="Undo it. Your contracts and the ledger stay.")
 @common()
-def init(options: Options, approvers: tuple[str, ...], remove: bool) -> None:
+def init(
+    options: Options, approvers: tuple[str, ...], production: str | None, remove: bool
+) -> None:
     """Wire a dbt project to the guard. Safe to run again."""
     if remove and approvers:
         raise error("--remove takes no --approver.", "To drop an approver, edit the policy.")
+    if remove and production is not None:
+        raise error("--remove takes no --production.", "To drop a sandbox, edit the policy.")
     if remove:
         _remove(options)
     else:
-        _wire(options, approvers)
+        _wire(options, approvers, production)
 
 
 def _remove(options: Options) -> None:
@@ -68,15 +73,18 @@ def _remove(options: Options) -> None:
     options.show("\n".join(map(printable, lines + removal.notes)), vars(removal))
 
 
-def _wire(options: Options, approvers: tuple[str, ...]) -> None:
-    from contract_guard.interfaces.cli import roles
+def _wire(options: Options, approvers: tuple[str, ...], target: str | None) -> None:
+    from contract_guard.interfaces.cli import production, roles
     from contract_guard.operations.init import profiles
+    from contract_guard.operations.init.sandboxes import Targets
     from contract_guard.operations.init.wire import wire
 
     place = options.place()
-    chosen, outputs = profiles.outputs(place.directory, place.profiles_dir, place.target)
-    changed = wire(place.directory, approvers, [output.get("type", "") for output in outputs])
+    chosen, outputs = profiles.outputs(place.directory, place.profiles_dir, target or place.target)
+    targets = None if target is None else Targets.of(target, outputs, place.directory)
+    changed = wire(place.directory, approvers, [each.get("type", "") for each in outputs], targets)
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
+    lines += map(printable, production.notes(place.directory, outputs, targets, changed))
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
     script = roles.script(place.directory, chosen)
     lines += ["", script] if script else []
@@ -135,6 +143,7 @@ def impact(options: Options, name: str | None, manifest: str | None, state: str 
 @main.command()
 @click.option("--select", "-s", multiple=True, help="As in dbt. Quote several selectors.")
 @click.option("--exclude", multiple=True, help="As in dbt.")
+@click.option("--state", type=click.Path(), help="As in dbt, for `--select state:modified+`.")
 @click.option("--vars", "variables", help="As in dbt.")
 @click.option("--full-refresh", is_flag=True, help="As in dbt.")
 @click.option("--changed-only", is_flag=True, help="Skip what no change reaches.")
