@@ -37,11 +37,9 @@ CASES = {
     "predicate_misses": case(
         [(2, 5)], KEYED, {"primaryKey"}, unique_key="id", incremental_predicates=["amount < 15"]
     ),
-    "old_duplicates": case(
-        [(2, 5)], KEYED, [(1, 1), (1, 2), (2, 5)], stored=[(1, 1), (1, 2)], was=LOOSE
-    ),
+    "old_duplicates": case([(2, 5)], KEYED, {"primaryKey"}, stored=[(1, 1), (1, 2)], was=LOOSE),
     "new_rule_broken": case([(3, 0)], POSITIVE, {"minimum"}, was=LOOSE),
-    "new_rule_old_rows": case([(3, 5)], POSITIVE, [(1, 0), (3, 5)], stored=[(1, 0)], was=LOOSE),
+    "new_rule_old_rows": case([(3, 5)], POSITIVE, {"minimum"}, stored=[(1, 0)], was=LOOSE),
     "count_fits": case([(3, 1)], THREE_ROWS, [*STORED, (3, 1)]),
     "count_overflows": case([(3, 1), (4, 1)], THREE_ROWS, {"rowCount"}),
     "count_after_merge": case([(2, 1), (3, 1)], THREE_ROWS, [(1, 10), (2, 1), (3, 1)], **MERGE),

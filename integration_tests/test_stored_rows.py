@@ -45,8 +45,8 @@ CASES = {
     "met": case(at_most(2)),
     "first_contract": case(ONE, ("maxLength", 2), was=None),
     "starts_to_block": case(ONE, ("maxLength", 2), was=at_most(1, "warn")),
-    "warns": case(at_most(1, "warn")),
-    "quarantines": case(at_most(1, "quarantine")),
+    "warns": case(at_most(1, "warn"), was=at_most(2, "warn")),
+    "quarantines": case(at_most(1, "quarantine"), was=at_most(2, "quarantine")),
     "replaced": case(ONE, batch="(1, 'a'), (2, 'b')", **MERGE),
     "partly_replaced": case(ONE, ("maxLength", 1), batch="(1, 'a')", **MERGE),
     "unpredictable": case(
@@ -164,8 +164,11 @@ def test_a_refused_rule_is_taken_back_or_met_without_a_signature(story):
 
 def test_a_deployed_rule_that_stored_rows_break_does_not_start_to_block(story):
     project = story.project
-    project.sql("update met set code = 'long'")
-    project.contract("met", at_most(2).replace("{name: id}", "{name: id, required: true}"))
+    keyed = at_most(2).replace("{name: id}", "{name: id, unique: true}")
+    project.contract("met", keyed)
+    assert project.build("--select", "met").success
+    project.sql("update met set code = 'long', id = 1")
+    project.contract("met", keyed.replace("{name: at_time}", "{name: at_time, required: true}"))
     build = project.build("--select", "met")
     assert (build.outcome("met"), build.failures("met")) == ("allowed", set())
 
@@ -284,7 +287,8 @@ def test_the_reader_of_a_new_column_is_told_of_the_backfill(new_project):
                 assert f"`dbt build --full-refresh --select {name}_in+`" in decision["next_step"]
 
     rebuilt = ("--full-refresh", "--select", " ".join(f"{name}_in+" for name in READERS))
-    assert set(verdicts(project.check(*rebuilt)).values()) == {"allowed"}
+    report = project.check(*rebuilt)
+    assert report["passed"], [decision["reason"] for decision in report["decisions"]]
     build = project.build(*rebuilt)
     assert build.success, build.output
     assert all(project.rows(name) == [(1, 10), (2, 20)] for name in READERS)

@@ -1,6 +1,6 @@
 # Copy to .github/workflows/. It checks each pull request against production, and publishes nothing.
 name: contract_guard
-on: pull_request
+on: pull_request # If you add a `paths` filter, include contracts/**.
 
 permissions:
   contents: read

@@ -1,7 +1,7 @@
 """What dbt discovers, and the one package that touches dbt's private API. Internal.
 
-dbt imports this for every project, so it does nothing until a macro asks for
-`modules.contract_guard`, or the pipeline requires the guard.
+dbt imports this for every project, so it does nothing unless the project has the package, or the
+pipeline requires the guard.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import Any
 from dbt_contract_guard.private_api import (
     DbtRuntimeError,
     dbtPlugin,
+    extend_state,
     probe,
     run_hooks_first,
     wrap_context_modules,
@@ -35,6 +36,30 @@ class _Modules(dict[str, Any]):
         return call
 
 
+def _is_guarded(manifest: Any) -> bool:
+    return "macro.contract_guard.guard" in manifest.macros
+
+
+def _contract_metadata(manifest: Any) -> dict[str, str]:
+    if not _is_guarded(manifest):
+        return {}
+    from contract_guard.core.errors import GuardError
+
+    try:
+        from dbt_contract_guard.state_selection import metadata
+    except GuardError:
+        return {}  # The probe failed, which the start of a build reports.
+    return metadata(manifest)
+
+
+def _with_edited_contracts(manifest: Any, earlier: Any) -> set[str]:
+    if not _is_guarded(manifest):
+        return set()
+    from dbt_contract_guard.state_selection import modified
+
+    return modified(manifest, earlier)
+
+
 class ContractGuardPlugin(dbtPlugin):
     def initialize(self) -> None:
         # No plugin hook runs for each model, and `modules` survives --defer and a
@@ -42,6 +67,7 @@ class ContractGuardPlugin(dbtPlugin):
         wrap_context_modules(_Modules)
         # So that an edited hook can be stopped before it runs.
         run_hooks_first("contract_guard")
+        extend_state(_contract_metadata, _with_edited_contracts)
         if os.environ.get("CONTRACT_GUARD_REQUIRED"):
             from dbt_contract_guard.required import install
 

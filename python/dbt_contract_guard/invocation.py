@@ -18,6 +18,7 @@ from dbt_contract_guard.private_api import (
     get_invocation_id,
     selected_ids,
 )
+from dbt_contract_guard.state_selection import selected_sources
 
 
 def read_project(config: Any, manifest: Any) -> Project:
@@ -51,7 +52,7 @@ def read_invocation(config: Any, manifest: Any) -> Invocation:
         id=get_invocation_id(),
         project_dir=Path(config.project_root).resolve(),
         target_name=config.target_name,
-        selected=selected_ids(),
+        selected=selected_ids() | selected_sources(),
         settings=read_settings(config),
         selects_everything=args.which == "build" and not (args.select or args.selector),
         full_refresh=bool(getattr(args, "FULL_REFRESH", False)),

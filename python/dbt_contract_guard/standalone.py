@@ -15,7 +15,7 @@ from typing import Any
 
 from contract_guard.checks.invocation import Invocation
 from contract_guard.core.errors import WarehouseError, error
-from contract_guard.interfaces.project import ProjectPlace
+from contract_guard.interfaces.project import PathLike, ProjectPlace
 from contract_guard.ledger import chain
 from contract_guard.ledger.store import Ledger
 from contract_guard.manifest.compiler import Compiler
@@ -157,7 +157,7 @@ class DbtProject:
             return invocation.read_project(self._config(), manifest)
 
     def _select(
-        self, manifest: Any, select: Sequence[str], exclude: Sequence[str]
+        self, manifest: Any, select: Sequence[str], exclude: Sequence[str], state: PathLike | None
     ) -> frozenset[str] | None:
         if not (select or exclude):
             return None
@@ -167,19 +167,22 @@ class DbtProject:
             for name in names
             for part in (flag, name)
         ]
+        options += [f"--state={Path(state).resolve()}"] if state else []
         lines = self._quietly(
             "ls", *options, "--output=json", "--output-keys=unique_id", manifest=manifest
         )
-        if not lines:
+        # That nothing is modified is an answer, not a mistake.
+        if not (lines or any("state:" in name for name in select)):
             raise error("The selection matches nothing.", "Try it with `dbt ls`.")
         return frozenset(json.loads(line)["unique_id"] for line in lines)
 
-    def _config(self) -> Any:
+    def _config(self, *, full_refresh: bool = False) -> Any:
         set_invocation_context(os.environ)
         cleanup_event_logger()
         try:
             # As a build, since a model may compile differently for other commands.
-            flags = Flags.from_dict(Command.BUILD, self._arguments())
+            rebuilds = {"full_refresh": True} if full_refresh else {}
+            flags = Flags.from_dict(Command.BUILD, {**self._arguments(), **rebuilds})
             set_flags(flags)
             return RuntimeConfig.from_args(flags)
         except DbtBaseException as cause:
@@ -189,9 +192,11 @@ class DbtProject:
             ) from cause
 
     @contextlib.contextmanager
-    def _adapter(self, manifest: Any, *, read_only: bool) -> Iterator[tuple[Any, Warehouse]]:
+    def _adapter(
+        self, manifest: Any, *, read_only: bool, full_refresh: bool = False
+    ) -> Iterator[tuple[Any, Warehouse]]:
         with contextlib.chdir(self.place.directory), _releasing_database(), adapter_management():
-            config = self._config()
+            config = self._config(full_refresh=full_refresh)
             self._wait_for(config, read_only)
             if read_only and _database_file(config):
                 # Other readers may then have the file open too, and it need not be writable.
@@ -257,12 +262,15 @@ class DbtProject:
         *,
         select: Sequence[str] = (),
         exclude: Sequence[str] = (),
+        state: PathLike | None = None,
+        full_refresh: bool = False,
         read_only: bool = True,
         must_connect: bool = True,
     ) -> Iterator[OpenProject]:
         manifest = self._quietly("parse")
-        selected = self._select(manifest, select, exclude)
-        with self._adapter(manifest, read_only=read_only) as (config, warehouse):
+        selected = self._select(manifest, select, exclude, state)
+        adapter = self._adapter(manifest, read_only=read_only, full_refresh=full_refresh)
+        with adapter as (config, warehouse):
             opened = OpenProject(config, manifest, selected, warehouse)
             if read_only and _is_missing(config):
                 if must_connect:

@@ -43,12 +43,12 @@ def check_inputs(context: Context, warehouse: Warehouse, candidate: Candidate) -
             location=(guarded.contracts.get(asset.id) or asset).location,
         )
         for asset in replaced
-        if not context.diff.holds_partial_rows(asset) and warehouse.has_rows(asset.relation)
+        if _is_protected(context, warehouse, asset)
     ]
     return Result(findings)
 
 
-def check_new_rules(context: Context, _: Warehouse, candidate: Candidate) -> Result:
+def check_edit(context: Context, _: Warehouse, candidate: Candidate) -> Result:
     """Rules that passed on stand-ins could stop the real rows from coming back."""
     own, state = candidate.asset, context.deployed.assets.get(candidate.asset.id)
     if not (state and state.was_ever_whole) or context.diff.mode(own.id) is not Mode.ENFORCE:
@@ -92,6 +92,15 @@ def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Resul
             location=(context.guarded.contracts.get(asset.id) or asset).location,
         )
         for asset in replaced
-        if not context.diff.holds_partial_rows(asset) and warehouse.has_rows(asset.relation)
+        if _is_protected(context, warehouse, asset)
     ]
     return Result(findings)
+
+
+def _is_protected(context: Context, warehouse: Warehouse, asset: Asset) -> bool:
+    """A sandbox would publish any edit that empties it. But a var may move it onto other rows."""
+    diff = context.diff
+    is_disposable = diff.mode(asset.id) is Mode.SANDBOX and not diff.has_moved(asset)
+    return not (is_disposable or diff.holds_partial_rows(asset)) and warehouse.has_rows(
+        asset.relation
+    )

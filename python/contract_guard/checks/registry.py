@@ -66,6 +66,17 @@ def _contract_edit(context: Context, candidate: Candidate) -> object:
     return is_due and edited_contract(context, candidate.asset)
 
 
+def _edit_over_stored_rows(context: Context, candidate: Candidate) -> object:
+    keeps_rows = candidate.asset.materialized in ("incremental", "snapshot")
+    return keeps_rows and _contract_edit(context, candidate)
+
+
+def _edit_over_partial_rows(context: Context, candidate: Candidate) -> object:
+    if not _contract_edit(context, candidate):
+        return None
+    return _partial_run(context, candidate) or _partial_input(context, candidate)
+
+
 def _edited_reader(context: Context, candidate: Candidate) -> object:
     asset = candidate.asset
     is_edited = candidate.contract and context.diff.has_new_code(asset)
@@ -81,13 +92,13 @@ _BUILD, _WRITE, _AUDIT = (Kind.BUILD,), (Kind.WRITE,), (Kind.LIVE_AUDIT,)
 CHECKS = (
     Check("partial build", Phase.START, _BUILD, partial_builds.check, _partial_run),
     Check("partial inputs", Phase.START, _BUILD, partial_builds.check_inputs, _partial_input),
-    Check("untried rules", Phase.START, _BUILD, partial_builds.check_new_rules, _contract_edit),
+    Check("new rules", Phase.START, _BUILD, partial_builds.check_edit, _edit_over_partial_rows),
     Check("write limits", Phase.START, _WRITE, write_limits.check, _contract),
     Check("stored rows", Phase.START, _BUILD, post_publish.watch_stored_rows, _contract),
     Check("inbound keys", Phase.START, _BUILD, inbound_keys.watch_pre_hooks, _referrers),
     Check("schema", Phase.SCHEMA, _BUILD, rows.check_schema, _contract),
     Check("rows", Phase.ROWS, tuple(Kind), rows.check, _contract, is_remediable=True),
-    Check("new rules", Phase.ROWS, _BUILD, stored_rows.check, _contract_edit),
+    Check("new rules", Phase.ROWS, _BUILD, stored_rows.check, _edit_over_stored_rows),
     Check("backfill", Phase.ROWS, _BUILD, backfill.check, _edited_reader),
     Check("file", Phase.ROWS, _BUILD, post_publish.watch_file, _contract),
     Check("built shape", Phase.ROWS, _AUDIT, built_shape.check, _contract),

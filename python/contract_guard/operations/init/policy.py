@@ -12,17 +12,20 @@ from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import error
 from contract_guard.core.text import quoted
 from contract_guard.operations.init.layout import read
+from contract_guard.operations.init.sandboxes import Targets, with_sandboxes
 from contract_guard.policy.files import FILE, find_policy_file, parse_policy
 from contract_guard.policy.model import public_key
 
 SCHEMA = f"{FOLDER}/policy.schema.json"
 
 
-def policy_files(project_dir: Path, approvers: Sequence[str]) -> dict[Path, str]:
+def policy_files(
+    project_dir: Path, approvers: Sequence[str], targets: Targets | None = None
+) -> dict[Path, str]:
     """Each approver is given as `NAME=PUBLIC_KEY_FILE`."""
     own = find_policy_file(project_dir / FOLDER)
     files = {project_dir / SCHEMA: read(package_root() / SCHEMA)}
-    if own and not approvers:
+    if own and not (approvers or targets):
         return files
     text = read(own or package_root() / FILE)
     entries = list(map(_entry, approvers))
@@ -41,7 +44,9 @@ def policy_files(project_dir: Path, approvers: Sequence[str]) -> dict[Path, str]
 
     if entries:
         text = yaml_editor.edited(text, FILE, add)
-        parse_policy(text, FILE)
+    if targets:
+        text = with_sandboxes(text, targets)
+    parse_policy(text, FILE)
     return files | {own or project_dir / FILE: text}
 
 

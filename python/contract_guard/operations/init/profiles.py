@@ -23,7 +23,7 @@ def outputs(
         profile = yaml.safe_load(file.read_bytes())[rendered(name)]
         chosen = target or rendered(profile.get("target", "default"))
         targets = {
-            each: {key: rendered(value) for key, value in own.items()} | {"name": each}
+            each: {key: rendered(value) for key, value in own.items()} | {"name": str(each)}
             for each, own in profile["outputs"].items()
         }
     except UNREADABLE:

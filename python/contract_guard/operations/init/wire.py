@@ -34,6 +34,7 @@ from contract_guard.operations.init.layout import (
 from contract_guard.operations.init.policy import policy_files
 from contract_guard.operations.init.receipt import RECEIPT_FILE, Edit, Receipt
 from contract_guard.operations.init.remove import before_init
+from contract_guard.operations.init.sandboxes import Targets
 from contract_guard.operations.wiring import shims
 from contract_guard.warehouse.registry import ENGINES
 
@@ -45,7 +46,10 @@ _OWN_MATERIALIZATION = re.compile(
 
 
 def wire(
-    project_dir: Path, approvers: Sequence[str] = (), adapters: Sequence[str] = ()
+    project_dir: Path,
+    approvers: Sequence[str] = (),
+    adapters: Sequence[str] = (),
+    targets: Targets | None = None,
 ) -> list[str]:
     """Returns the paths that it changed. Works everything out before it writes anything."""
     layout = Layout(project_dir)
@@ -66,7 +70,7 @@ def wire(
         project_dir / PROJECT_FILE: yaml_editor.edited(text, PROJECT_FILE, _add_hooks),
         shim_file: "\n".join([_SHIM_HEADER, *(line for each in wired for line in shims(each)), ""]),
     }
-    wanted |= policy_files(project_dir, approvers)
+    wanted |= policy_files(project_dir, approvers, targets)
     obsolete: list[Path] = []
     packages_file, own_entry = layout.packages_file, layout.guard_entry()
     listing = read(packages_file) if packages_file.exists() else ""
