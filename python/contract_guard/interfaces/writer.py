@@ -184,8 +184,9 @@ class Writer:
         return replace(self._context, invocation=invocation, signatures=signatures)
 
     def _adopt(self) -> None:
-        """A source's first contract is deployed as a run starts, and this may be the first."""
+        """A source's first contract is deployed by an audit, and no build may have run one."""
         from contract_guard.operations import lifecycle
+        from contract_guard.operations.source_audit import audit_unread_sources
 
         self._resources.close()
         try:
@@ -197,6 +198,7 @@ class Writer:
                     _,
                 ):
                     lifecycle.start(runner, warehouse)
+                audit_unread_sources(runner, warehouse, only_changed=True)
                 lifecycle.finish(runner.context, warehouse)
         finally:
             self._connect()
