@@ -24,6 +24,7 @@ from contract_guard.manifest import config_uses
 from contract_guard.manifest.declarations import needs_of
 from contract_guard.manifest.hooks import needs_its_build
 from contract_guard.manifest.project import Asset, Project
+from contract_guard.policy.sandbox import in_sandbox
 from contract_guard.rules.shape import check_shape
 from contract_guard.sql.nodes import as_rows
 from contract_guard.sql.rows import Rows
@@ -207,7 +208,8 @@ class _CompileCheck:
                 for f in check_shape(contract, shape, self.warehouse.dialect)
                 if not added_by_dbt(asset, f.column)
             ]
-            if broken := worsened(declared, before):
+            mode, policy = self.context.diff.mode(asset.id), self.context.policy
+            if broken := worsened(in_sandbox(declared, asset.name, mode, policy), before):
                 raise _UnfitError(
                     f"would break its contract: {broken[0].column} is {broken[0].observed}"
                 )
