@@ -9,11 +9,9 @@ approvers: []
 # enforce: refuse contract violations, and changes that need an approval.
 # sandbox: refuse contract violations, but publish changes without an approval.
 # observe: record both, and publish them anyway.
-# `contract-guard init --production TARGET` makes the other targets sandboxes, under `modes`.
+# `modes` lists exceptions to `mode`, such as {folder: models/experiments, mode: observe}.
+# `contract-guard init --production TARGET` adds one that makes each other target a sandbox.
 mode: enforce
-# modes:
-#   - {target: dev, mode: sandbox}
-#   - {folder: models/experiments, mode: observe}
 
 # Lets a column that its contract does not declare through, in sandbox mode only.
 # sandbox: {extra_columns: allow}

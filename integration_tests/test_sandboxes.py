@@ -86,7 +86,8 @@ def test_a_debug_column_passes_only_in_a_sandbox_that_is_told_so(new_project):
     assert project.rows("dev.shown") == [(1, 10, 1), (2, 20, 1)]
     assert build.trace("events")["rows_held"] == 1
     trace = build.trace("orders")
-    assert (trace["mode"], "the policy allows in a sandbox" in trace["reason"]) == ("sandbox", True)
+    assert (trace["mode"], trace["outcome"]) == ("sandbox", "allowed")
+    assert "which the policy allows in a sandbox" in trace["reason"]
     assert project.cli("audit", *DEV).exit_code == 0
 
     assert project.build().outcome("orders") == "blocked"

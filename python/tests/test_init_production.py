@@ -1,7 +1,7 @@
 import pytest
+from test_init import run, snapshot
 
 from contract_guard.policy.files import load_policy
-from test_init import run, snapshot
 
 PROFILE = """
 shop:

@@ -68,7 +68,8 @@ def with_sandboxes(text: str, targets: Targets) -> str:
     def edit(document: Any) -> None:
         key = next((own for own in document if str(own).lower() == "modes"), "modes")
         if key not in document and "mode" in document:
-            document.insert(list(document).index("mode") + 1, key, None)
+            # After it, the list would come between the next key and that key's comment.
+            document.insert(list(document).index("mode"), key, None)
         if not document.get(key):
             document[key] = []
         for number in reversed(wrong):
