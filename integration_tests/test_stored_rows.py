@@ -189,7 +189,8 @@ def test_a_sources_contract_is_deployed_only_by_an_audit_of_its_rows(new_project
 
     for name in sources:
         project.contract(name, ONE)
-    assert verdicts(project.check("--changed-only")) == dict.fromkeys(sources, "blocked")
+    checked = verdicts(project.check("--changed-only"))
+    assert [checked[name] for name in sources] == ["blocked"] * 2
     unrelated = project.dbt("run", "--select", "other")
     assert unrelated.success
     assert "The contract of raw_read is not deployed" in unrelated.output

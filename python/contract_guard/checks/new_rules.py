@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from contract_guard.checks.audit import all_rules
 from contract_guard.checks.context import Context
 from contract_guard.contracts import changes
+from contract_guard.contracts.unchanged import Contracts
 from contract_guard.core.decisions import Direction
 from contract_guard.core.types import Shape
+from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.manifest.project import Asset
 from contract_guard.rules.model import Contract, Rule, folded
 from contract_guard.rules.types import Parses
@@ -48,6 +51,21 @@ def is_untried(context: Context, source: Asset) -> bool:
     old = context.diff.deployed_contract(source.id)
     ways = (each.direction for each in changes.compare(old, new, context.ledger.dialect))
     return Direction.TIGHTENED in ways or bool(new_rules(context, source, ()))
+
+
+def without_untried(context: Context, sources: Iterable[Asset]) -> StateDiff:
+    """As if those with an untried contract had none, so that a relationship can find them."""
+    hidden = {source.id for source in sources if is_untried(context, source)}
+    if not hidden:
+        return context.diff
+    bound = context.proposed.bound
+    contracts = Contracts(
+        [name for name in bound.contracts if name not in hidden],
+        lambda names: {name: bound.contracts[name] for name in names},
+    )
+    origins = {name: origin for name, origin in bound.origins.items() if name not in hidden}
+    bound = replace(bound, contracts=contracts, origins=origins)
+    return replace(context.diff, proposed=replace(context.proposed, bound=bound))
 
 
 def _follows(rule: Rule, deployed: Rule, dialect: Dialect) -> bool:
