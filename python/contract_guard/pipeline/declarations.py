@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.guarded_project import GuardedProject
-from contract_guard.checks.new_rules import is_untried
+from contract_guard.checks.new_rules import is_untried, without_untried
 from contract_guard.checks.unmet_needs import unmet_needs
 from contract_guard.core.decisions import Outcome, Risk
 from contract_guard.core.errors import error
@@ -76,7 +76,8 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
         if needs := unmet_needs(context, asset):
             runner.say(f"The edit to {asset.name} is not deployed until {listed(needs, 5)}.")
             harmless.remove(asset)
-    _adopt(runner, warehouse, harmless)
+    new_sources = [a for a in at_issue if is_untried(context, a) and a.id not in deployed.states]
+    _adopt(runner, warehouse, [*harmless, *new_sources])
     for asset in at_issue:
         # A source's contract is judged with its rows, since a breach outranks an escalation.
         if asset.kind != "source" or asset in removals:
@@ -173,7 +174,8 @@ def _adopt(runner: Runner, warehouse: Warehouse, assets: Sequence[Asset]) -> Non
         reason="They are new, or promise no less.",
         findings=tuple(finding_for(asset.name, difference) for asset, difference in differences),
     )
-    states = (deployment(context.diff, asset, decision.trace_id, Built()) for asset in assets)
+    diff = without_untried(context, assets)
+    states = (deployment(diff, asset, decision.trace_id, Built()) for asset in assets)
     runner.record(warehouse, Entry(decision, list(filter(None, states))))
 
 
