@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import dbt.adapters.duckdb  # noqa: F401 - no measurement is to include this import
+import dbt.adapters.duckdb  # noqa: F401 - no measurement is to include these imports
 
+import dbt_contract_guard.bridge  # noqa: F401
 import orders
 import rig
 from costs import Cost, median, of_child
@@ -80,7 +81,7 @@ def write(project: rig.Project, files: Files, contract: str | None) -> None:
 
 
 def apart(work: Callable[[], object]) -> Cost:
-    """In a child, which has dbt imported and starts from the same memory each time."""
+    """In a child, which has dbt and the guard imported and starts from the same memory each time."""
     return of_child(lambda: rig.fork(work), "A step")
 
 

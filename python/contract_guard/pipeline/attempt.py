@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from contract_guard.checks import registry
 from contract_guard.checks.audit import skipped
+from contract_guard.checks.backfill import with_backfills
 from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, violations
@@ -148,7 +149,7 @@ class Attempt:
     def refusal_of(self, unstorable: Sequence[Finding]) -> RefusedError:
         """For rows that the table itself cannot take."""
         self._unstorable += unstorable
-        return RefusedError(self.conclude())
+        return RefusedError(self._conclude())
 
     def stop_if_refused(self, *, may_wait: bool = False) -> None:
         """With `may_wait`, an escalation goes on, since a later breach would outrank it."""
@@ -164,16 +165,26 @@ class Attempt:
 
     def accept(self) -> Entry:
         """The decision to publish. Raises if it is a refusal."""
-        entry = self.conclude()
+        entry = self._conclude()
         if not entry.decision.is_publishable:
             self._proposer.on_refusal()
             raise RefusedError(entry)
         return entry
 
+    def restated(self) -> Entry:
+        """Its refusal, once more is known of its change set."""
+        return self.failure(RefusedError(self._conclude()))
+
     def failure(self, cause: object) -> Entry:
         """The decision on an attempt that this exception has ended."""
-        if isinstance(cause, RefusedError):
-            return cause.entry
+        entry = cause.entry if isinstance(cause, RefusedError) else self._undecided(cause)
+        if self._proposer.kind is not Kind.BUILD:
+            return entry
+        return replace(
+            entry, decision=with_backfills(self.context, self._warehouse, entry.decision)
+        )
+
+    def _undecided(self, cause: object) -> Entry:
         # The value that an error quotes may come from a classified column upstream.
         masked = bool(self.context.guarded.classified_columns)
         is_worded = isinstance(cause, GuardError)
@@ -196,7 +207,7 @@ class Attempt:
 
     def _refuse(self) -> None:
         self._proposer.on_refusal()
-        raise RefusedError(self.conclude())
+        raise RefusedError(self._conclude())
 
     def _back_up(self, ruling: Ruling) -> None:
         if ruling.approval and not (self.backups.records or self._proposer.is_dry_run):
@@ -222,7 +233,7 @@ class Attempt:
         context = self._progress.context
         return decide(self._draft(), self._facts(findings), context.policy, context.approvals)
 
-    def conclude(self) -> Entry:
+    def _conclude(self) -> Entry:
         """The decision, with the evidence for its trace and what publishing it would deploy."""
         context, proposer, review = self._progress.context, self._proposer, self._proposer.review
         draft, facts, approvals = self._draft(), self._facts(self.findings), context.approvals

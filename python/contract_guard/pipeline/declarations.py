@@ -9,6 +9,8 @@ from pydantic import ValidationError
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.guarded_project import GuardedProject
+from contract_guard.checks.new_rules import is_untried, without_untried
+from contract_guard.checks.unmet_needs import unmet_needs
 from contract_guard.core.decisions import Outcome, Risk
 from contract_guard.core.errors import error
 from contract_guard.core.text import listed
@@ -66,7 +68,10 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
     gone = (name for name in deployed.assets if not proposed.is_present(name))
     removals = [deployed.as_asset(name) for name in gone if differences_of(diff, name)]
     harmless = [
-        a for a in changed if Risk.worst(map(risk_of, differences_of(diff, a.id))) is Risk.LOW
+        a
+        for a in changed
+        if Risk.worst(map(risk_of, differences_of(diff, a.id))) is Risk.LOW
+        and not is_untried(context, a)
     ]
     at_issue = [*removals, *(asset for asset in changed if asset not in harmless)]
     if at_issue and context.policy.orchestrated and not context.invocation.partial:
@@ -76,7 +81,12 @@ def decide_declarations(runner: Runner, warehouse: Warehouse) -> None:
     guarded = GuardedProject(deployed, proposed, kept, _kept_contracts(context))
     runner.guard(guarded, held=(asset.id for asset in at_issue))
 
-    _adopt(runner, warehouse, harmless)
+    for asset in list(harmless):
+        if needs := unmet_needs(context, asset):
+            runner.say(f"The edit to {asset.name} is not deployed until {listed(needs, 5)}.")
+            harmless.remove(asset)
+    new_sources = [a for a in at_issue if is_untried(context, a) and a.id not in deployed.states]
+    _adopt(runner, warehouse, [*harmless, *new_sources])
     runner.guard(replace(guarded, deployed=runner.context.deployed))
     if not runner.context.policy.approvers:
         runner.say(ADD_AN_APPROVER)
@@ -168,7 +178,8 @@ def _adopt(runner: Runner, warehouse: Warehouse, assets: Sequence[Asset]) -> Non
         reason="They are new, or promise no less.",
         findings=tuple(finding_for(asset.name, difference) for asset, difference in differences),
     )
-    states = (deployment(context.diff, asset, decision.trace_id, Built()) for asset in assets)
+    diff = without_untried(context, assets)
+    states = (deployment(diff, asset, decision.trace_id, Built()) for asset in assets)
     runner.record(warehouse, Entry(decision, list(filter(None, states))))
 
 

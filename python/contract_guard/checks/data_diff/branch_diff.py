@@ -17,7 +17,7 @@ from contract_guard.checks.audit import Audit
 from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff import opacity
 from contract_guard.checks.data_diff.checksum import checksums_agree
-from contract_guard.checks.data_diff.comparison import Comparison, Figures, compare
+from contract_guard.checks.data_diff.comparison import Comparison, Figures, compare, compare_by_key
 from contract_guard.checks.data_diff.meanings import Meanings
 from contract_guard.checks.data_diff.noise import MAY_HAVE_NOISE
 from contract_guard.checks.data_diff.pair import Pair, common_names, failing
@@ -231,7 +231,7 @@ class BranchDiff:
             for f in check_shape(contract, shape, self.warehouse.dialect)
             if not added_by_dbt(asset, f.column)
         ]
-        if self.context.approvals.unwaived(asset.id, findings):
+        if self.context.breaches(asset, findings):
             raise UnknownError(f"the columns of {asset.name} break its contract")
 
     def _within_whole(
@@ -260,6 +260,8 @@ class BranchDiff:
         watch = watch_on(context, asset) if is_watched(context, asset) else None
         if not (old.count or new.count) and self.branch is Branch.FULL and not self.probed:
             everything = self._without_rows(pair, names, watch)
+        elif narrowed := self._where_unproven(pair, old, new, names):
+            everything = narrowed
         elif checksums_agree(self.warehouse, old.rows, new.rows, names)[0]:
             everything = Comparison()
         else:
@@ -279,13 +281,35 @@ class BranchDiff:
             return
         if watch and (old.count or new.count):
             watched = watch.among(names)
-            found = everything if watched == names else self._comparison(asset, old, new, watched)
+            found = everything if watched == names else self._of_watched(pair, old, new, watched)
             if not found.is_equal:
                 origins, breaches = self._origins[asset.id], self._breaches(asset, old, new)
                 self._report(Result(watch, origins, found, self.branch, breaches))
                 return
         if why := opacity.of_differing_rows(asset):
             raise UnknownError(why)
+
+    def _of_watched(self, pair: Pair, old: Computed, new: Computed, names: set[str]) -> Comparison:
+        found = self._where_unproven(pair, old, new, names)
+        return found or self._comparison(pair.revision.asset, old, new, names)
+
+    def _where_unproven(
+        self, pair: Pair, old: Computed, new: Computed, names: set[str]
+    ) -> Comparison | None:
+        """Spares a large table the comparison of the columns that its SQL shows to be the same."""
+        asset = pair.revision.asset
+        if not (old.count > _MANY_ROWS and pair.can_stream and asset.has_sql) or self.probed:
+            return None
+        if (both := self.meanings.of(*(step.query for step in pair.steps))) is None:
+            return None
+        kinds = {*old.rows.shape} & {*new.rows.shape}
+        alike = (name.lower() for name, kind in old.rows.shape if (name, kind) in kinds)
+        kept = [name for name in alike if name in names and both[1].keeps(both[0], [name])]
+        key = key_of(self.context, asset) or kept[:1]
+        if not key or not {*key} <= {*kept}:
+            return None
+        tolerance = self.context.policy.validation.float_tolerance
+        return compare_by_key(self.scratch, old.rows, new.rows, names - {*kept}, key, tolerance)
 
     def _comparison(
         self, asset: Asset, old: Computed, new: Computed, names: set[str]

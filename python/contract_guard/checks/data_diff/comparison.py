@@ -59,23 +59,46 @@ def compare(
     tolerance: float,
 ) -> Comparison:
     """`names` are columns of both, in lower case. `key` pairs the rows if it is among them."""
-    dialect = scratch.warehouse.dialect
-    named = [
-        (name, leaf)
-        for name, was, now in shared_columns(dialect, old.shape, new.shape, names)
-        for leaf in leaves_of(dialect, was, now)
-    ] or [("", Leaf("true", "true"))]
-    leaves = [leaf for _, leaf in named]
-    before = _selected([leaf.old for leaf in leaves], old)
-    after = _selected([leaf.new for leaf in leaves], new)
-    exact = [n for n, leaf in enumerate(leaves) if leaf.least_tolerance is None]
-    keys = [n for n in exact if named[n][0] in key] if {*key} <= {*names} else []
-    pairs = _by_key(scratch, before, after, keys) or _by_difference(
-        scratch, before, after, keys, exact, len(leaves)
-    )
+    sides = _Sides(scratch, old, new, names, key)
+    return _compared(sides, _by_key(sides) or _by_difference(sides), tolerance)
+
+
+def compare_by_key(
+    scratch: Scratch,
+    old: Rows,
+    new: Rows,
+    names: Collection[str],
+    key: Collection[str],
+    tolerance: float,
+) -> Comparison | None:
+    """None unless the key tells each side's rows apart. Then any columns may be left out."""
+    sides = _Sides(scratch, old, new, {*names, *key}, key)
+    return (pairs := _by_key(sides)) and _compared(sides, pairs, tolerance)
+
+
+class _Sides:
+    """Both tables as queries with one column for each leaf, named `c0`, `c1` and so on."""
+
+    def __init__(
+        self, scratch: Scratch, old: Rows, new: Rows, names: Collection[str], key: Collection[str]
+    ) -> None:
+        self.scratch, self.rows, dialect = scratch, (old, new), scratch.warehouse.dialect
+        self.named = [
+            (name, leaf)
+            for name, was, now in shared_columns(dialect, old.shape, new.shape, names)
+            for leaf in leaves_of(dialect, was, now)
+        ] or [("", Leaf("true", "true"))]
+        self.before = _selected([leaf.old for _, leaf in self.named], old)
+        self.after = _selected([leaf.new for _, leaf in self.named], new)
+        self.exact = [n for n, (_, leaf) in enumerate(self.named) if leaf.least_tolerance is None]
+        self.keys = [n for n in self.exact if self.named[n][0] in key and {*key} <= {*names}]
+
+
+def _compared(sides: _Sides, pairs: _Pairs, tolerance: float) -> Comparison:
+    scratch, named, dialect = sides.scratch, sides.named, sides.scratch.warehouse.dialect
     if not (pairs.old and pairs.new):
         return Comparison(pairs.new, pairs.old)
-    differs = [_differs(dialect, n, leaf, tolerance) for n, leaf in enumerate(leaves)]
+    differs = [_differs(dialect, n, leaf, tolerance) for n, (_, leaf) in enumerate(named)]
     tests = ["true", " or ".join(differs), *differs]
     counts = ", ".join(f"count(case when {test} then 1 end)" for test in tests)
     ((paired, changed, *by_leaf),) = scratch.warehouse.read(f"select {counts} from {pairs.sql}")
@@ -87,7 +110,7 @@ def compare(
         if len(columns) <= _MOST_FIGURES:
             if leaf.numbers:
                 was, now = (
-                    _totals(scratch, *of) for of in zip((old, new), leaf.numbers, strict=True)
+                    _totals(scratch, *of) for of in zip(sides.rows, leaf.numbers, strict=True)
                 )
             else:
                 was, now = _commonest_pair(scratch, pairs.sql, n, differs[n])
@@ -109,30 +132,30 @@ class _Pairs:
     """The columns that name a row, if any do."""
 
 
-def _by_key(scratch: Scratch, before: str, after: str, keys: Sequence[int]) -> _Pairs | None:
+def _by_key(sides: _Sides) -> _Pairs | None:
     """One join, if the key is unique and never null. It takes far less than `_by_difference`."""
+    scratch, before, after, keys = sides.scratch, sides.before, sides.after, sides.keys
     if not keys:
         return None
     names = ", ".join(f"c{n}" for n in keys)
     present = " and ".join(f"c{n} is not null" for n in keys)
-    (counts,) = scratch.warehouse.read(
-        "select "
-        + ", ".join(
-            f"(select count(*) from {rows} as r), "
-            f"(select count(*) from (select distinct {names} from {rows} as r where {present}) as k)"
-            for rows in (before, after)
+    counts = []
+    for rows in (before, after):
+        distinct = f"(select distinct {names} from {rows} as r where {present})"
+        ((count, keyed),) = scratch.warehouse.read(
+            f"select count(*), (select count(*) from {distinct} as k) from {rows} as r"
         )
-    )
-    if counts[0] != counts[1] or counts[2] != counts[3]:
-        return None
+        if count != keyed:
+            return None
+        counts.append(count)
     same = " and ".join(f"o.c{n} = n.c{n}" for n in keys)
-    return _Pairs(f"{before} as o join {after} as n on {same}", counts[0], counts[2], keys)
+    return _Pairs(f"{before} as o join {after} as n on {same}", counts[0], counts[1], keys)
 
 
-def _by_difference(
-    scratch: Scratch, before: str, after: str, keys: list[int], exact: list[int], width: int
-) -> _Pairs:
+def _by_difference(sides: _Sides) -> _Pairs:
     """Leaves out the rows that both have, and pairs the rest as well as it can."""
+    scratch, before, after = sides.scratch, sides.before, sides.after
+    keys, exact = sides.keys, sides.exact
     gone, came = (
         scratch.table(f"(select * from {a} as a except all select * from {b} as b)", key)
         for a, b, key in ((before, after, "gone"), (after, before, "came"))
@@ -144,7 +167,7 @@ def _by_difference(
     if not keys:
         keys = _unique(scratch, before, after, exact)[:1]
         by = _unaltered(scratch, gone, came, exact) if removed == added else keys or exact
-    order = [*exact, *(n for n in range(width) if n not in exact)]
+    order = [*exact, *(n for n in range(len(sides.named)) if n not in exact)]
     joined = _pairs(scratch.warehouse.dialect, gone, came, by, order)
     return _Pairs(joined, removed, added, keys if {*keys} <= {*by} else ())
 

@@ -173,7 +173,10 @@ class Session:
         self._reviews.finish(warehouse)
         if runner.progress.promised_backups:
             backups.keep_promises(runner.context.ledger, warehouse)
+        said = len(runner.progress.notices)
         audit_unread_sources(runner, warehouse)
+        for notice in runner.progress.notices[said:]:
+            self._say(printable(f"contract_guard: {notice}"))
         rechecked, progress = run_end.check_assumptions(runner, warehouse), runner.progress
         for decision in (*progress.source_decisions.values(), *rechecked):
             self._remark(decision)

@@ -63,7 +63,7 @@ def refusals(
         if each is lead:
             hold = _with_the_rest(context, hold, [m for m in members if m is not lead], refused)
         each.review.hold = hold
-        entries.append(each.attempt.conclude())
+        entries.append(each.attempt.restated())
     others = change_set.reach - change_set.ids
     entries += [each.entry for each in tried if each.asset.id in ids and each.asset.id in others]
     action = "check" if context.invocation.is_check else "build"
