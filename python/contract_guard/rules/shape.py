@@ -13,6 +13,7 @@ from contract_guard.sql.dialect import Dialect
 
 _HAS_FIELDS = (Family.STRUCT, Family.ARRAY, Family.MAP, Family.JSON, Family.TEXT)
 """Text may hold JSON."""
+IF_MEANT = "If the change is meant, run `contract-guard draft --update`."
 
 
 def check_shape(contract: Contract, shape: Shape, dialect: Dialect) -> list[Finding]:
@@ -36,11 +37,12 @@ def _members(
             yield from _field(contract, field, kind, dialect)
             continue
         renamed = closest(name, (extra for extra, _ in extras), cutoff=0.5)
+        undo = f"Name {renamed} {name} again." if renamed else f"Select {name} again."
         yield replace(
             _finding(contract, field, Status.FAIL, "missing"),
             rule="column",
             expected=f"a column of type {_declared(field)}",
-            fix=f"Name {renamed} {name} again." if renamed else f"Select {name} again.",
+            fix=f"{undo} {IF_MEANT}",
         )
     # An engine may allow "ID" beside id, and the rules would read only one of them.
     first = {name.lower(): name for name, _ in reversed(parent.members)}
@@ -67,7 +69,7 @@ def _members(
             expected="only the columns that the contract lists",
             observed=f"an extra column of type {kind.text}",
             blocking=contract.blocking,
-            fix=f"Remove {name}, or declare it in the contract.",
+            fix=f"Remove {name}. {IF_MEANT}",
             location=location,
         )
 
@@ -77,10 +79,10 @@ def _field(
 ) -> Iterator[Finding]:
     physical = field.physical_type
     is_foreign = physical is not None and physical.family is Family.UNKNOWN
-    if not _fits(field, observed, dialect):
+    if not fits(field, observed, dialect):
+        undo = f"Produce {label(field.path)} as {_declared(field)}, without losing any value."
         yield replace(
-            _finding(contract, field, Status.FAIL, observed.text),
-            fix=f"Produce {label(field.path)} as {_declared(field)}, without losing any value.",
+            _finding(contract, field, Status.FAIL, observed.text), fix=f"{undo} {IF_MEANT}"
         )
         return
     if physical and is_foreign and not physical.admits(observed):
@@ -101,7 +103,8 @@ def _field(
             yield from _field(contract, child, kind, dialect)
 
 
-def _fits(field: Field, observed: ColumnType, dialect: Dialect) -> bool:
+def fits(field: Field, observed: ColumnType, dialect: Dialect) -> bool:
+    """Whether the field's own type allows this one. Its children are not looked at."""
     has_clock = observed.family in (Family.TIMESTAMP, Family.TIME)
     if has_clock and field.with_time_zone not in (None, observed.has_time_zone):
         return False

@@ -48,6 +48,17 @@ class Key:
 
 
 @dataclass(frozen=True)
+class CatalogKey:
+    """A constraint or a unique index that a table has in the database."""
+
+    kind: str
+    """`primary key`, `unique`, `not null` or `foreign key`."""
+    columns: tuple[str, ...]
+    target: TableName | None = None
+    target_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Writable:
     """What a direct write needs to know of a table."""
 
@@ -162,6 +173,10 @@ class Engine(ABC):
     def every_column(self, read: Reader) -> dict[TableName, list[str]] | None:
         """The column names of every table. None if no single query can list them."""
         return None
+
+    def keys_of(self, read: Reader, table: TableName) -> list[CatalogKey]:
+        """Those that are on plain columns, and cover every row."""
+        return []
 
     def view_statements(self, read: Reader) -> dict[TableName, str] | None:
         """Each live view's definition by its full name. None if no single query lists them."""

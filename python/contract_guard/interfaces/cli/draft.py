@@ -54,7 +54,6 @@ def draft(
 def _drafts(place: ProjectPlace, request: Request) -> Drafts:
     from contract_guard.interfaces.cli.progress import tracked, working
     from contract_guard.operations.draft.drafts import draft_contracts
-    from contract_guard.operations.draft.selection import Selection
 
     with ExitStack() as resources:
         with working("Reading the project"):
@@ -63,9 +62,8 @@ def _drafts(place: ProjectPlace, request: Request) -> Drafts:
                 # Describing a query needs a database, even an empty one.
                 resources.close()
                 opened = resources.enter_context(place.dbt().open(read_only=False))
-        selection = Selection(opened.project, place.directory)
         track = partial(tracked, doing="Drafting")
-        return draft_contracts(selection, opened.warehouse, opened.compiler, request, track)
+        return draft_contracts(opened.parsed(), opened.warehouse, request, track)
 
 
 def _summary(drafts: Drafts, *, is_written: bool) -> Iterator[str]:

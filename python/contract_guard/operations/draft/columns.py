@@ -41,9 +41,12 @@ def logical_type(kind: ColumnType | None) -> str | None:
     return _LOGICAL_TYPES.get(kind.family) if kind else None
 
 
-def outline(asset: Asset, name: str, known: Known, dialect: Dialect) -> Sketch:
+def outline(
+    asset: Asset, name: str, shapes: Sequence[Shape], known: Known, dialect: Dialect
+) -> Sketch:
+    """Its columns fit each of the shapes."""
     sketch = Sketch(asset, name, dialect, [])
-    if shapes := known.shapes(asset):
+    if shapes:
         _from_warehouse(sketch, shapes, known)
     else:
         _from_yaml(sketch, known)
@@ -87,7 +90,7 @@ def _column(
     is_declared = declared is not None and all(map(declared.admits, kinds))
     is_enforced = declared is not None and sketch.asset.has_enforced_contract
     if all(first.admits(kind) and kind.admits(first) for kind in kinds):
-        column = _typed((name,), first, entries, sketch.dialect)
+        column = typed_column((name,), first, entries, sketch.dialect)
         if len({kind.max_length for kind in kinds}) > 1:
             column.physical_type = None
     else:
@@ -99,7 +102,7 @@ def _column(
         sketch.notes.append(f"{name} has no exact type, as its table and query have {spelled}.")
     if declared and is_declared and declared.family is not Family.UNKNOWN:
         # Only the rows can show that a length holds.
-        if is_enforced or declared.max_length is None or known.rows(sketch.asset):
+        if is_enforced or declared.max_length is None or known.table or sketch.asset.kind == "seed":
             column.physical_type = written
     elif is_enforced:
         # dbt casts to the declared type, so the query's is not the table's.
@@ -111,7 +114,7 @@ def _column(
     return column
 
 
-def _typed(
+def typed_column(
     path: ColumnPath, kind: ColumnType, entries: Mapping[str, Mapping[str, Any]], dialect: Dialect
 ) -> Column:
     column = Column(
@@ -119,10 +122,10 @@ def _typed(
     )
     if kind.family is Family.STRUCT:
         column.members = [
-            _typed((*path, name), member, entries, dialect) for name, member in kind.members
+            typed_column((*path, name), member, entries, dialect) for name, member in kind.members
         ]
     elif kind.family is Family.ARRAY and kind.members:
-        column.item = _typed(path, kind.members[0][1], entries, dialect)
+        column.item = typed_column(path, kind.members[0][1], entries, dialect)
         column.item.declared = {}
     return column
 

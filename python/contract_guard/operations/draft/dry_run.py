@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.checks import storage
@@ -34,10 +34,15 @@ class DryRun:
     sketch: Sketch
     shapes: Shapes
     warehouse: Warehouse
+    rows: Rows | None
+    """The asset's. Without them, it only learns whether each rule can run."""
+    rows_of_target: Callable[[Asset], Rows | None]
+    earlier: Contract | None = None
+    """The contract that the draft replaces. What it blocks stays blocked."""
 
     def run(self) -> None:
-        sketch, known = self.sketch, self.shapes.of(self.sketch.asset)
-        rows = known.rows(sketch.asset) or _no_rows(known, self.warehouse)
+        sketch = self.sketch
+        rows = self.rows or _no_rows(self.shapes.of(sketch.asset), self.warehouse)
         if rows is None:
             return
         self._try_types(rows)
@@ -50,9 +55,16 @@ class DryRun:
             if holds is None:
                 sketch.notes.append(f"Left to dbt: {promise.origin}, as its rule cannot run.")
             else:
-                is_safe = holds or not promise.is_blocking
-                kept.append(promise if is_safe else soften(sketch, promise, _BROKEN))
+                stays = holds or not promise.is_blocking or self._blocked_before(promise)
+                kept.append(promise if stays else soften(sketch, promise, _BROKEN))
         sketch.promises = kept
+
+    def _blocked_before(self, promise: Promise) -> bool:
+        earlier = [rule for rule in self.earlier.rules if rule.blocking] if self.earlier else []
+        return all(
+            any(_linked(old).implies(_linked(new), self.sketch.dialect) for old in earlier)
+            for new in as_contract(replace(self.sketch, promises=[promise])).rules
+        )
 
     def _try_types(self, rows: Rows) -> None:
         sketch = self.sketch
@@ -82,7 +94,7 @@ class DryRun:
     def _holds(self, promises: Sequence[Promise], rows: Rows) -> bool | None:
         """None if the warehouse cannot tell."""
         targets = {p.target.name.lower(): p.target.asset for p in promises if p.target}
-        found = {name: self._target_rows(asset) for name, asset in targets.items()}
+        found = {name: self.rows_of_target(asset) for name, asset in targets.items()}
         # A target that is not built has no rows yet for a key to be missing from.
         ready = [p for p in promises if not p.target or found[p.target.name.lower()]]
         try:
@@ -91,10 +103,6 @@ class DryRun:
             return not self._failed(contract, list(map(_linked, contract.rules)), rows, tables)
         except (GuardError, WarehouseError):
             return None
-
-    def _target_rows(self, asset: Asset) -> Rows | None:
-        known = self.shapes.of(asset)
-        return known.table or (known.query if asset.kind == "seed" else None)
 
     def _failed(
         self,
@@ -112,8 +120,7 @@ class DryRun:
 
 def _no_rows(known: Known, warehouse: Warehouse) -> Rows | None:
     """An empty table with the right columns, to learn whether each rule can run."""
-    rows = known.table or known.query
-    return rows and Rows(warehouse.engine.stand_in(rows.shape), rows.shape)
+    return Rows(warehouse.engine.stand_in(known.stored), known.stored) if known.stored else None
 
 
 def _linked(rule: Rule) -> Rule:
@@ -121,4 +128,4 @@ def _linked(rule: Rule) -> Rule:
     if not isinstance(rule, ForeignKey):
         return rule
     ends = [reference.split(".") for reference in rule.references]
-    return replace(rule, target_id=ends[0][0].lower(), target_paths=tuple((e[1],) for e in ends))
+    return replace(rule, target_id=ends[0][0].lower(), target_paths=tuple((e[-1],) for e in ends))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from contract_guard.checks.merge import added_by_dbt, first_rows
+from contract_guard.checks.merge import added_by_dbt
 from contract_guard.contracts.references import find_field
 from contract_guard.core.types import row_type, spelling_in
 from contract_guard.manifest.documentation import documented, unquoted
@@ -15,13 +15,18 @@ from contract_guard.manifest.project import Asset
 from contract_guard.operations.draft.selection import Selection
 from contract_guard.operations.draft.shapes import Shapes
 from contract_guard.operations.draft.sketch import Promise, Sketch, Target, UntranslatableError
+from contract_guard.rules.model import Contract
 
 _PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 """All that ODCS 3.1 allows in `table.column`."""
 
 
 class Links:
-    def __init__(self, selection: Selection, shapes: Shapes) -> None:
+    def __init__(
+        self, selection: Selection, shapes: Shapes, contracts: Mapping[str, Contract]
+    ) -> None:
+        """`contracts` are those that stay, or are about to be written, by asset id."""
+        self._contracts = contracts
         self._selection = selection
         self._shapes = shapes
 
@@ -48,19 +53,16 @@ class Links:
         return replace(promise, kind="sql", target=target, query=self._orphans(promise, target))
 
     def _column(self, asset: Asset, name: str) -> str:
-        known = self._shapes.of(asset)
-        if rows := known.table or (
-            known.query and first_rows(asset, known.query, self._selection.project.dialect)
-        ):
-            if row_type(rows.shape).member(name):
-                return spelling_in(rows.shape, name)
+        if shape := self._shapes.of(asset).stored:
+            if row_type(shape).member(name):
+                return spelling_in(shape, name)
         elif _PLAIN.fullmatch(name) or name.lower() in documented(asset):
             return name
         raise UntranslatableError(f"{asset.name} has no column {name}")
 
     def _may_refer_to(self, asset: Asset, column: str) -> bool:
         """A relationship cannot refer to a column that the target's contract lacks."""
-        contract = self._selection.contracts.get(asset.id)
+        contract = self._contracts.get(asset.id)
         if contract and contract.fields and not contract.allows_extra_columns:
             return find_field(contract.fields, [column]) is not None
         return not added_by_dbt(asset, column)

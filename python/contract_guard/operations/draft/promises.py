@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
-from contract_guard.contracts.dbt.reader import NO_RULE, Claim, claims_of
+from contract_guard.contracts.dbt.reader import NO_RULE, Claim
 from contract_guard.core.types import NUMERIC, ColumnType, Family
 from contract_guard.core.yaml_tree import to_number
-from contract_guard.manifest.project import Project
 from contract_guard.operations.draft.links import Links
 from contract_guard.operations.draft.sketch import (
     Column,
@@ -17,19 +17,21 @@ from contract_guard.operations.draft.sketch import (
     Sketch,
     UntranslatableError,
 )
+from contract_guard.operations.draft.source_keys import KeyClaim
 from contract_guard.sql.dialect import Dialect
 from contract_guard.sql.parsing import UnreadableSqlError, tables_read
 
 
-def add_promises(sketch: Sketch, project: Project, links: Links) -> None:
+def add_promises(sketch: Sketch, claims: Iterable[Claim], links: Links) -> None:
     found = []
-    for claim in claims_of(project, sketch.asset):
+    for claim in claims:
         if claim.is_singular:
             continue
         try:
             found.append(_promise(sketch, claim, links))
         except UntranslatableError as cause:
-            sketch.notes.append(f"Left to dbt: {claim.title}, as {cause}.")
+            keeper = "the database" if isinstance(claim, KeyClaim) else "dbt"
+            sketch.notes.append(f"Left to {keeper}: {claim.title}, as {cause}.")
     sketch.promises += [
         promise
         for promise in dict.fromkeys(found)

@@ -14,6 +14,8 @@ from contract_guard.manifest.naming import Names, qualified_name
 from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, Asset, Project
 from contract_guard.rules.model import Contract
 
+_MARTS = re.compile(r"(\b|_)(data)?marts?(\b|_)")
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -47,6 +49,19 @@ class Selection:
         # A project that only runs packages may still have seeds to feed them.
         chosen = own if any(asset.kind == "model" for asset in own) else built
         return sorted(chosen, key=self.name_of)
+
+    def marts(self) -> list[Asset]:
+        """The models that people outside the project are likely to read."""
+        project, chosen = self.project, self.assets(())
+        models = [asset for asset in chosen if asset.kind == "model" and asset.is_stored]
+        marts = {m.id for m in models if _MARTS.search(project.folder_of(m).lower())}
+        if not marts:
+            built = (asset for asset in project.assets.values() if asset.kind in BUILT_KINDS)
+            read = {project.writer_of(p).id for a in built for p in project.parents_of(a)}
+            marts = {model.id for model in models} - read
+        readers = (a for a in project.assets.values() if a.kind in ("exposure", "semantic_model"))
+        marts |= {parent.id for reader in readers for parent in project.inputs(reader)}
+        return [a for a in chosen if a.id in marts or a.node.get("access") == "public"]
 
     def _named(self, name: str) -> Asset:
         matches = self.names.best(name)
@@ -102,7 +117,7 @@ class Selection:
             return f"its contract shares {file} with others. Use --stdout, and merge by hand"
         path = self.directory / file
         if not force and (path.exists() or path.is_symlink()):
-            return f"it has a contract in {file}. Use --force to replace that"
+            return f"it has a contract in {file}. Use --update to bring it up to date, or --force to replace it"
         return None
 
 

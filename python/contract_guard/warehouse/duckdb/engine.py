@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from contract_guard.sql.parsing import TableName
 from contract_guard.warehouse.duckdb import constraints
 from contract_guard.warehouse.duckdb.dialect import DUCKDB
 from contract_guard.warehouse.engine import (
+    CatalogKey,
     Constraint,
     Engine,
     Executor,
@@ -25,6 +27,8 @@ from contract_guard.warehouse.engine import (
     Writable,
 )
 from contract_guard.warehouse.row_file import AppendCsv, GivenRows, RowFile
+
+_PLAIN_COLUMN = re.compile(r'(\w+)|"((?:[^"]|"")+)"')
 
 
 class DuckDB(Engine):
@@ -67,6 +71,28 @@ class DuckDB(Engine):
             "where not internal and column_name is not null group by all"
         )
         return {tuple(row[:3]): row[3] for row in rows}
+
+    def keys_of(self, read: Reader, table: TableName) -> list[CatalogKey]:
+        parts = zip(("database", "schema", "table"), map(self.dialect.literal, table), strict=True)
+        own = " and ".join(f"lower({part}_name) = {name}" for part, name in parts)
+        rows = read(
+            "select lower(constraint_type), constraint_column_names, lower(referenced_table), "
+            f"referenced_column_names from duckdb_constraints() where {own} "
+            "and constraint_type <> 'CHECK' order by constraint_index"
+        )
+        # A foreign key cannot leave its schema.
+        keys = [
+            CatalogKey(kind, tuple(columns), target and (*table[:2], target), tuple(theirs))
+            for kind, columns, target, theirs in rows
+        ]
+        for (listed,) in read(
+            "select cast(expressions as varchar[]) from duckdb_indexes() "
+            f"where is_unique and {own} order by index_name"
+        ):
+            if all(names := [_PLAIN_COLUMN.fullmatch(text) for text in listed]):
+                columns = (name[1] or name[2].replace('""', '"') for name in names if name)
+                keys.append(CatalogKey("unique", tuple(columns)))
+        return keys
 
     def view_statements(self, read: Reader) -> dict[TableName, str]:
         rows = read(

@@ -15,6 +15,7 @@ from contract_guard.core.types import ENUM_MARK, Shape, parse_type
 from contract_guard.sql.nodes import Expression
 from contract_guard.sql.parsing import TableName
 from contract_guard.warehouse.engine import (
+    CatalogKey,
     Constraint,
     Engine,
     Executor,
@@ -48,6 +49,28 @@ select lower(attname), case attidentity when '' then pg_get_expr(adbin, adrelid)
 from pg_attribute join pg_class as c on c.oid = attrelid
 left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
 where attrelid = cast({0} as regclass) and attnum > 0 and not attisdropped"""
+_NAMES = """array(select attname::text from unnest({}) with ordinality as part (number, position)
+  join pg_attribute on (attrelid, attnum) = ({}, number) order by position)"""
+_KEYS = f"""
+with own as (
+  select c.oid from pg_class as c join pg_namespace as n on n.oid = relnamespace
+  where lower(nspname) = {{}} and lower(relname) = {{}})
+select case when indisprimary then 'primary key' else 'unique' end,
+  {_NAMES.format("indkey[0:indnkeyatts - 1]", "indrelid")}, null, null, null
+from pg_index join own on own.oid = indrelid
+where indisunique and indisvalid and indpred is null and indexprs is null
+union all
+select 'not null', array[attname::text], null, null, cast(null as text[])
+from pg_attribute join own on own.oid = attrelid
+where attnotnull and attnum > 0 and not attisdropped
+union all
+select 'foreign key', {_NAMES.format("conkey", "conrelid")},
+  lower(nspname), lower(relname), {_NAMES.format("confkey", "confrelid")}
+from pg_constraint as k join own on own.oid = conrelid
+join pg_class as c on c.oid = confrelid join pg_namespace as n on n.oid = relnamespace
+where contype = 'f' and not exists ( -- Each partition of its target has a copy of the key.
+  select 1 from pg_constraint as p where p.oid = k.conparentid and p.conrelid = k.conrelid)
+order by 1, 2"""
 _GRANTS = """
 select privilege_type, case grantee when 0 then 'public' else grantee::regrole::text end
 from pg_class, aclexplode(relacl) where oid = to_regclass({})"""
@@ -102,6 +125,13 @@ class Postgres(Engine):
             f"where attnum > 0 and not attisdropped and {_OWN_SCHEMAS} group by 2, 3"
         )
         return {tuple(row[:3]): row[3] for row in rows}
+
+    def keys_of(self, read: Reader, table: TableName) -> list[CatalogKey]:
+        rows = read(_KEYS.format(*map(self.dialect.literal, table[1:])))
+        return [
+            CatalogKey(kind, tuple(columns), name and (table[0], schema, name), tuple(theirs or ()))
+            for kind, columns, schema, name, theirs in rows
+        ]
 
     def view_statements(self, read: Reader) -> dict[TableName, str]:
         # With no search path, every table in a definition is named with its schema.
