@@ -25,7 +25,7 @@ MAX_EXPONENT = 400
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(slots=True)
@@ -111,6 +111,10 @@ def to_flag(text: str) -> bool | None:
     return _FLAGS.get(text.lower())
 
 
+def is_null(event: yaml.ScalarEvent) -> bool:
+    return event.value in _NULLS and not (event.style or event.tag == "tag:yaml.org,2002:str")
+
+
 def read_text(path: Path, file: str) -> str:
     return read_file(path, file)[0]
 
@@ -169,7 +173,7 @@ class _Builder:
     """Builds from parser events, so that a limit stops the read as soon as it is passed."""
 
     def __init__(self, text: str, file: str) -> None:
-        self.events: Iterator[yaml.Event] = yaml.parse(text, Loader=_Loader)
+        self.events: Iterator[yaml.Event] = yaml.parse(text, Loader=LOADER)
         self.file = file
         self.anchors: dict[str, _Anchored] = {}
         self.values = self.characters = self.deepest = 0
@@ -214,8 +218,7 @@ class _Builder:
         if "\0" in text:
             raise node.error(f"{node.key} holds a NUL character.", "Remove it.")
         self.characters += len(text)
-        is_text = event.style or event.tag == "tag:yaml.org,2002:str"
-        return None if text in _NULLS and not is_text else text
+        return None if is_null(event) else text
 
     def alias(self, event: yaml.AliasEvent, node: Node, depth: int) -> Node:
         if (anchored := self.anchors.get(event.anchor or "")) is None:
