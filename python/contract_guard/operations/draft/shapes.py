@@ -121,7 +121,7 @@ class Shapes:
 
         def is_needed(each: Asset) -> bool:
             return each.id not in self._rows and (
-                self._known[each.id].is_changed or not each.is_stored
+                self.of(each).is_changed or not each.is_stored
             )
 
         for each in self._graph.upstream_first([asset.id], is_needed):
@@ -149,7 +149,7 @@ class Shapes:
 
     def _learn(self, asset: Asset) -> Known:
         if (writer := self._project.writer_of(asset)) is not asset:
-            written = self._known[writer.id]
+            written = self.of(writer)
             return replace(written, query=written.stored, batch=None, sql=None, reads=(writer,))
         reads = tuple(p for p in self._project.inputs(asset) if p.is_stored and p.id in self._known)
         known = replace(self._known[asset.id], reads=reads)
