@@ -50,6 +50,7 @@ _OPTIONS_OF = {
     "vector": ["dimensions", "normalized", *_DESCRIPTIVE],
     "boolean": [],
 }
+OPTIONS = {key for keys in _OPTIONS_OF.values() for key in keys}
 
 
 def read_time_zone(options: Node) -> str:

@@ -41,7 +41,7 @@ _RULES_OF_3_0 = {
     "countCheck": "rowCount",
     **{metric: metric for metric in _ARGUMENTS},
 }
-_PLACEHOLDER = re.compile(
+PLACEHOLDER = re.compile(
     r"""'(?:[^']|'')*'|--[^\n]*
     | (?P<quote>"?)\$?\{(?:(?P<object>object|table|model)|(?P<field>property|column|field))\}
       (?P=quote)
@@ -216,7 +216,7 @@ def _query(node: Node, scope: Scope) -> str:
             raise node.error(f"{match[0]} has no column to stand for here.", "Name the column.")
         return scope.dialect.name_of(*names)
 
-    query = re.sub(r";(\s|;|--[^\n']*)*\Z", "", _PLACEHOLDER.sub(fill, node.text()))
+    query = re.sub(r";(\s|;|--[^\n']*)*\Z", "", PLACEHOLDER.sub(fill, node.text()))
     try:
         tables_read(query, scope.dialect)
     except UnreadableSqlError as cause:

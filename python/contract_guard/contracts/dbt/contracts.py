@@ -23,6 +23,7 @@ from contract_guard.rules.model import Contract, Field, Rule, folded, label
 from contract_guard.sql.dialect import Dialect
 
 _AGREE = "Make the two agree, or keep it in one of them."
+_UPDATE = f"{_AGREE} After a change to the SQL, run `contract-guard draft --update`."
 
 
 def native_contracts(
@@ -115,12 +116,12 @@ def _conflicts(odcs: Contract, native: Contract) -> Iterator[Problem]:
         name, other = label(own.path), theirs.get(folded(own.path))
         if other is None and not native.allows_extra_columns:
             cause = f"{name} is declared here, but not in dbt's contract at {native.location}."
-            yield Problem(cause, _AGREE, own.location)
+            yield Problem(cause, _UPDATE, own.location)
         elif other and other.physical_type and (declared := _other_type(own, other)):
             cause = (
                 f"{name} is {declared} here, but {other.physical_type.text} at {other.location}."
             )
-            yield Problem(cause, _AGREE, own.location)
+            yield Problem(cause, _UPDATE, own.location)
     for mine in _value_lists(odcs):
         for rule in _value_lists(native):
             values = [sorted(own.values or ()) for own in (mine, rule)]

@@ -93,7 +93,7 @@ def claims_of(project: Project, asset: Asset) -> Iterator[Claim]:
             claim = _constraint(project, asset, constraint, [column["name"]])
             yield replace(claim, column=unquoted(column["name"]))
     for test in data_tests.about(project, asset):
-        yield _test(project, test)
+        yield claim_of_test(project, test)
 
 
 def _constraint(project: Project, asset: Asset, given: Entry, names: Sequence[str]) -> Claim:
@@ -117,7 +117,7 @@ def _constraint(project: Project, asset: Asset, given: Entry, names: Sequence[st
     return claim
 
 
-def _test(project: Project, test: Asset) -> Claim:
+def claim_of_test(project: Project, test: Asset) -> Claim:
     generic, config = test.node.get("test_metadata") or {}, test.config
     name, given = generic.get("name") or data_tests.SINGULAR, generic.get("kwargs") or {}
     package, written = generic.get("namespace") or None, given.get("column_name")
