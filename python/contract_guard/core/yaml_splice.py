@@ -5,6 +5,7 @@ An alias stays for as long as its anchor has the wanted value, and is otherwise 
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -77,9 +78,9 @@ class _Splicer:
             return source if is_same else None
         if not isinstance(span.value, dict | list):
             text = self._scalar(span, value, is_flow)
-        elif not isinstance(value, dict if isinstance(span.value, dict) else list):
-            text = None
-        elif not span.entries and value and not is_flow and not _is_short(value):
+        elif not isinstance(value, dict if isinstance(span.value, dict) else list) or (
+            not span.entries and value and not is_flow and not _is_short(value)
+        ):
             text = None
         elif span.is_flow:
             text = self._flow(span, value)
@@ -199,8 +200,11 @@ class _Splicer:
         text, entries = self._text, span.entries
         if not entries:
             return text[span.start : span.end - 1] + self._inline(value, is_flow=True)[1:]
-        opening, closing = text[span.start : entries[0].start], text[entries[-1].span.end : span.end]
-        gaps = {a: text[a.span.end : b.start] for a, b in zip(entries, entries[1:], strict=False)}
+        opening, closing = (
+            text[span.start : entries[0].start],
+            text[entries[-1].span.end : span.end],
+        )
+        gaps = {a: text[a.span.end : b.start] for a, b in itertools.pairwise(entries)}
         first_line = re.search(r"(\r\n|\r|\n)[ \t]*\Z", opening)
         usual = next((gap for gap in gaps.values() if "#" not in gap), None)
         usual = usual or f",{first_line[0] if first_line else ' '}"
@@ -235,7 +239,9 @@ class _Splicer:
         if isinstance(value, list):
             return f"[{', '.join(self._inline(item, is_flow=True) for item in value)}]"
         if isinstance(value, dict):
-            pairs = (": ".join(self._inline(p, is_flow=True) for p in pair) for pair in value.items())
+            pairs = (
+                ": ".join(self._inline(p, is_flow=True) for p in pair) for pair in value.items()
+            )
             return f"{{{', '.join(pairs)}}}"
         if not isinstance(value, str):
             return as_text(value) or "null"

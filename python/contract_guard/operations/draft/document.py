@@ -17,7 +17,7 @@ from contract_guard.rules.model import Contract
 
 Entry = dict[str, Any]
 _BREAKS = {"minimum": "<", "maximum": ">", "exclusiveMinimum": "<=", "exclusiveMaximum": ">="}
-_LAST_KEYS = ("relationships", "quality", "customProperties", "items", "properties")
+LAST_KEYS = ("relationships", "quality", "customProperties", "items", "properties")
 
 
 def document(sketch: Sketch, team: Entry | None = None, earlier: Contract | None = None) -> Entry:
@@ -44,6 +44,16 @@ def as_contract(sketch: Sketch) -> Contract:
     )[0]
 
 
+def property_of(sketch: Sketch, column: Column) -> Entry:
+    """Without its rules."""
+    return _Object(sketch).property(column)
+
+
+def rule_keys(sketch: Sketch) -> dict[ColumnPath, Entry]:
+    """The keys that its rules add to each property. The empty path is the table itself."""
+    return _Object(sketch).rule_keys()
+
+
 def team_of(asset: Asset, groups: Mapping[str, Any]) -> Entry | None:
     name = asset.node.get("group") or asset.config.get("group")
     group: Entry = next((each for each in groups.values() if each["name"] == name), {})
@@ -60,7 +70,7 @@ def team_of(asset: Asset, groups: Mapping[str, Any]) -> Entry | None:
 
 
 def _tidy(entry: Entry) -> Entry:
-    keys = [*(key for key in entry if key not in _LAST_KEYS), *_LAST_KEYS]
+    keys = [*(key for key in entry if key not in LAST_KEYS), *LAST_KEYS]
     return {key: entry[key] for key in keys if entry.get(key) not in (None, "", [], {})}
 
 
@@ -82,24 +92,26 @@ class _Object:
     def __init__(self, sketch: Sketch) -> None:
         self._sketch = sketch
         self._keys: dict[ColumnPath, Entry] = {}
-        """The keys that the rules add to each property. The empty path is the table itself."""
+
+    def rule_keys(self) -> dict[ColumnPath, Entry]:
+        for promise in self._sketch.promises:
+            self._add(promise)
+        return self._keys
 
     def entry(self) -> Entry:
         sketch, asset = self._sketch, self._sketch.asset
-        for promise in sketch.promises:
-            self._add(promise)
         entry = {
             "name": sketch.name,
             "physicalType": "view" if asset.materialized == "view" else "table",
             **_described(asset.node, asset.meta),
-            **self._keys.get((), {}),
-            "properties": [self._property(column) for column in sketch.columns],
+            **self.rule_keys().get((), {}),
+            "properties": [self.property(column) for column in sketch.columns],
         }
         if sketch.allows_extra_columns:
             entry["customProperties"] += _setting("extraColumns", "allow")
         return _tidy(entry)
 
-    def _property(self, column: Column, *, is_item: bool = False) -> Entry:
+    def property(self, column: Column, *, is_item: bool = False) -> Entry:
         entry = {
             "name": None if is_item else column.path[-1],
             "logicalType": logical_type(column.kind),
@@ -107,8 +119,8 @@ class _Object:
             **_described(column.declared, meta_of(column.declared)),
             "classification": column.classification,
             **({} if is_item else self._keys.get(column.path, {})),
-            "items": column.item and self._property(column.item, is_item=True),
-            "properties": [self._property(member) for member in column.members],
+            "items": column.item and self.property(column.item, is_item=True),
+            "properties": [self.property(member) for member in column.members],
         }
         if column.only_warns:
             entry["customProperties"] += _setting("onViolation", "warn")

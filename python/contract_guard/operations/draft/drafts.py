@@ -134,7 +134,14 @@ def _fits(contract: Contract, shape: Shape, dialect: Dialect) -> bool:
     return all(found.status is not Status.FAIL for found in check_shape(contract, shape, dialect))
 
 
-def is_fixed_by_hook(project: Project, asset: Asset) -> bool:
+def soften_for_hooks(sketch: Sketch, project: Project) -> None:
+    if _is_fixed_by_hook(project, sketch.asset):
+        sketch.promises = [
+            soften(sketch, p, _HOOKED) if p.is_blocking else p for p in sketch.promises
+        ]
+
+
+def _is_fixed_by_hook(project: Project, asset: Asset) -> bool:
     post_hooks = asset.config.get("post-hook") or ()
     if not hooks.may_change_rows(post_hooks):
         return False
@@ -178,10 +185,7 @@ class _Drafter:
         if self._warehouse and known.table:
             claims += key_claims(selection.project, asset, self._warehouse)
         add_promises(sketch, claims, self._links)
-        if is_fixed_by_hook(selection.project, asset):
-            sketch.promises = [
-                soften(sketch, p, _HOOKED) if p.is_blocking else p for p in sketch.promises
-            ]
+        soften_for_hooks(sketch, selection.project)
         rows = self._shapes.audited_rows(asset) if self._is_tried(asset) else None
         if self._warehouse:
             DryRun(sketch, self._shapes, self._warehouse, rows, self._target_rows, earlier).run()

@@ -117,7 +117,9 @@ class Selection:
             return f"its contract shares {file} with others. Use --stdout, and merge by hand"
         path = self.directory / file
         if not force and (path.exists() or path.is_symlink()):
-            return f"it has a contract in {file}. Use --update to edit that, or --force to replace it"
+            return (
+                f"it has a contract in {file}. Use --update to edit that, or --force to replace it"
+            )
         return None
 
 

@@ -120,9 +120,7 @@ class Shapes:
         self.of(asset)
 
         def is_needed(each: Asset) -> bool:
-            return each.id not in self._rows and (
-                self.of(each).is_changed or not each.is_stored
-            )
+            return each.id not in self._rows and (self.of(each).is_changed or not each.is_stored)
 
         for each in self._graph.upstream_first([asset.id], is_needed):
             if each.id not in self._rows and each.is_stored:
@@ -196,7 +194,8 @@ class Shapes:
 
     def _with_table(self, asset: Asset, known: Known) -> Known:
         """Adds what the next build will make of the live table."""
-        assert self._warehouse is not None and known.query is not None
+        assert self._warehouse is not None
+        assert known.query is not None
         live, engine = known.table, self._warehouse.engine
         fresh = as_declared(asset, known.query, engine.dialect)
         stored = first_rows(asset, Rows("fresh", fresh), engine.dialect).shape
@@ -291,7 +290,8 @@ class Shapes:
     def _proposed_rows(self, asset: Asset, known: Known) -> Rows | None:
         if known.query is None:
             return known.table
-        assert self._scratch is not None and known.stored is not None
+        assert self._scratch is not None
+        assert known.stored is not None
         if asset.kind == "source":
             return self.rows(known.reads[0]) if known.reads else known.table
         merge = Merge(asset, self._scratch.warehouse.engine)

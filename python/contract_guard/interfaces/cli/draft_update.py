@@ -1,0 +1,75 @@
+"""What `draft --update` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from contract_guard.core.text import counted, printable
+from contract_guard.operations.draft.update.updates import Updates
+
+
+def document(updates: Updates, *, is_written: bool) -> dict[str, Any]:
+    signatures = updates.signatures
+    return {
+        "passed": updates.is_complete,
+        "written": is_written,
+        "updated": [asdict(log) for log in updates.logs],
+        "files": [{"file": e.file, "new_file": e.new_file, "diff": e.diff} for e in updates.edits],
+        "signatures": None if signatures is None else [asdict(each) for each in signatures],
+        "full_refresh": updates.full_refresh,
+        "obstacles": updates.problems,
+        "warnings": updates.warnings,
+    }
+
+
+def diff(updates: Updates) -> Iterator[str]:
+    for edit in updates.edits:
+        for line in edit.diff.removesuffix("\n").split("\n"):
+            yield "\t".join(map(printable, line.split("\t")))
+
+
+def summary(updates: Updates, *, is_written: bool) -> Iterator[str]:
+    if updates.edits and is_written:
+        yield ""
+    for log in (log for log in updates.logs if log.edits):
+        yield f"{log.name} ({log.file}):"
+        yield from (f"  {edit}" for edit in log.edits)
+    yield from _section(
+        "Left for you to decide:", [f"{log.name}: {t}" for log in updates.logs for t in log.left]
+    )
+    obstacles = [f"{log.name}: {text}" for log in updates.logs for text in log.obstacles]
+    yield from _section("To fix by hand before you build:", [*obstacles, *updates.problems])
+    yield from (f"Warning: {warning}" for warning in updates.warnings)
+    yield from _signatures(updates)
+    files = counted(len(updates.edits), "file")
+    if updates.edits:
+        done = f"Updated {files}." if is_written else f"Would update {files}. Nothing was written."
+    else:
+        done = "Every contract is up to date." if updates.is_complete else "No file was changed."
+    is_ready = updates.is_complete and (is_written or not updates.edits)
+    if updates.full_refresh:
+        names = ", ".join(updates.full_refresh)
+        yield f"The stored rows of {names} lack the new columns or types, so it takes a full refresh."
+    flag = " --full-refresh" if updates.full_refresh else ""
+    yield f"{done} Next: run `dbt build{flag}`." if is_ready and (updates.edits or flag) else done
+
+
+def _signatures(updates: Updates) -> Iterator[str]:
+    if updates.signatures is None:
+        yield "What will need a signature cannot be told yet."
+    elif updates.signatures:
+        yield "These will need a signature:"
+        for each in updates.signatures:
+            subject = f"{each.asset}.{each.column}" if each.column else each.asset
+            owner = f", owned by {each.owner}" if each.owner else ""
+            yield f"  {subject} ({each.rule}{owner}): from {each.before} to {each.after}"
+    elif updates.edits:
+        yield "No contract edit needs a signature. `contract-guard check` also compares the values."
+
+
+def _section(title: str, lines: list[str]) -> Iterator[str]:
+    if lines:
+        yield title
+        yield from (f"  {line}" for line in lines)

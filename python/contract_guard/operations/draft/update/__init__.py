@@ -1,0 +1,1 @@
+"""Brings existing contracts up to the columns that the working tree proposes."""

@@ -1,0 +1,67 @@
+"""Finds the asset of each ODCS object, and follows a model that is renamed or deleted."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from contract_guard.manifest.naming import Names
+from contract_guard.manifest.project import Asset
+from contract_guard.operations.draft.history import History
+from contract_guard.operations.draft.selection import Selection
+from contract_guard.operations.draft.update.contract_file import ContractFile, Log, Table
+from contract_guard.operations.draft.update.successors import Successors
+from contract_guard.rules.model import Contract
+
+
+def tables_of(
+    files: Sequence[ContractFile], selection: Selection, history: History, successors: Successors
+) -> Iterator[Table]:
+    """Leaves out an object whose model is disabled, or that may name a model yet to be written."""
+    project = selection.project
+    disabled, taken = Names(project.disabled, project.name), set(selection.contracts)
+
+    def successor(file: ContractFile, contract: Contract, is_bound: bool) -> Asset | None:
+        if state := history.known_as(contract.written_name):
+            return successors.of(state.asset_id)
+        columns = [str(field.path[0]).lower() for field in contract.fields]
+        return successors.with_columns(columns, taken) if file.is_drafted and not is_bound else None
+
+    for file in files:
+        for contract in file.read():
+            name = contract.written_name
+            named = selection.names.best(name, physical=contract.physical_name is not None)
+            if len(named) > 1 or (not named and disabled.every(name)):
+                continue
+            asset = named[0] if named and named[0].is_stored else None
+            if (heir := successor(file, contract, bool(named))) and heir.id not in taken:
+                asset = heir
+                taken.add(heir.id)
+            if asset or file.is_drafted or history.known_as(name):
+                yield Table(file, contract, asset, Log(name, file.file))
+
+
+def rename(table: Table, name: str, files: Sequence[ContractFile], directory: Path) -> None:
+    """Its id stays, since that is how people and the ledger know the contract."""
+    file, old = table.file, table.before.written_name
+    key = "physicalName" if table.before.physical_name else "name"
+    table.entry.put(key, name)
+    if str(file.tree.find("name")).lower() == old.lower():
+        file.tree.put("name", name)
+    table.log.edits.append(f"Moved the contract to {name}, which takes the place of {old}.")
+    folder, own = posixpath.split(file.file)
+    is_referred_to = any(f"{own}#" in other.text for other in files)
+    if own.lower().startswith(f"{old.lower()}.odcs.") and not is_referred_to:
+        new = posixpath.join(folder, re.sub(r"[^\w.-]", "_", name) + own[len(old) :])
+        if not (directory / new).exists() and all(new != other.new_file for other in files):
+            file.new_file = table.log.file = new
+
+
+def remove(table: Table) -> None:
+    objects = table.file.tree.find("schema")
+    objects.discard(table.entry)
+    if not objects:
+        table.file.new_file = None
+    table.log.edits.append("Removed its contract, as the project no longer builds it.")
