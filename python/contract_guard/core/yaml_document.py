@@ -121,8 +121,9 @@ class _Parser:
         roots = (self._span(e) for e in self._events if isinstance(e, yaml.NodeEvent))
         return next(root for root in roots if root.value is not None)
 
-    def _at(self, mark: yaml.Mark) -> int:
-        return min(self._lines[mark.line] + mark.column, len(self._text))
+    def _at(self, mark: Any) -> int:
+        position: int = self._lines[mark.line] + mark.column
+        return min(position, len(self._text))
 
     def _span(self, event: Any) -> Span:
         span = Span(self._at(event.start_mark), self._at(event.end_mark))
@@ -161,10 +162,9 @@ class _Parser:
             position = entry.span.end
         if not span.is_flow:
             span.start, span.end = span.entries[0].start, line_end(self._text, position)
-        elif event.start_mark.index == event.end_mark.index:  # As in `[key: value]`.
-            span.end = position
         else:
-            span.end = self._at(event.end_mark)
+            start, end = self._at(event.start_mark), self._at(event.end_mark)
+            span.end = end if end > start else position  # `[key: value]` has no closing brace.
         span.value = Items(e.span.value for e in span.entries) if is_list else _merged(span)
         span.value.origin = span
 

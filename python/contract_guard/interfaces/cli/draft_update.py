@@ -51,7 +51,7 @@ def summary(updates: Updates, *, is_written: bool) -> Iterator[str]:
     is_ready = updates.is_complete and (is_written or not updates.edits)
     if updates.full_refresh:
         names = ", ".join(updates.full_refresh)
-        yield f"The stored rows of {names} lack the new columns or types, so it takes a full refresh."
+        yield f"Only a full refresh gives the new columns to the stored rows of {names}."
     flag = " --full-refresh" if updates.full_refresh else ""
     yield f"{done} Next: run `dbt build{flag}`." if is_ready and (updates.edits or flag) else done
 

@@ -165,7 +165,8 @@ class Shapes:
             known = self._with_query(asset, known)
         except WarehouseError as cause:
             gap = f"its query cannot be described ({_brief(cause, masked=True)})"
-            return replace(known, gap=gap, failure=known.table and _not_described("query", cause))
+            failure = _not_described("query", cause) if known.table else None
+            return replace(known, gap=gap, failure=failure)
         return self._with_table(asset, known)
 
     def _gap(self, asset: Asset, known: Known) -> str | None:

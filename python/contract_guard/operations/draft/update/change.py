@@ -73,6 +73,13 @@ class Change:
         successor = self.successors.of(state.asset_id)
         return Referent(successor, None, self.selection.name_of(successor) if successor else None)
 
+    def had(self, referent: Referent, column: str) -> bool:
+        """Whether its contract lists the column, or its table had it before this change."""
+        if referent.table and referent.table.before.field_of(column):
+            return True
+        earlier = self.renames.earlier(referent.asset) if referent.asset else None
+        return row_type(earlier or ()).member(column) is not None
+
     def new_column(self, asset: Asset, name: str) -> str | None:
         """What a column is called now. None if it is dropped."""
         path = self.new_path(asset, (name,))

@@ -1,4 +1,4 @@
-"""An ODCS file that is being edited. Each field and rule leads back to the YAML that declares it."""
+"""An ODCS file that is being edited. Each field and rule leads back to its YAML."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.contracts.dbt.reader import claims_of
@@ -33,7 +33,18 @@ class OdcsUpdate:
     links: Links
     privacy: Privacy
 
-    def update(self, table: Table, asset: Asset, shape: Shape) -> None:
+    def update(self, targets: Sequence[tuple[Table, Asset, Shape]]) -> None:
+        # A file with several objects loads again only once they all have their new columns.
+        for each in [self._reshaped(*target) for target in targets]:
+            table, sketch = each.table, each.sketch
+            if sketch.promises:
+                table.add_rules(rule_keys(sketch))
+            trial = Trial(self.change, self.warehouse, table, sketch.asset)
+            DraftedRules(self.change, table, sketch, self.links, trial).follow_tests()
+            if table.log.edits:
+                trial.settle(each.retyped)
+
+    def _reshaped(self, table: Table, asset: Asset, shape: Shape) -> Reshaping:
         change, dialect = self.change, self.change.project.dialect
         # Of two names that differ only in case, a contract can declare one.
         first = {name.lower(): name for name, _ in reversed(shape)}
@@ -52,12 +63,7 @@ class OdcsUpdate:
             self._draft_rules(table, sketch, added)
         reshaping = Reshaping(table, sketch, renamed, change.renames.earlier(asset))
         reshaping.apply()
-        if sketch.promises:
-            table.add_rules(rule_keys(sketch))
-        trial = Trial(change, self.warehouse, table, asset)
-        DraftedRules(change, table, sketch, self.links, trial).follow_tests()
-        if table.log.edits:
-            Trial(change, self.warehouse, table, asset).settle(reshaping.retyped)
+        return reshaping
 
     def _draft_rules(self, table: Table, sketch: Sketch, added: set[str]) -> None:
         """New columns get the rules that a first draft would give them."""

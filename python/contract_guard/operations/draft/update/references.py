@@ -69,11 +69,17 @@ def follow_in_rules(change: Change, table: Table) -> None:
                 if (text := _followed(change, end)) is None:
                     table.remove(rule, f"{end.text} is gone")
                     break
+                if text == end.text and _is_dangling(change, end):
+                    table.log.obstacles.append(f"Correct {title_of(rule)}: there is no {text}.")
                 if text != end.text:
                     holder[index] = holder[index].reworded(text)
                     table.log.edits.append(f"Pointed {title_of(rule)} at {text}.")
         elif isinstance(rule, Query):
             sql_rules.follow(change, table, rule, is_followed)
+
+
+def _is_dangling(change: Change, end: End) -> bool:
+    return end.referent.asset is not None and change.new_path(end.referent.asset, end.path) is None
 
 
 def _follow_own_columns(change: Change, table: Table, rule: Rule) -> bool:
@@ -83,6 +89,9 @@ def _follow_own_columns(change: Change, table: Table, rule: Rule) -> bool:
     dropped = [path for path in rule.paths if change.new_path(asset, path) is None]
     if dropped and rule.id == "primaryKey":
         _dissolve_primary_key(change, table, rule)
+    elif dropped and isinstance(slot.value, Items):  # The option that lists required fields.
+        name = str(dropped[0][-1]).lower()
+        slot.value[:] = [item for item in slot.value if item.lower() != name]
     elif dropped and isinstance(slot.value, Keys):
         owner = slot.parent.holder if slot.parent else None
         own = (f for f in table.before.all_fields() if table.property_of(f) is owner)
@@ -166,7 +175,7 @@ def _own_end(change: Change, tables: Sequence[Table], text: str) -> End:
             ):
                 return end(table, size)
     # If several tables have the column, it stays for as long as one of them does.
-    ends = [end(table, 0) for table in holders]
+    ends = [end(table, 0) for table in holders or tables if holders or not table.before.fields]
     staying = (each for each in ends if _followed(change, each) == text)
     return next(staying, ends[0] if ends else End(text, Referent(None), 0))
 
@@ -174,8 +183,11 @@ def _own_end(change: Change, tables: Sequence[Table], text: str) -> End:
 def _followed(change: Change, end: End) -> str | None:
     """The reference under the new names. None if what it names is gone."""
     asset, table, path = end.referent.asset, end.referent.table, end.path
-    if asset is None or (now := change.new_path(asset, path) if path else path) is None:
+    if asset is None:
         return None
+    if (now := change.new_path(asset, path) if path else path) is None:
+        # A name that never was a column is a slip, for its author to correct.
+        return None if change.had(end.referent, str(path[0])) else end.text
     file, mark, written = end.text.strip().rpartition("#")
     is_by_id = written.lstrip("/").startswith("schema/")
     table_name, columns = ".".join(end.names[: end.table_parts]), [*end.names[end.table_parts :]]
@@ -187,8 +199,8 @@ def _followed(change: Change, end: End) -> str | None:
     if now != path:
         old = str(path[0]).lower().split(".")
         field = table.before.field_at(path[:1]) if table else None
-        is_id = field and is_by_id and columns[0] == field.id
-        if [name.lower() for name in columns[: len(old)]] == old and not is_id:
+        has_id = field and is_by_id and columns[0] == field.id
+        if [name.lower() for name in columns[: len(old)]] == old and not has_id:
             columns[: len(old)] = [str(now[0])]
     names = [table_name, *columns] if table_name else columns
     if ".".join(names) == ".".join(end.names):

@@ -127,7 +127,7 @@ class Renames:
             if (was := before.get(old)) is None:
                 return now.copy_of is not None and now.copy_of[1:] == (old,)
             is_copy = was.copy_of is not None and was.copy_of == now.copy_of
-            return is_copy or (bool(was.inputs) and was.definition == now.definition)
+            return is_copy or was.definition == now.definition
 
         return is_same
 

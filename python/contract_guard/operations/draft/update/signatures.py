@@ -56,11 +56,11 @@ def signatures_for(change: Change, project: Project, bound: Bound) -> Iterator[S
         return
     deployed, policy = context.deployed, context.policy
     # As at the start of a build: a model that gets a version, on the same table, is the same.
-    for state in list(deployed.assets.values()):
-        new = change.successors.of(state.asset_id)
-        if new and (old := deployed.as_asset(state.asset_id)).table_name == new.table_name:
-            if (old.kind, old.name) == (new.kind, new.name):
-                moved = replace(state, is_retired=True), replace(state, asset_id=new.id)
+    for earlier in list(deployed.assets.values()):
+        if new := change.successors.of(earlier.asset_id):
+            old = deployed.as_asset(earlier.asset_id)
+            if (old.kind, old.name, old.table_name) == (new.kind, new.name, new.table_name):
+                moved = replace(earlier, is_retired=True), replace(earlier, asset_id=new.id)
                 deployed = deployed.after(moved)
     proposed = replace(
         context.proposed, project=project, bound=bound, run_parameters=policy.run_parameters

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from sqlglot import exp
 
 from contract_guard.contracts.odcs_quality import PLACEHOLDER
-from contract_guard.core.types import row_type
 from contract_guard.operations.draft.update.change import Change, Referent
 from contract_guard.operations.draft.update.contract_file import Table, title_of
 from contract_guard.rules.queries import Query
@@ -89,19 +88,13 @@ class _Query:
                 named = (s for s in sources if _is_called(s, qualifier))
                 sources = list(named)
             direct = [self._referent(s) if isinstance(s, exp.Table) else None for s in sources]
-            if owners := [each for each in direct if each and self._had(each, column.name)]:
+            if owners := [each for each in direct if each and self._change.had(each, column.name)]:
                 return owners
             if None in direct:  # A CTE or a subquery, which may pass the column on.
                 every = (each for each in self._referents.values() if each and may_pass_through)
-                return [each for each in every if self._had(each, column.name)]
+                return [each for each in every if self._change.had(each, column.name)]
             select = select.parent_select
         return []
-
-    def _had(self, referent: Referent, name: str) -> bool:
-        if referent.table and referent.table.before.field_of(name):
-            return True
-        earlier = self._change.renames.earlier(referent.asset) if referent.asset else None
-        return row_type(earlier or ()).member(name) is not None
 
 
 def _is_called(source: exp.Expr, qualifier: str) -> bool:

@@ -40,6 +40,7 @@ class Trial:
 
     @cached_property
     def _contract(self) -> Contract:
+        """For its fields, which no longer change."""
         return self.table.now()
 
     def breaks(self, rule: Rule) -> bool | None:
@@ -66,7 +67,7 @@ class Trial:
     def settle(self, retyped: Collection[FieldPath]) -> None:
         """Removes the rules that have no meaning for a new type, and reports those that fail."""
         names = {str(path[0]) for path in retyped}
-        for rule in self._contract.rules:
+        for rule in self.table.now().rules:
             is_retyped = any(folded(path) in retyped for path in rule.paths)
             is_at_stake = is_retyped or (isinstance(rule, Query) and bool(words(rule.sql) & names))
             if not (is_at_stake or isinstance(rule, Query)):

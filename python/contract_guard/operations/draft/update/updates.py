@@ -121,8 +121,10 @@ class _Updater:
         links = Links(self._selection, self.shapes, staying)
         odcs = OdcsUpdate(change, self._warehouse, links, Privacy(self._selection, self.shapes))
         self.result.logs = [table.log for table in change.tables]
-        edited = [self._update(change, odcs, asset, by_asset.get(asset.id)) for asset in own]
-        self._conclude(change, edited)
+        found = (self._with_dbt_yaml(change, asset, by_asset.get(asset.id)) for asset in own)
+        known = list(filter(None, found))
+        odcs.update([(by_asset[a.id], a, shape) for a, shape in known if a.id in by_asset])
+        self._conclude(change, [asset for asset, _ in known])
 
     def _change(self) -> tuple[Change, set[str]]:
         """With the ids of the assets that were chosen."""
@@ -155,7 +157,10 @@ class _Updater:
             selection, history, self.shapes, successors, renames, found, is_chosen
         ), chosen
 
-    def _update(self, change: Change, odcs: OdcsUpdate, asset: Asset, table: Table | None) -> Asset:
+    def _with_dbt_yaml(
+        self, change: Change, asset: Asset, table: Table | None
+    ) -> tuple[Asset, Shape] | None:
+        """The asset with its YAML updated, and its proposed columns, if those are known."""
         known, native = self.shapes.of(asset), self._natives.get(asset.id)
         logs = [table.log] if table else []
         if native:
@@ -167,13 +172,11 @@ class _Updater:
                 logs[0].obstacles.append(f"Its columns are unknown, as {known.gap}.")
             else:
                 self.result.warnings.append(f"{logs[0].name} was not compared, as {known.gap}.")
-            return asset
+            return None
         shape = tuple(part for part in known.audited if not added_by_dbt(asset, part[0]))
         if native:
             asset = DbtYaml(change, asset, native, logs[-1], self._dbt_file).update(shape)
-        if table:
-            odcs.update(table, asset, shape)
-        return asset
+        return asset, shape
 
     def _dbt_file(self, file: str) -> YamlFile:
         if file not in self._dbt_files:

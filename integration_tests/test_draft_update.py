@@ -1,0 +1,421 @@
+"""`draft --update` after one change that touches every kind of asset."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from contract_text import read
+from harness import approver
+from warehouses import ENGINE
+
+PEOPLE = "id,nick,status,age,code,vip\n1,al,active,30,7,true\n2,bo,paused,40,8,false\n"
+NEW_PEOPLE = (
+    "id,handle,status,age,code,vip,city\n1,al,active,30,7,1,Oslo\n2,bo,gone,,A8,0,Rome\n"
+    "3,cy,active,20,9,1,Bern\n"
+)
+STAGING = "select id, nick, status, age, code, vip from {{ source('raw', 'people') }}"
+INCREMENTAL = "{{ config(materialized='incremental', unique_key='id', on_schema_change='%s') }}"
+COLUMNS_FROM_ROWS = """
+{% set found = run_query('select distinct status from ' ~ ref('stg') ~ ' order by 1') %}
+select 1 as id {% for row in (found.rows if execute else []) %}, 0 as n_{{ row[0] }} {% endfor %}
+"""
+MODELS = {
+    "stg": "{{ config(materialized='view') }} " + STAGING,
+    "passing": "{{ config(materialized='ephemeral') }} select * from {{ ref('stg') }}",
+    "middle": "select * from {{ ref('passing') }}",
+    "mart": "select * from {{ ref('middle') }}",
+    "lengths": "select id, length(nick) as nick_length, 1 as one from {{ ref('stg') }}",
+    "growing": INCREMENTAL % "sync_all_columns" + " select id, status from {{ ref('stg') }}",
+    "statuses": COLUMNS_FROM_ROWS,
+    "enforced": "select id, nick, age, 1 as spare from {{ ref('stg') }}",
+    "shared_v1": "select 1 as id, 2 as a, 3 as b",
+    "shared_v2": "select 1 as id, 2 as a, 3 as b",
+    "old_name": "select 1 as id, 'x' as label",
+    "doomed": "select 1 as id",
+    "swapped": "select 1 as a, 2 as b, array[1] as items",
+    "steady": "select 1 as id",
+}
+PROPERTIES = """
+sources: [{name: raw, schema: "{{ target.schema }}", tables: [{name: people}]}]
+snapshots:
+  - name: history
+    relation: ref('growing')
+    config: {unique_key: id, strategy: check, check_cols: [status]}
+models:
+  - name: mart
+    columns:
+      - {name: id, data_tests: [unique, not_null]}
+      - {name: nick, data_tests: [not_null]}
+      - {name: age, data_tests: [not_null]}
+      - name: status
+        data_tests: [accepted_values: {arguments: {values: [active, paused]}}]
+  - name: enforced
+    config: {contract: {enforced: true}}
+    columns:
+      - {name: id, data_type: int}
+      - name: nick  # Shown in the app.
+        data_type: text
+        constraints: [{type: not_null}]
+      - {name: age, data_type: int}
+      - {name: spare, data_type: int}
+  - name: shared
+    config: {contract: {enforced: true}}
+    columns: [{name: id, data_type: int}, {name: a, data_type: int}, {name: b, data_type: int}]
+    versions: [{v: 1}, {v: 2}]
+"""
+ORDERS = """\
+# Agreed with finance.
+apiVersion: v3.1.0
+kind: DataContract
+id: orders
+version: 1.0.0
+schema:
+- name: orders
+  properties:
+  - {name: id, logicalType: integer, primaryKey: true, relationships: [{to: doomed.id}]}
+  - {name: line, logicalType: integer, primaryKey: true}
+  - name: person_id
+    relationships:
+    - to: old_name.id  # Its owner.
+  - name: nick
+    relationships: [{to: mart.nick}]
+  # Never negative.
+  - name: amount
+    logicalType: integer
+    logicalTypeOptions: {minimum: 0}
+  - {name: fee, logicalType: integer}
+  - {name: placed_at, logicalType: timestamp}
+  - {name: seen_at, logicalType: timestamp}
+  quality:
+  - type: sql
+    query: |
+      select count(*) from {object} as o
+      where o.amount > 100 and 'amount' <> ''
+    mustBe: 0
+  - {type: sql, query: "select count(*) from {object} where fee < 0", mustBe: 0}
+  - {metric: duplicateValues, arguments: {properties: [id, amount]}, mustBe: 0}
+slaProperties:
+- {property: latency, value: 4, unit: d, element: orders.placed_at}
+- {property: latency, value: 4, unit: d, element: orders.seen_at}
+"""
+NEW_ORDERS = """\
+# Agreed with finance.
+apiVersion: v3.1.0
+kind: DataContract
+id: orders
+version: 1.0.0
+schema:
+- name: orders
+  properties:
+  - {name: id, logicalType: integer, required: true}
+  - name: person_id
+    relationships:
+    - to: new_name.id  # Its owner.
+  - name: nick
+    relationships: [{to: mart.handle}]
+  # Never negative.
+  - name: total
+    logicalType: number
+    logicalTypeOptions: {minimum: 0}
+  - {name: ordered_at, logicalType: timestamp}
+  quality:
+  - type: sql
+    query: |
+      select count(*) from {object} as o
+      where o.total > 100 and 'amount' <> ''
+    mustBe: 0
+  - {metric: duplicateValues, arguments: {properties: [id, total]}, mustBe: 0}
+slaProperties:
+- {property: latency, value: 4, unit: d, element: orders.ordered_at}
+"""
+FROM_RAW = (
+    "select %s from (select id, 1 as line, id as person_id, 'al'::text as nick, id + 4 as amount, "
+    "1 as fee, now() as placed_at, now() - interval '1 hour' as seen_at "
+    "from {{ ref('steady') }}) as given"
+)
+WITHOUT_SEEDS = ("--exclude-resource-type=seed", "--exclude=package:contract_guard")
+"""dbt does not know that a source needs its seed first."""
+HAND_WRITTEN = {
+    "code": "        logicalTypeOptions: {minimum: 1}\n"
+    "        quality: [{metric: nullValues, mustBe: 0}]  # Ours.\n",
+    "vip": "        enum: [{value: true}, {value: false}]\n",
+}
+
+
+def files(project):
+    paths = [*project.path.glob("contracts/*.odcs.yaml"), project.path / "models/properties.yml"]
+    return {path.name.partition(".odcs")[0]: path.read_bytes() for path in paths}
+
+
+def update(project, *arguments):
+    result = project.cli("draft", "--update", *arguments, "--format=json")
+    return SimpleNamespace(exit_code=result.exit_code, **json.loads(result.stdout))
+
+
+def properties(text):
+    return {each["name"]: each for each in yaml.safe_load(text)["schema"][0]["properties"]}
+
+
+def change(project):
+    project.write("seeds/people.csv", NEW_PEOPLE)
+    project.replace("models/stg.sql", "nick, status", "handle, city, status")
+    project.model("lengths", "select id, length(handle) as size, 2 as two from {{ ref('stg') }}")
+    project.replace("models/growing.sql", "status from", "status, city from")
+    project.model("enforced", "select id, handle, age::bigint as age, city from {{ ref('stg') }}")
+    project.model("shared_v2", "select 1 as id, 'two'::text as a, 4 as c")
+    (project.path / "models/old_name.sql").rename(project.path / "models/new_name.sql")
+    (project.path / "models/doomed.sql").unlink()
+    project.model("swapped", "select 2 as b, 1 as a, array['x'] as items")
+    columns = "id, person_id, nick, cast(amount as decimal(9, 2)) as total, placed_at as ordered_at"
+    project.model("orders", FROM_RAW % columns)
+    for old, new in {
+        "[unique, not_null]}": "[unique]}",
+        "name: nick, data_tests": "name: handle, data_tests",
+        "{name: age, data_tests: [not_null]}": "{name: city, data_tests: [not_null]}",
+        "[active, paused]": "[active, gone, paused]",
+    }.items():
+        project.replace("models/properties.yml", old, new)
+
+
+@pytest.fixture(scope="module")
+def story(new_project, keys):
+    project = new_project()
+    project.policy(approvers=[approver(keys["olga"])])
+    project.write("seeds/people.csv", PEOPLE)
+    project.write("models/properties.yml", PROPERTIES)
+    for name, query in (MODELS | {"orders": FROM_RAW % "given.*"}).items():
+        project.model(name, query)
+    assert project.dbt("seed").success
+    assert project.cli("draft").exit_code == 0
+    project.cli("draft", "raw.people")
+    (project.path / "contracts/middle.odcs.yaml").unlink()
+    (project.path / "contracts/orders.odcs.yaml").write_bytes(
+        ORDERS.replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    for name, lines in HAND_WRITTEN.items():
+        project.replace("contracts/stg.odcs.yaml", f"- name: {name}\n", f"- name: {name}\n{lines}")
+    built = project.build("--exclude-resource-type=test", *WITHOUT_SEEDS)
+    assert built.success, built.output
+    change(project)
+    before = files(project)
+    dry_run = project.cli("draft", "--update", "--stdout")
+    after_dry_run = files(project)
+    first = update(project)
+    after = files(project)
+    second = update(project)
+    return SimpleNamespace(**locals())
+
+
+def test_one_update_leaves_no_contract_stale(story):
+    assert story.first.exit_code == 0, story.first
+    decisions = story.project.check("--read-only")["decisions"]
+    refusals = {
+        (finding["rule"], finding["asset"], finding["column_name"])
+        for decision in decisions
+        for finding in decision["findings"]
+        if finding["status"] == "fail"
+    }
+    assert {each["outcome"] for each in decisions} == {"allowed", "escalated"}, refusals
+    foreseen = {(each["rule"], each["asset"], each["column"]) for each in story.first.signatures}
+    assert {r for r in refusals if r[0].startswith(("contract.", "asset."))} <= foreseen
+    assert ("contract.valuesAdded", "mart", "status") in foreseen
+    assert not {"growing", "history", "steady"} & {asset for _, asset, _ in foreseen}
+
+
+def test_the_updated_contracts_fit_what_dbt_builds(story, new_project):
+    fresh = new_project()
+    for folder in ("seeds", "models", "contracts"):
+        for path in (story.project.path / folder).iterdir():
+            (fresh.path / folder).mkdir(exist_ok=True)
+            (fresh.path / folder / path.name).write_bytes(path.read_bytes())
+    assert fresh.dbt("seed").success
+    built = fresh.build(*WITHOUT_SEEDS)
+    assert built.success, built.output
+    assert not [finding for finding in built.findings if finding["status"] == "fail"]
+    assert fresh.rows("mart", "handle, city") == [("al", "Oslo"), ("bo", "Rome"), ("cy", "Bern")]
+
+
+def test_a_dry_run_prints_the_diff_and_a_second_run_changes_nothing(story):
+    assert story.after_dry_run == story.before
+    assert story.dry_run.stdout == "".join(each["diff"] for each in story.first.files)
+    assert "will need a signature" in story.dry_run.stderr
+    assert (story.second.files, files(story.project)) == ([], story.after)
+    assert story.second.signatures == story.first.signatures
+    assert all(story.after[name] == story.before[name] for name in ("steady", "shared_v1"))
+
+
+def test_a_hand_written_contract_keeps_its_bytes_and_follows_every_name(story):
+    assert story.after["orders"] == NEW_ORDERS.replace("\n", "\r\n").encode("utf-8-sig")
+
+
+def test_a_change_is_followed_through_sources_stars_and_macros(story):
+    columns = ["id", "handle", "city", "status", "age", "code", "vip"]
+    assert list(properties(story.after["mart"])) == columns
+    assert {*properties(story.after["raw.people"])} == {*columns}
+    assert list(properties(story.after["history"])) == ["id", "status", "city"]
+    assert list(properties(story.after["statuses"])) == ["id", "n_active", "n_gone"]
+    swapped = properties(story.after["swapped"])
+    assert (list(swapped), swapped["items"]["items"]["logicalType"]) == (
+        ["b", "a", "items"],
+        "string",
+    )
+
+
+def test_only_lineage_makes_a_rename(story):
+    edits = {log["name"]: log["edits"] for log in story.first.updated}
+    assert properties(story.after["mart"])["handle"]["required"]
+    assert "Renamed nick_length to size, with its rules." in edits["lengths"]
+    assert "Dropped one." in edits["lengths"]
+
+
+def test_a_drafted_rule_follows_its_test_but_outlives_it_if_the_rows_allow(story):
+    mart = properties(story.after["mart"])
+    assert mart["status"]["quality"][0]["arguments"]["validValues"] == ["active", "paused", "gone"]
+    assert [mart[name].get("required") for name in ("id", "age", "city")] == [True, None, True]
+    (log,) = (log for log in story.first.updated if log["name"] == "mart")
+    assert "Kept the required rule on id" in log["left"][0]
+
+
+def test_a_new_type_keeps_the_rules_that_can_apply_to_it(story):
+    stg = properties(story.after["stg"])
+    assert "logicalTypeOptions" not in stg["code"]
+    assert b"quality: [{metric: nullValues, mustBe: 0}]  # Ours." in story.after["stg"]
+    assert stg["vip"]["enum"] == [{"value": 1}, {"value": 0}]
+
+
+def test_a_contract_moves_or_goes_with_its_model(story):
+    assert not {"old_name", "doomed"} & story.after.keys()
+    (moved,) = read(story.after["new_name"].decode())
+    assert (moved.name, moved.id) == ("new_name", "shop.old_name")
+
+
+def test_dbts_own_contract_is_edited_for_one_version_alone(story):
+    text = story.after["properties.yml"].decode()
+    models = {each["name"]: each for each in yaml.safe_load(text)["models"]}
+    assert "- name: handle  # Shown in the app." in text
+    assert [c["name"] for c in models["enforced"]["columns"]] == ["id", "handle", "age", "city"]
+    assert models["shared"]["versions"][0] == {"v": 1}
+    assert models["shared"]["versions"][1]["columns"][0] == {
+        "include": "all",
+        "exclude": ["a", "b"],
+    }
+
+
+@pytest.fixture(scope="module")
+def small(new_project):
+    project = new_project()
+    project.model("a", "select 1 as id, 2 as n")
+    project.model("b", "select * from {{ ref('a') }}")
+    project.model("log", "select * from {{ ref('a') }}", materialized="incremental")
+    project.model("tail", "select * from {{ ref('log') }}")
+    project.write(
+        "models/tests.yml", "models: [{name: b, columns: [{name: n, tests: [not_null]}]}]"
+    )
+    summary = project.cli("draft", "--stdout").stderr
+    marts = json.loads(project.cli("draft", "--marts", "--format=json").stdout)["drafted"]
+    project.cli("draft")
+    assert project.dbt("run").success
+    project.model("a", "select 1 as id, cast(null as bigint) as n, 3 as extra")
+    return SimpleNamespace(**locals())
+
+
+def test_plain_draft_says_how_to_start_small(small):
+    assert "(b, tail), run `contract-guard draft --marts`" in small.summary
+    assert [each["name"] for each in small.marts] == ["b", "tail"]
+
+
+def test_a_refusal_about_shape_names_the_update(small):
+    findings = [
+        f for f in small.project.dbt("run").findings if f["rule"] in ("type", "extraColumn")
+    ]
+    fixes = [finding["fix"] for finding in findings if finding["status"] == "fail"]
+    assert len(fixes) > 1
+    assert all("`contract-guard draft --update`" in fix for fix in fixes)
+
+
+def test_force_declares_the_proposed_shape_and_loosens_nothing_else(small):
+    result = small.project.cli("draft", "--force", "--stdout", "--format=json")
+    for each in json.loads(result.stdout)["drafted"]:
+        (contract,) = read(each["text"])
+        types = [field.physical_type.name for field in contract.fields]
+        assert (types, contract.allows_extra_columns) == (["INT", "BIGINT", "INT"], False)
+        assert all(part.blocking for part in (*contract.fields, *contract.rules))
+        assert len(contract.rules) == (each["name"] == "b")
+
+
+def test_names_limit_the_update_and_what_no_contract_can_settle_is_said(small):
+    named = update(small.project, "log", "--stdout")
+    assert [each["file"] for each in named.files] == ["contracts/log.odcs.yaml"]
+    assert (named.exit_code, named.full_refresh, named.signatures) == (0, ["log"], [])
+    every = update(small.project, "--stdout")
+    assert (every.exit_code, len(every.files)) == (2, 4)
+    assert "The retyped rows break the required rule on n" in every.updated[1]["obstacles"][0]
+
+
+def test_without_a_ledger_nothing_is_lost_to_a_slip(new_project):
+    project = new_project()
+    project.model("a", "select x as y from (select 1 as x) as t")
+    project.model("broken", "select absent", "properties: [{name: id}]")
+    project.model(
+        "b", "select id as key from {{ ref('c') }}", "properties: [{name: id, unique: true}]"
+    )
+    project.model("c", "select 1 as id")
+    project.contract("tpyo", "properties: [{name: y}]")
+    result = update(project)
+    assert (result.exit_code, [each["file"] for each in result.files]) == (
+        2,
+        ["contracts/b.odcs.yaml"],
+    )
+    assert properties((project.path / "contracts/b.odcs.yaml").read_text())["key"]["unique"]
+    assert "tpyo" in result.obstacles[0]
+    assert "cannot be described" in result.updated[1]["obstacles"][0]
+
+
+@pytest.mark.skipif(ENGINE != "duckdb", reason="Structs, PIVOT and Python models are DuckDB's.")
+def test_structs_pivots_and_python_models(project):
+    project.model("base", "select 'a' as k, 1 as v, {'x': 1, 'y': [{'z': 1}]} as s")
+    project.model("wide", "pivot (select k, v from {{ ref('base') }}) on k using max(v)")
+    project.write("models/py.py", "def model(dbt, session):\n    return dbt.ref('base')\n")
+    project.cli("draft")
+    project.sandbox()
+    assert project.dbt("run").success
+    project.model("base", "select 'b' as k, 1 as v, {'y': [{'z': 'text', 'w': 2}], 'n': 1} as s")
+    assert len(update(project).files) == 3
+    rebuilt = project.dbt("run")
+    assert rebuilt.success, rebuilt.output
+    assert not {"column", "type", "extraColumn"} & {r for r, _ in rebuilt.failures("py")}
+
+
+def test_a_source_gets_its_keys_from_the_database(new_project):
+    project = new_project()
+    for statement in (
+        "create schema raw",
+        'create table raw.shops (id int primary key, "Code" text not null unique)',
+        "create table raw.other (id int primary key)",
+        "create table raw.sales (day int, shop int references raw.shops, n int, m int, "
+        "o int references raw.other, primary key (shop, day))",
+        "create unique index pair on raw.sales (n, m)",
+        "create unique index computed on raw.sales ((n + 1))",
+    ):
+        project.sql(statement)
+    project.write("models/s.yml", "sources: [{name: raw, tables: [{name: shops}, {name: sales}]}]")
+    result = project.cli("draft", "raw.shops", "raw.sales", "--format=json")
+    shops, sales = (each["text"] for each in json.loads(result.stdout)["drafted"])
+
+    def rules(text):
+        return {(rule.id, rule.column) for rule in read(text)[0].rules if rule.blocking}
+
+    assert rules(shops) == {
+        ("primaryKey", "id"),
+        ("required", "id"),
+        ("required", "Code"),
+        ("unique", "Code"),
+    }
+    assert rules(sales) - {("required", "shop"), ("required", "day")} == {
+        ("primaryKey", "shop, day"),
+        ("duplicateValues", "n, m"),
+        ("relationship", "shop"),
+    }
+    assert "raw.other is no source" in " ".join(json.loads(result.stdout)["drafted"][1]["notes"])
