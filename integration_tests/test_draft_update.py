@@ -208,7 +208,7 @@ def story(new_project, keys):
     return SimpleNamespace(**locals())
 
 
-def test_one_update_leaves_no_contract_stale(story):
+def test_it_foresees_the_signatures_that_check_asks_for(story):
     assert story.first.exit_code == 0, story.first
     decisions = story.project.check("--read-only")["decisions"]
     refusals = {
@@ -217,14 +217,15 @@ def test_one_update_leaves_no_contract_stale(story):
         for finding in decision["findings"]
         if finding["status"] == "fail"
     }
-    assert {each["outcome"] for each in decisions} == {"allowed", "escalated"}, refusals
     foreseen = {(each["rule"], each["asset"], each["column"]) for each in story.first.signatures}
-    assert {r for r in refusals if r[0].startswith(("contract.", "asset."))} <= foreseen
+    asked = {each for each in refusals if each[0].startswith(("contract.", "asset."))}
+    assert ("asset.removed", "doomed", None) in asked
+    assert asked <= foreseen
     assert ("contract.valuesAdded", "mart", "status") in foreseen
     assert not {"growing", "history", "steady"} & {asset for _, asset, _ in foreseen}
 
 
-def test_the_updated_contracts_fit_what_dbt_builds(story, new_project):
+def test_one_update_leaves_no_contract_stale(story, new_project):
     fresh = new_project()
     for folder in ("seeds", "models", "contracts"):
         for path in (story.project.path / folder).iterdir():

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
-from contract_guard.core.text import counted, printable
+from contract_guard.core.text import counted, listed, printable
 from contract_guard.operations.draft.update.updates import Updates
 
 
@@ -61,10 +63,15 @@ def _signatures(updates: Updates) -> Iterator[str]:
         yield "What will need a signature cannot be told yet."
     elif updates.signatures:
         yield "These will need a signature:"
-        for each in updates.signatures:
-            subject = f"{each.asset}.{each.column}" if each.column else each.asset
-            owner = f", owned by {each.owner}" if each.owner else ""
-            yield f"  {subject} ({each.rule}{owner}): from {each.before} to {each.after}"
+        for (asset, owner), own in groupby(updates.signatures, lambda s: (s.asset, s.owner)):
+            columns: dict[str, list[str]] = defaultdict(list)
+            for each in own:
+                columns[each.rule] += [each.column] if each.column else []
+            parts = (
+                f"{rule} on {listed(dict.fromkeys(names), 5)}" if names else rule
+                for rule, names in columns.items()
+            )
+            yield f"  {asset}{f', owned by {owner}' if owner else ''}: {'; '.join(parts)}"
     elif updates.edits:
         yield "No contract edit needs a signature. `contract-guard check` also compares the values."
 
