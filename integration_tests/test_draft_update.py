@@ -231,6 +231,7 @@ def test_one_update_leaves_no_contract_stale(story, new_project):
         for path in (story.project.path / folder).iterdir():
             (fresh.path / folder).mkdir(exist_ok=True)
             (fresh.path / folder / path.name).write_bytes(path.read_bytes())
+    fresh.sandbox()
     assert fresh.dbt("seed").success
     built = fresh.build(*WITHOUT_SEEDS)
     assert built.success, built.output
