@@ -10,6 +10,8 @@ from contract_text import read
 from harness import approver
 from warehouses import ENGINE
 
+pytestmark = pytest.mark.slow
+
 PEOPLE = "id,nick,status,age,code,vip\n1,al,active,30,7,true\n2,bo,paused,40,8,false\n"
 NEW_PEOPLE = (
     "id,handle,status,age,code,vip,city\n1,al,active,30,7,1,Oslo\n2,bo,gone,,A8,0,Rome\n"
@@ -421,3 +423,145 @@ def test_a_source_gets_its_keys_from_the_database(new_project):
         ("relationship", "shop"),
     }
     assert "raw.other is no source" in " ".join(json.loads(result.stdout)["drafted"][1]["notes"])
+
+
+SHARED_FILE = """\
+apiVersion: v3.0.2
+kind: DataContract
+id: sales
+version: 1.0.0
+slaDefaultElement: Sale.at
+schema:
+  - name: Shop
+    id: shop_tbl
+    physicalName: shops
+    properties:
+      - &region {name: region, logicalType: string, physicalType: varchar}
+      - {name: Number, id: shop_pk, physicalName: nr, logicalType: integer, classification: secret}
+  - name: Sale
+    physicalName: sales
+    properties:
+      - *region
+      - {name: shop, relationships: [{to: schema/shop_tbl/properties/shop_pk}]}
+      - {name: at, logicalType: date}
+    relationships:
+      - {from: [Sale.region, Sale.shop], to: [Shop.region, Shop.nr]}
+    quality:
+      - type: sql
+        query: select count(*) from ${object} where shop not in (select shops.nr from shops)
+        mustBe: 0
+slaProperties:
+  - {property: latency, value: 4, unit: d}
+"""
+OTHER_TESTS = """
+snapshots:
+  - {name: past, relation: ref('kept'), config: {unique_key: id, strategy: check, check_cols: all}}
+models:
+  - name: tested
+    columns:
+      - {name: id, tests: [relationships: {arguments: {to: ref('prices'), field: id}}]}
+      - {name: n, tests: [not_null]}
+  - name: covered
+    config: {tags: [agreed]}
+    constraints: [{type: unique, columns: [a, b]}, {type: check, expression: c > 0}]
+    columns: [{name: a, data_type: int}, {name: b, tests: [not_null]}, {name: c}]
+"""
+
+
+@pytest.fixture(scope="module")
+def other(shared_project):
+    project = shared_project
+    project.policy(dbt_contracts={"tags": ["agreed"]})
+    project.write("seeds/prices.csv", "id,price\n1,2\n")
+    project.write("models/other.yml", OTHER_TESTS)
+    for name, query in {
+        "shops": "select 'north' as region, 1 as nr",
+        "sales": "select region, nr as shop, current_date as \"at\" from {{ ref('shops') }}",
+        "spelled": "select * from main.prices -- {{ ref('tested') }}",
+        "tested": "select id, 1 as n from {{ ref('prices') }}",
+        "covered": "select 1 as a, 2 as b, 3 as c",
+        "plain": "select 1 as id, 2 as n",
+        "kept": "select 1 as id, 2 as n",
+        "inlined": "select 1 as id",
+    }.items():
+        project.model(name, query)
+    assert project.dbt("seed").success
+    project.write("contracts/both.odcs.yaml", SHARED_FILE)
+    project.cli("draft", "prices", "spelled", "tested", "plain", "past", "inlined")
+    built = project.build("--exclude-resource-type=test", *WITHOUT_SEEDS[1:])
+    assert built.success, built.output
+    (project.path / "models/shops.sql").unlink()
+    project.model("stores", "select 'north' as region, 1 as store_nr")
+    project.model("sales", "select 7 as region, store_nr as store from {{ ref('stores') }}")
+    project.model("covered", "select 1.5 as a, 2 as bee")
+    project.model("kept", "select 1 as id, 'two' as n")
+    project.model("inlined", "select 1 as id", materialized="ephemeral")
+    (project.path / "models/plain.sql").rename(project.path / "models/plain_v1.sql")
+    project.model("plain_v2", "select 1 as id")
+    project.replace("models/other.yml", "field: id", "field: price")
+    project.replace(
+        "models/other.yml",
+        "n, tests: [not_null]",
+        "n, tests: [not_null: {config: {severity: warn}}]",
+    )
+    project.write(
+        "models/more.yml",
+        "seeds: [{name: prices, config: {column_types: {price: double}}}]\n"
+        "models: [{name: plain, versions: [{v: 1, config: {alias: plain}}, {v: 2}]}]",
+    )
+    result = update(project)
+    logs = {log["name"]: log for log in result.updated}
+    texts = {
+        path.name.partition(".")[0]: path.read_text() for path in project.path.glob("*/*.y*ml")
+    }
+    return SimpleNamespace(**locals())
+
+
+def test_objects_that_share_a_file_and_an_anchor_are_edited_apart(other):
+    expected = SHARED_FILE
+    for old, new in {
+        "slaDefaultElement: Sale.at\n": "",
+        "physicalName: shops": "physicalName: stores",
+        "physicalName: nr": "physicalName: store_nr",
+        "*region": "name: region\n        logicalType: integer\n        physicalType: INTEGER",
+        "{name: shop,": "{name: store,",
+        "      - {name: at, logicalType: date}\n": "",
+        "Sale.shop]": "Sale.store]",
+        "Shop.nr]": "Shop.store_nr]",
+        "shop not in (select shops.nr from shops)": "store not in (select shops.store_nr from stores as shops)",
+        "slaProperties:\n  - {property: latency, value: 4, unit: d}\n": "",
+    }.items():
+        expected = expected.replace(old, new)
+    assert other.texts["both"] == expected
+    assert update(other.project).files == []
+
+
+def test_column_types_reach_a_model_that_spells_out_the_seeds_name(other):
+    assert properties(other.texts["spelled"])["price"]["physicalType"] == "DOUBLE"
+
+
+def test_a_contract_stays_with_the_version_that_keeps_its_table(other):
+    assert list(properties(other.texts["plain_v1"])) == ["id", "n"]
+    assert "plain" not in {each["asset"] for each in other.result.signatures}
+    assert "inlined" not in other.texts
+
+
+def test_an_edited_target_or_severity_is_followed(other):
+    tested = properties(other.texts["tested"])
+    assert tested["id"]["relationships"] == [{"to": "prices.price"}]
+    assert (tested["n"].get("required"), tested["n"]["quality"][0]["severity"]) == (None, "warning")
+
+
+def test_what_needs_a_person_is_named(other):
+    covered = yaml.safe_load(other.texts["other"])["models"][1]
+    assert covered["constraints"][0]["columns"] == ["a", "bee"]
+    assert covered["columns"][:2] == [
+        {"name": "a", "data_type": "decimal(2,1)"},
+        {"name": "bee", "tests": ["not_null"]},
+    ]
+    assert other.result.exit_code == 2
+    assert (
+        "check constraint in models/other.yml, as covered.c is dropped"
+        in other.logs["covered"]["obstacles"][0]
+    )
+    assert "Alter n in its table" in other.logs["past"]["obstacles"][0]

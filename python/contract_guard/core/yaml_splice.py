@@ -19,7 +19,7 @@ from contract_guard.core.yaml_editor import as_yaml
 
 _LONGEST_INLINE_LIST = 80
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
-_SAFE_IN_FLOW = re.compile(r"[^\[\]{},\n]*")
+_SAFE_IN_FLOW = re.compile(r"[^\[\]{},?:\n]*")
 _Part = tuple[Entry | None, str | None, Any]
 """An entry to write: where it was, if anywhere, its key and its value."""
 
@@ -78,12 +78,12 @@ class _Splicer:
             return source if is_same else None
         if not isinstance(span.value, dict | list):
             text = self._scalar(span, value, is_flow)
-        elif not isinstance(value, dict if isinstance(span.value, dict) else list) or (
-            not span.entries and value and not is_flow and not _is_short(value)
-        ):
+        elif not isinstance(value, dict if isinstance(span.value, dict) else list):
             text = None
         elif span.is_flow:
-            text = self._flow(span, value)
+            # What is put into an empty `[]` is easier to read as a block.
+            stays_flow = is_flow or span.entries or not value or _is_short(value)
+            text = self._flow(span, value) if stays_flow else None
         else:
             text = self._block(span, value) if value else None
         if span.anchor and text is not None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
 from contract_guard.core.text import counted, listed, printable
+from contract_guard.operations.draft.update.signatures import Signature
 from contract_guard.operations.draft.update.updates import Updates
 
 
@@ -49,7 +50,8 @@ def summary(updates: Updates, *, is_written: bool) -> Iterator[str]:
     if updates.edits:
         done = f"Updated {files}." if is_written else f"Would update {files}. Nothing was written."
     else:
-        done = "Every contract is up to date." if updates.is_complete else "No file was changed."
+        is_sure = updates.is_complete and not updates.warnings
+        done = "Nothing needs updating." if is_sure else "No file was changed."
     is_ready = updates.is_complete and (is_written or not updates.edits)
     if updates.full_refresh:
         names = ", ".join(updates.full_refresh)
@@ -62,18 +64,27 @@ def _signatures(updates: Updates) -> Iterator[str]:
     if updates.signatures is None:
         yield "What will need a signature cannot be told yet."
     elif updates.signatures:
-        yield "These will need a signature:"
-        for (asset, owner), own in groupby(updates.signatures, lambda s: (s.asset, s.owner)):
-            columns: dict[str, list[str]] = defaultdict(list)
-            for each in own:
-                columns[each.rule] += [each.column] if each.column else []
-            parts = (
-                f"{rule} on {listed(dict.fromkeys(names), 5)}" if names else rule
-                for rule, names in columns.items()
-            )
-            yield f"  {asset}{f', owned by {owner}' if owner else ''}: {'; '.join(parts)}"
+        for title, is_enforced in (
+            ("These will need a signature:", True),
+            ("This target lets these through. In enforce mode they need a signature:", False),
+        ):
+            own = (each for each in updates.signatures if each.enforced == is_enforced)
+            yield from _section(title, list(_by_asset(own)))
     elif updates.edits:
         yield "No contract edit needs a signature. `contract-guard check` also compares the values."
+
+
+def _by_asset(signatures: Iterable[Signature]) -> Iterator[str]:
+    for (asset, owner), own in groupby(signatures, lambda each: (each.asset, each.owner)):
+        columns: dict[str, list[str]] = defaultdict(list)
+        for each in own:
+            columns[each.rule] += [each.column] if each.column else []
+        parts = (
+            f"{rule} on {listed(dict.fromkeys(names), 5)}" if names else rule
+            for rule, names in columns.items()
+        )
+        whose = f", owned by {owner}" if owner else ""
+        yield f"{asset}{whose}: {'; '.join(parts)}"
 
 
 def _section(title: str, lines: list[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from contract_guard.contracts import odcs
-from contract_guard.core.errors import Location
+from contract_guard.core.errors import GuardError, Location, error
 from contract_guard.core.yaml_document import Items, Keys, editable
 from contract_guard.core.yaml_splice import as_text
 from contract_guard.core.yaml_tree import Node
@@ -52,7 +52,12 @@ class ContractFile(YamlFile):
 
     def read(self) -> list[Contract]:
         """As it is edited so far. In place of a line, each location has the number of a slot."""
-        return odcs.read_document(self._node(Slot(self.tree)), self.dialect)
+        try:
+            return odcs.read_document(self._node(Slot(self.tree)), self.dialect)
+        except GuardError as failure:
+            cause = f"Once updated, it would not load: {failure.problems[0].cause}"
+            hint = "Edit that by hand, then run this again. Nothing was changed."
+            raise error(cause, hint, Location(self.file, 1)) from failure
 
     def at(self, location: Location) -> Slot:
         return self._slots[location.line]

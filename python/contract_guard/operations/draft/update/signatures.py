@@ -28,6 +28,8 @@ class Signature:
     direction: str
     before: str
     after: str
+    enforced: bool
+    """False if this target's mode lets it through."""
 
 
 def bound_after(
@@ -72,7 +74,7 @@ def signatures_for(change: Change, project: Project, bound: Bound) -> Iterator[S
     for asset_id in sorted(name for name in contracted if name.startswith(TABLE_KINDS)):
         state = deployed.assets.get(asset_id)
         was = state.definition if state else project.assets[asset_id]
-        for each in differences_of(diff, asset_id) if diff.mode(asset_id) is Mode.ENFORCE else ():
+        for each in differences_of(diff, asset_id):
             if risk_of(each) in signed:
                 yield Signature(
                     was.name,
@@ -82,4 +84,5 @@ def signatures_for(change: Change, project: Project, bound: Bound) -> Iterator[S
                     each.direction,
                     each.before,
                     each.after,
+                    diff.mode(asset_id) is Mode.ENFORCE,
                 )

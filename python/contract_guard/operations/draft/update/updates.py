@@ -107,6 +107,11 @@ class _Updater:
         own = [project.assets[n] for n in sorted({*by_asset, *self._natives}) if n in chosen]
         for asset in track(own):
             self.shapes.of(asset)
+        for parent in project.upstream_first((asset.id for asset in own), lambda _: True):
+            known = self.shapes.of(parent)
+            if known.gap and known.is_changed and known.table and parent.id not in chosen:
+                assumed = f"{parent.name} is taken to keep its columns, as {known.gap}."
+                self.result.warnings.append(assumed)
         for table in (table for table in change.tables if table.asset):
             references.follow_in_rules(change, table)
         for file in self._files:
@@ -122,9 +127,9 @@ class _Updater:
         odcs = OdcsUpdate(change, self._warehouse, links, Privacy(self._selection, self.shapes))
         self.result.logs = [table.log for table in change.tables]
         found = (self._with_dbt_yaml(change, asset, by_asset.get(asset.id)) for asset in own)
-        known = list(filter(None, found))
-        odcs.update([(by_asset[a.id], a, shape) for a, shape in known if a.id in by_asset])
-        self._conclude(change, [asset for asset, _ in known])
+        shaped = list(filter(None, found))
+        odcs.update([(by_asset[a.id], a, shape) for a, shape in shaped if a.id in by_asset])
+        self._conclude(change, [asset for asset, _ in shaped])
 
     def _change(self) -> tuple[Change, set[str]]:
         """With the ids of the assets that were chosen."""
