@@ -6,11 +6,10 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from contract_guard.operations.draft.update.files import FileEdit, write_all
 from contract_text import read
 from harness import approver
 from warehouses import ENGINE
-
-pytestmark = pytest.mark.slow
 
 PEOPLE = "id,nick,status,age,code,vip\n1,al,active,30,7,true\n2,bo,paused,40,8,false\n"
 NEW_PEOPLE = (
@@ -210,6 +209,7 @@ def story(new_project, keys):
     return SimpleNamespace(**locals())
 
 
+@pytest.mark.slow
 def test_it_foresees_the_signatures_that_check_asks_for(story):
     assert story.first.exit_code == 0, story.first
     decisions = story.project.check("--read-only")["decisions"]
@@ -227,6 +227,7 @@ def test_it_foresees_the_signatures_that_check_asks_for(story):
     assert not {"growing", "history", "steady"} & {asset for _, asset, _ in foreseen}
 
 
+@pytest.mark.slow
 def test_one_update_leaves_no_contract_stale(story, new_project):
     fresh = new_project()
     for folder in ("seeds", "models", "contracts"):
@@ -241,6 +242,7 @@ def test_one_update_leaves_no_contract_stale(story, new_project):
     assert fresh.rows("mart", "handle, city") == [("al", "Oslo"), ("bo", "Rome"), ("cy", "Bern")]
 
 
+@pytest.mark.slow
 def test_a_dry_run_prints_the_diff_and_a_second_run_changes_nothing(story):
     assert story.after_dry_run == story.before
     assert story.dry_run.stdout == "".join(each["diff"] for each in story.first.files)
@@ -250,10 +252,12 @@ def test_a_dry_run_prints_the_diff_and_a_second_run_changes_nothing(story):
     assert all(story.after[name] == story.before[name] for name in ("steady", "shared_v1"))
 
 
+@pytest.mark.slow
 def test_a_hand_written_contract_keeps_its_bytes_and_follows_every_name(story):
     assert story.after["orders"] == NEW_ORDERS.replace("\n", "\r\n").encode("utf-8-sig")
 
 
+@pytest.mark.slow
 def test_a_change_is_followed_through_sources_stars_and_macros(story):
     columns = ["id", "handle", "city", "status", "age", "code", "vip"]
     assert list(properties(story.after["mart"])) == columns
@@ -267,6 +271,7 @@ def test_a_change_is_followed_through_sources_stars_and_macros(story):
     )
 
 
+@pytest.mark.slow
 def test_only_lineage_makes_a_rename(story):
     edits = {log["name"]: log["edits"] for log in story.first.updated}
     assert properties(story.after["mart"])["handle"]["required"]
@@ -274,6 +279,7 @@ def test_only_lineage_makes_a_rename(story):
     assert "Dropped one." in edits["lengths"]
 
 
+@pytest.mark.slow
 def test_a_drafted_rule_follows_its_test_but_outlives_it_if_the_rows_allow(story):
     mart = properties(story.after["mart"])
     assert mart["status"]["quality"][0]["arguments"]["validValues"] == ["active", "paused", "gone"]
@@ -282,6 +288,7 @@ def test_a_drafted_rule_follows_its_test_but_outlives_it_if_the_rows_allow(story
     assert "Kept the required rule on id" in log["left"][0]
 
 
+@pytest.mark.slow
 def test_a_new_type_keeps_the_rules_that_can_apply_to_it(story):
     stg = properties(story.after["stg"])
     assert "logicalTypeOptions" not in stg["code"]
@@ -289,12 +296,14 @@ def test_a_new_type_keeps_the_rules_that_can_apply_to_it(story):
     assert stg["vip"]["enum"] == [{"value": 1}, {"value": 0}]
 
 
+@pytest.mark.slow
 def test_a_contract_moves_or_goes_with_its_model(story):
     assert not {"old_name", "doomed"} & story.after.keys()
     (moved,) = read(story.after["new_name"].decode())
     assert (moved.name, moved.id) == ("new_name", "shop.old_name")
 
 
+@pytest.mark.slow
 def test_dbts_own_contract_is_edited_for_one_version_alone(story):
     text = story.after["properties.yml"].decode()
     models = {each["name"]: each for each in yaml.safe_load(text)["models"]}
@@ -378,6 +387,7 @@ def test_without_a_ledger_nothing_is_lost_to_a_slip(new_project):
 
 
 @pytest.mark.skipif(ENGINE != "duckdb", reason="Structs, PIVOT and Python models are DuckDB's.")
+@pytest.mark.slow
 def test_structs_pivots_and_python_models(project):
     project.model("base", "select 'a' as k, 1 as v, {'x': 1, 'y': [{'z': 1}]} as s")
     project.model("wide", "pivot (select k, v from {{ ref('base') }}) on k using max(v)")
@@ -454,6 +464,7 @@ slaProperties:
   - {property: latency, value: 4, unit: d}
 """
 OTHER_TESTS = """
+sources: [{name: raw, tables: [{name: namesake}]}]
 snapshots:
   - {name: past, relation: ref('kept'), config: {unique_key: id, strategy: check, check_cols: all}}
 models:
@@ -483,14 +494,19 @@ def other(shared_project):
         "plain": "select 1 as id, 2 as n",
         "kept": "select 1 as id, 2 as n",
         "inlined": "select 1 as id",
+        "namesake": "select 1 as id",
+        "aliased": "{{ config(alias='first') }} select 1 as id",
     }.items():
         project.model(name, query)
     assert project.dbt("seed").success
     project.write("contracts/both.odcs.yaml", SHARED_FILE)
-    project.cli("draft", "prices", "spelled", "tested", "plain", "past", "inlined")
+    project.contract("first", "properties: [{name: id}]")
+    project.cli("draft", "prices", "spelled", "tested", "plain", "past", "inlined", "namesake")
     built = project.build("--exclude-resource-type=test", *WITHOUT_SEEDS[1:])
     assert built.success, built.output
     (project.path / "models/shops.sql").unlink()
+    (project.path / "models/namesake.sql").unlink()
+    project.replace("models/aliased.sql", "first", "second")
     project.model("stores", "select 'north' as region, 1 as store_nr")
     project.model("sales", "select 7 as region, store_nr as store from {{ ref('stores') }}")
     project.model("covered", "select 1.5 as a, 2 as bee")
@@ -528,7 +544,8 @@ def test_objects_that_share_a_file_and_an_anchor_are_edited_apart(other):
         "      - {name: at, logicalType: date}\n": "",
         "Sale.shop]": "Sale.store]",
         "Shop.nr]": "Shop.store_nr]",
-        "shop not in (select shops.nr from shops)": "store not in (select shops.store_nr from stores as shops)",
+        "shop not in (select shops.nr from shops)": "store not in (select shops.store_nr "
+        "from stores as shops)",
         "slaProperties:\n  - {property: latency, value: 4, unit: d}\n": "",
     }.items():
         expected = expected.replace(old, new)
@@ -543,7 +560,11 @@ def test_column_types_reach_a_model_that_spells_out_the_seeds_name(other):
 def test_a_contract_stays_with_the_version_that_keeps_its_table(other):
     assert list(properties(other.texts["plain_v1"])) == ["id", "n"]
     assert "plain" not in {each["asset"] for each in other.result.signatures}
-    assert "inlined" not in other.texts
+
+
+def test_a_contract_goes_only_if_its_model_is_no_longer_built(other):
+    assert not {"inlined", "namesake", "first"} & other.texts.keys()
+    assert read(other.texts["aliased"])[0].id == "test.first"
 
 
 def test_an_edited_target_or_severity_is_followed(other):
@@ -565,3 +586,18 @@ def test_what_needs_a_person_is_named(other):
         in other.logs["covered"]["obstacles"][0]
     )
     assert "Alter n in its table" in other.logs["past"]["obstacles"][0]
+
+
+def test_every_file_is_written_or_none(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text("old")
+    edits = [
+        FileEdit("a", "a", "old", "new", None),
+        FileEdit("b", None, "old", "", None),
+        FileEdit("c", "absent/c", "old", "new", None),
+    ]
+    with pytest.raises(FileNotFoundError):
+        write_all(tmp_path, edits)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        "abc", "old"
+    )

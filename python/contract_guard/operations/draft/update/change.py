@@ -61,7 +61,7 @@ class Change:
             in own_names(table.before.name, table.before.physical_name, table.before.object_id)
         ]
         stored = [asset for asset in self.selection.names.best(name) if asset.is_stored]
-        own = [t for t in objects if t.file is file or not stored or self.new_name(t)]
+        own = [t for t in objects if t.file is file or not (stored and t.asset) or self.new_name(t)]
         if own:
             return Referent(own[0].asset, own[0], self.new_name(own[0]))
         if stored:

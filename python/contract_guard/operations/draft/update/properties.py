@@ -9,11 +9,11 @@ from typing import Any
 from contract_guard.checks.merge import added_by_dbt
 from contract_guard.contracts.odcs_options import OPTIONS, read_options
 from contract_guard.core.errors import GuardError
-from contract_guard.core.types import ColumnType, Family, Shape, is_logically, row_type
+from contract_guard.core.types import ColumnType, Family, Shape, is_logically, parse_type, row_type
 from contract_guard.core.yaml_document import Items, Keys, editable
 from contract_guard.core.yaml_splice import as_text
 from contract_guard.core.yaml_tree import Node
-from contract_guard.operations.draft.columns import logical_type, typed_column
+from contract_guard.operations.draft.columns import logical_type, physical_type, typed_column
 from contract_guard.operations.draft.document import property_of
 from contract_guard.operations.draft.sketch import Column, Sketch
 from contract_guard.operations.draft.update.change import OPEN_FAMILIES
@@ -123,8 +123,12 @@ class Reshaping:
             self._set(entry, "logicalType", self._in_its_version(logical))
         # Some types, such as JSON, have no logical type to take the old one's place.
         if own.physical_type or (own.logical_type and not logical):
-            self._set(entry, "physicalType", column.physical_type)
-        self._say(f"Retyped {label(path)} from {before or 'any type'} to {_spelled(column)}.")
+            # dbt's spelling is used unless it promises a length that the type does not.
+            written = column.physical_type
+            is_exact = written and parse_type(written).max_length == kind.max_length
+            exact = written if is_exact else physical_type(kind, self.sketch.dialect)
+            self._set(entry, "physicalType", exact)
+        self._say(f"Retyped {label(path)} from {before or 'any type'} to {kind.text}.")
         if isinstance(options := entry.find("logicalTypeOptions"), Keys):
             self._options(own, options, replace(own, logical_type=logical), kind, path)
             if not options:

@@ -23,11 +23,18 @@ def tables_of(
     project = selection.project
     disabled, taken = Names(project.disabled, project.name), set(selection.contracts)
 
-    def successor(file: ContractFile, contract: Contract, is_bound: bool) -> Asset | None:
-        if state := history.known_as(contract.written_name):
-            return successors.of(state.asset_id)
-        columns = [str(field.path[0]).lower() for field in contract.fields]
-        return successors.with_columns(columns, taken) if file.is_drafted and not is_bound else None
+    def asset_of(file: ContractFile, contract: Contract, named: Asset | None) -> Asset | None:
+        if (state := history.known_as(contract.written_name)) is None:
+            columns = [str(field.path[0]).lower() for field in contract.fields]
+            return named or (successors.with_columns(columns, taken) if file.is_drafted else None)
+        if same := project.assets.get(state.asset_id):
+            return named or same  # Its contract may name it by an alias that it no longer has.
+        if (heir := successors.of(state.asset_id)) and heir.id not in taken:
+            return heir
+        # A source does not inherit the contract of a deleted model just by having its name.
+        if named and named.kind == "source" and state.snapshot and not state.is_retired:
+            return named if named.table_name[1:] == state.definition.place[1:] else None
+        return named
 
     for file in files:
         for contract in file.read():
@@ -35,10 +42,9 @@ def tables_of(
             named = selection.names.best(name, physical=contract.physical_name is not None)
             if len(named) > 1 or (not named and disabled.every(name)):
                 continue
-            asset = named[0] if named and named[0].is_stored else None
-            if (heir := successor(file, contract, bool(named))) and heir.id not in taken:
-                asset = heir
-                taken.add(heir.id)
+            asset = asset_of(file, contract, named[0] if named else None)
+            asset = asset if asset and asset.is_stored else None
+            taken |= {asset.id} if asset else set()
             if asset or file.is_drafted or history.known_as(name):
                 yield Table(file, contract, asset, Log(name, file.file))
 
