@@ -60,7 +60,7 @@ class Trial:
         ends = [target_of(self.change, self.table.file, text) for text in rule.references]
         known = [(end, end.referent.asset) for end in ends if end and end.referent.asset]
         if len(known) < len(ends):
-            return rule
+            return replace(rule, target_id="")  # No asset has that id, so it is not evaluated.
         paths = tuple(self.change.new_path(asset, end.path) or end.path for end, asset in known)
         return replace(rule, target_id=known[0][1].id, target_paths=paths)
 
