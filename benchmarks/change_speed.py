@@ -81,7 +81,7 @@ def write(project: rig.Project, files: Files, contract: str | None) -> None:
 
 
 def apart(work: Callable[[], object]) -> Cost:
-    """In a child, which has dbt and the guard imported and starts from the same memory each time."""
+    """In a child, which has its imports done and starts from the same memory each time."""
     return of_child(lambda: rig.fork(work), "A step")
 
 

@@ -88,6 +88,12 @@ class Revision:
             self._rendered[is_incremental] = old, new
         return self._rendered[is_incremental]
 
+    @property
+    def on_live_tables(self) -> tuple[str | None, str | None]:
+        """The queries of the full branch, if they are rendered already."""
+        old, new = self._rendered.get(False, (None, None))
+        return (old.query, new.query) if old and new else (None, None)
+
     def renders_as(self, compiled: Compiled) -> bool:
         """Whether the guard gets the same SQL from its template as dbt has."""
         try:

@@ -115,7 +115,11 @@ class _Differences:
     def _holders(self, asset: Asset, now: Definition) -> list[DeployedAsset]:
         """The other assets whose table it would write, and whose readers were promised it."""
         if present := self.deployed.stored_at(now):
-            return [s for s in present if s.asset_id != asset.id and self._is_seen(s)]
+            return [
+                s
+                for s in present
+                if asset.id not in (s.asset_id, s.written_by) and self._is_seen(s)
+            ]
         # A version that retired early keeps its table's name until the date that was announced.
         return [
             state

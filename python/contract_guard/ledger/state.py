@@ -97,6 +97,8 @@ class DeployedAsset:
     """The relation of another target that it last read in place of each of these inputs."""
     incomplete: str | None = None
     """The flag, such as --empty, that gave it or one of its inputs other than their real rows."""
+    written_by: str | None = None
+    """Of a source, the asset that was to build its table when it was first deployed."""
     texts: Mapping[str, str] = field(default_factory=dict, compare=False)
     """To be stored beside it, by key. They are read back only when something has changed."""
 
@@ -144,7 +146,7 @@ _STATE = Stored(
     "has_constraints is_view was_ever_whole shape inputs queries counts_on may_break",
     recipe="snapshot",
 )
-_LATER = Stored("reach project_code templates deferred incomplete")
+_LATER = Stored("reach project_code templates deferred incomplete written_by")
 _DEFINITION = Stored("name owner folder stored_as deprecated_at code contract terms")
 _ORIGIN = Stored("file content objects is_physical names targets lookups")
 _OWED = Stored("starts_from proposed is_validated")

@@ -64,7 +64,7 @@ def check(
     needed = tree.upstream(read)
     preview, views = Preview(context, warehouse), LiveViews(warehouse, context.diff)
     runner.skip(selected - reached if changed_only else ())
-    for asset in tree.upstream_first(selected, lambda _: True):
+    for asset in context.guarded.graph.upstream_first(selected, lambda _: True):
         if asset.id in selected and asset.id in runner.context.pending:
             reviews.before(warehouse, asset)
         if asset.id in selected and asset.id in runner.context.pending:

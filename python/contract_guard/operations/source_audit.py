@@ -21,13 +21,14 @@ from contract_guard.policy.limits import needs_signature
 from contract_guard.warehouse.protocol import Warehouse
 
 
-class _SourceAudit(Operation):
+class SourceAudit(Operation):
     """Its rows are live already. What it publishes is the source's contract, if that is edited."""
 
     kind = Kind.SOURCE_AUDIT
 
     def __init__(self, runner: Runner, warehouse: Warehouse, source: Asset) -> None:
-        super().__init__(source, "Read source", ChangeReview(runner.progress, warehouse, source))
+        self.change_review = ChangeReview(runner.progress, warehouse, source)
+        super().__init__(source, "Read source", self.change_review)
         self.is_dry_run = runner.context.invocation.is_check
         self._runner = runner
         self._warehouse = warehouse
@@ -35,7 +36,8 @@ class _SourceAudit(Operation):
     def stage(self, attempt: Attempt) -> Candidate | None:
         if (contract := attempt.context.proposed.contracts.get(self.asset.id)) is None:
             return None
-        rows = self._warehouse.rows(self.asset.relation)
+        writer = attempt.context.guarded.project.writer_of(self.asset)
+        rows = attempt.context.previews.get(writer.id) or self._warehouse.rows(self.asset.relation)
         return Candidate(
             kind=self.kind,
             asset=self.asset,
@@ -51,7 +53,7 @@ class _SourceAudit(Operation):
         return None if reads_no_rows and is_untried(context, self.asset) else Built()
 
 
-class _UnrelatedAudit(_SourceAudit):
+class _UnrelatedAudit(SourceAudit):
     """Deploys a stricter contract that the rows meet. This run does not answer for a breach."""
 
     def is_worth_recording(self, entry: Entry) -> bool:
@@ -64,7 +66,7 @@ class _UnrelatedAudit(_SourceAudit):
 def audit_source(runner: Runner, warehouse: Warehouse, source: Asset) -> Decision:
     with runner.lock(source.id):
         earlier = runner.progress.source_decisions.get(source.id)
-        return earlier or runner.run(warehouse, _SourceAudit(runner, warehouse, source))
+        return earlier or runner.run(warehouse, SourceAudit(runner, warehouse, source))
 
 
 def source_findings(runner: Runner, warehouse: Warehouse, reader: Asset) -> Iterator[Finding]:

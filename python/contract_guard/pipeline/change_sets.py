@@ -64,6 +64,8 @@ def change_sets(context: Context, declarations: Collection[str]) -> list[ChangeS
     ]
     referrers = context.guarded.referrers if changed else {}
     edges += [(name, r) for name in changed for r in referrers.get(name, ()) if r in changed]
+    on = context.guarded.project.sources_on if changed else {}
+    edges += [(name, s.id) for name in on.keys() & below for s in on[name] if s.id in changed]
     edges += [(name, p) for name in built for p in edits[name] if p.startswith(_SHARED_PARTS)]
     ordered = graph.upstream_first(changed, lambda asset: asset.id in below)
     place = {asset.id: number for number, asset in enumerate(ordered)}

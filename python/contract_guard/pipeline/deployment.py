@@ -91,12 +91,18 @@ def deployment(
         has_constraints=built.has_constraints,
         is_view=built.is_view,
         incomplete=built.incomplete,
+        written_by=previous.written_by if previous else _writer(diff, asset),
         deferred=diff.proposed.deferred_inputs(asset) if asset.kind in BUILT_KINDS else {},
         queries=queries,
         counts_on={**still_owed, **evidence.counts_on},
         may_break={**state.may_break, **evidence.may_break},
     )
     return None if state == previous else state
+
+
+def _writer(diff: StateDiff, asset: Asset) -> str | None:
+    writer = diff.proposed.project.writer_of(asset) if asset.kind == "source" else asset
+    return None if writer is asset else writer.id
 
 
 def _has_older_code(diff: StateDiff, asset: Asset, state: DeployedAsset) -> bool:

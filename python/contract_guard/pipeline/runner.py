@@ -51,8 +51,12 @@ class Runner:
         else:
             self.note(entry, is_listed=False)
         if operation.kind is Kind.SOURCE_AUDIT:
-            self.progress.source_decisions[operation.asset.id] = entry.decision
+            self.note_source(entry.decision)
         return entry.decision
+
+    def note_source(self, decision: Decision) -> None:
+        """It holds for every reader in this run."""
+        self.progress.source_decisions[decision.asset_id or ""] = decision
 
     def begin(self, warehouse: Warehouse, proposer: Proposer) -> Attempt:
         return Attempt(self.progress, warehouse, proposer)

@@ -25,6 +25,7 @@ from contract_guard.policy.facts import (
     Kind,
 )
 from contract_guard.policy.model import Policy
+from contract_guard.rules.shape import IF_MEANT
 
 RESTORED = "The build had been published, and its audited rows were put back."
 ESCAPED = "This came after a commit, so the live relation may show it."
@@ -147,10 +148,10 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
     if decision.outcome is Outcome.BLOCKED:
         others = sorted({f.asset for f in broken if not f.escalates} - {decision.asset})
         whose = f" The rules of {listed(others)} are among them." if others else ""
-        return (
-            f"Fix every violation, then {retry(decision, kind)}.{whose} "
-            "If the contract is what should change, ask its owner: do not loosen it to pass."
-        )
+        instead = "If the contract is what should change, ask its owner: do not loosen it to pass."
+        if kind is not Kind.WRITE and any(IF_MEANT in (finding.fix or "") for finding in broken):
+            instead = f"{IF_MEANT} It says what an owner then has to sign."
+        return f"Fix every violation, then {retry(decision, kind)}.{whose} {instead}"
     approve = f"`contract-guard approve {decision.trace_id[:8]} --key FILE --reason TEXT`"
     if kind is Kind.WRITE:
         again = "then send the same write again. Smaller writes count together."

@@ -103,7 +103,7 @@ class BranchDiff:
                 *(self._origins.get(name, ()) for name in inputs)
             )
             self._origins |= {asset.id: origins} if origins else {}
-            revision = Revision(self.context, self.warehouse, asset, is_changed)
+            revision = self.scope.revision(self.context, self.warehouse, asset, is_changed)
             causes = [self._causes.get(name) for name in sorted(inputs & self._origins.keys())]
             self._causes[asset.id] = (
                 causes[0] if causes and all(causes) and not is_changed else None
@@ -211,8 +211,11 @@ class BranchDiff:
                 self._share(parent.table_name, self.scratch.table(parent.relation))
 
     def _pair(self, revision: Revision) -> Pair:
-        asset, snapshots = revision.asset, (revision.old, revision.new)
-        steps = self._prepare(self._old, snapshots[0]), self._prepare(self._new, snapshots[1])
+        asset, (was, now) = revision.asset, revision.on_live_tables
+        steps = (
+            self._prepare(self._old, revision.old, was),
+            self._prepare(self._new, revision.new, now),
+        )
         if revision.is_changed and not (asset.is_python or self.probed):
             _refuse_hidden(asset, opacity.newly_hidden(revision, steps[0].query, steps[1].query))
             self._check_shape(asset, steps[1])
@@ -249,10 +252,12 @@ class BranchDiff:
             raise FailedError(self.context, what, cause) from cause
         return (replace(old, rows=table), new) if is_old else (old, replace(new, rows=table))
 
-    def _prepare(self, side: Side, snapshot: SourceSnapshot) -> Step:
+    def _prepare(self, side: Side, snapshot: SourceSnapshot, known: str | None = None) -> Step:
         whole = self.whole.computed.get(snapshot.asset_id) if self.whole else None
         with failing(side, snapshot.asset.name, "compile"):
-            return side.prepare(snapshot, self.branch, whole and whole[side.is_proposed].rows)
+            return side.prepare(
+                snapshot, self.branch, whole and whole[side.is_proposed].rows, known
+            )
 
     def _compare(self, pair: Pair, old: Computed, new: Computed) -> None:
         context, asset = self.context, pair.revision.asset

@@ -73,7 +73,7 @@ def compare_by_key(
 ) -> Comparison | None:
     """None unless the key tells each side's rows apart. Then any columns may be left out."""
     sides = _Sides(scratch, old, new, {*names, *key}, key)
-    return (pairs := _by_key(sides)) and _compared(sides, pairs, tolerance)
+    return _compared(sides, pairs, tolerance) if (pairs := _by_key(sides)) else None
 
 
 class _Sides:

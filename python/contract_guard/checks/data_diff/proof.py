@@ -64,7 +64,7 @@ class Proof:
         has_other_inputs = bool(inputs & self._differing)
         if not (is_changed or has_other_inputs):
             return True
-        revision = Revision(context, self.warehouse, asset, is_changed)
+        revision = self.scope.revision(context, self.warehouse, asset, is_changed)
         if revision.is_new or opacity.of_change(revision) or not self._is_stored_alike(revision):
             return False
         if is_changed and opacity.newly_hidden(

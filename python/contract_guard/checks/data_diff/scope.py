@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.watches import is_watched
+from contract_guard.checks.revision import Revision
 from contract_guard.core.graphs import components
 from contract_guard.manifest.project import BUILT_KINDS, Asset
+from contract_guard.warehouse.protocol import Warehouse
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,15 @@ class Scope:
     """The unchanged ones whose live rows may be older than those of the rest."""
     gained: set[str]
     """Those that only the proposed code reads."""
+    _revisions: dict[tuple[str, bool], Revision] = field(default_factory=dict)
+
+    def revision(
+        self, context: Context, warehouse: Warehouse, asset: Asset, is_changed: bool
+    ) -> Revision:
+        """One for the proof and for every branch, since it keeps what it has rendered."""
+        if (key := (asset.id, is_changed)) not in self._revisions:
+            self._revisions[key] = Revision(context, warehouse, asset, is_changed)
+        return self._revisions[key]
 
 
 def scope_of(context: Context, changes: Collection[str], pending: Collection[str]) -> Scope:

@@ -79,8 +79,14 @@ class Side:
     rows: dict[TableName, Rows] = field(default_factory=dict)
     """What stands for each table that is not read live."""
 
-    def prepare(self, snapshot: SourceSnapshot, branch: Branch, whole: Rows | None = None) -> Step:
-        """`whole` is what the model gave on the full branch."""
+    def prepare(
+        self,
+        snapshot: SourceSnapshot,
+        branch: Branch,
+        whole: Rows | None = None,
+        known: str | None = None,
+    ) -> Step:
+        """`whole` is what it gave on the full branch, and `known` its query on the live tables."""
         context, asset, dialect = self.context, snapshot.asset, self.warehouse.dialect
         now, stored = context.guarded.history.assets[asset.id], None
         if has_branches(asset) and branch is Branch.STORED:
@@ -104,7 +110,7 @@ class Side:
         ]
         step = Step(asset, "", "", stand_ins, branch if stored else Branch.FULL, stored, setup)
         self.set_up(step)
-        query = self._render(snapshot, step)
+        query = known if known and not (rows or setup) else self._render(snapshot, step)
         if asset.is_python:
             return replace(step, query=query)
         sql = stopped_at(self.moment, stand_ins.redirected(query), dialect)

@@ -30,6 +30,8 @@ from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.failures import gist
 from contract_guard.warehouse.protocol import Warehouse
 
+BREAKS_ITS_CONTRACT = "would break its contract"
+
 
 @dataclass(frozen=True)
 class Proposal:
@@ -200,7 +202,7 @@ class _CompileCheck:
             mode, policy = self.context.diff.mode(asset.id), self.context.policy
             if broken := worsened(in_sandbox(declared, asset.name, mode, policy), before):
                 raise _UnfitError(
-                    f"would break its contract: {broken[0].column} is {broken[0].observed}"
+                    f"{BREAKS_ITS_CONTRACT}: {broken[0].column} is {broken[0].observed}"
                 )
         if column := config_uses.dbt_contract_breach(asset, shape):
             raise _UnfitError(f"would break its dbt contract at {column}")

@@ -6,7 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from contract_guard.checks.context import Context
-from contract_guard.checks.downstream.compile_check import Proposal, compile_consumers
+from contract_guard.checks.downstream.compile_check import (
+    BREAKS_ITS_CONTRACT,
+    Proposal,
+    compile_consumers,
+)
 from contract_guard.checks.downstream.declared_columns import check_declarations
 from contract_guard.checks.relations import known_shape
 from contract_guard.core.decisions import Finding, Impact, Status
@@ -19,6 +23,7 @@ from contract_guard.lineage.graph import ContextGraph
 from contract_guard.lineage.radius import Radius, Touched, Verdict, blast_radius
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.policy.facts import CONSUMER, CONSUMER_UNKNOWN
+from contract_guard.rules.shape import IF_MEANT
 from contract_guard.warehouse.protocol import Warehouse
 
 
@@ -124,6 +129,7 @@ def _findings(
 
     for impact in radius.causes:
         fix = f"Keep what it reads, or change {impact.name} too and select it in the same run."
+        fix += f" {IF_MEANT}" * (BREAKS_ITS_CONTRACT in impact.reason)
         yield about(impact, CONSUMER, impact.reason, fix)
     for impact in radius.unproven:
         fix = {

@@ -56,6 +56,7 @@ class Session:
         self._refusal: Decision | None = None
         self._is_started = False
         self._reporting = threading.Lock()
+        self._reported = 0
         self._first_build = threading.Lock()
         self._awaits_hooks = bool(setup_of(parsed.project, ()))
         selected = map(parsed.project.assets.get, parsed.invocation.selected)
@@ -120,7 +121,8 @@ class Session:
         request = self.rebuilds.continued(asset.id, request)
         compiled = _compiled(runner.context, asset, request)
         if refusal := self._reviews.before(warehouse, asset, compiled):
-            self._write_report(is_complete=False)
+            if len(runner.progress.decisions) > self._reported:
+                self._write_report(is_complete=False)
             raise StoppedError(wording.refusal(refusal))
         build = self.builds[key] = Materialization(runner, warehouse, asset, request)
         build.open(self._reviews.stages.take(asset, compiled.query) if compiled else None)
@@ -236,6 +238,7 @@ class Session:
                 self._problems,
                 is_complete=is_complete,
             )
+            self._reported = len(document["decisions"])
             self._report.parent.mkdir(parents=True, exist_ok=True)
             draft = self._report.with_suffix(".tmp")
             draft.write_text(_in_lines(document), encoding="utf-8")

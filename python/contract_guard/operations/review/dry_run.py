@@ -22,7 +22,7 @@ from contract_guard.manifest.project import BUILT_KINDS, Asset
 from contract_guard.operations.review import stages
 from contract_guard.operations.review.dry_build import Depth, DryBuild, NeedsBuildError, request_for
 from contract_guard.operations.review.stages import Stage, Stages
-from contract_guard.operations.source_audit import audit_source
+from contract_guard.operations.source_audit import SourceAudit, audit_source
 from contract_guard.pipeline.attempt import Attempt
 from contract_guard.pipeline.change_review import ChangeReview
 from contract_guard.pipeline.change_sets import ChangeSet, is_built, is_declaration
@@ -99,6 +99,8 @@ class DryRun:
             elif asset.id in self._set.ids and is_declaration(context, asset):
                 declaration = Declaration(self._runner, self._warehouse, asset)
                 self._try(declaration, declaration.change_review)
+            for source in context.guarded.project.sources_on.get(asset.id, ()) if is_due else ():
+                self._audit_built_source(source, asset)
 
     def clear(self) -> None:
         """A `check` goes on to use the rows, which end with its connection."""
@@ -108,13 +110,24 @@ class DryRun:
     def _audit_sources(self, order: list[Asset]) -> None:
         """Once for the run, unless this run is going to build the table anew."""
         context = self._real.context
-        project, decisions = context.guarded.project, self._runner.progress.source_decisions
-        read = (p for a in order if a.id in context.pending for p in project.parents_of(a))
+        project = context.guarded.project
+        pending = self._runner.context.pending
+        read = (p for a in order if a.id in pending for p in project.parents_of(a))
         sources = (a for a in (*self._set.members, *read) if a.kind == "source")
         for source in (source for source in sources if context.proposed.is_present(source.id)):
             is_guarded = source.id in context.guarded.contracts or source.id in self._set.ids
-            if is_guarded and project.writer_of(source).id not in context.pending:
-                decisions[source.id] = audit_source(self._real, self._warehouse, source)
+            if is_guarded and project.writer_of(source).id not in pending:
+                self._runner.note_source(audit_source(self._real, self._warehouse, source))
+
+    def _audit_built_source(self, source: Asset, writer: Asset) -> None:
+        """On the rows that its table is going to have, if those are known."""
+        is_known = self._exact.get(writer.id) is Depth.ROWS
+        if source.id in self._runner.context.guarded.contracts or source.id in self._set.ids:
+            audit = (SourceAudit if is_known else _UnreadSource)(
+                self._runner, self._warehouse, source
+            )
+            entry = self._try(audit, audit.change_review)
+            self._runner.note_source(entry.decision)
 
     def _build(self, asset: Asset, views: LiveViews, wanted: Depth) -> None:
         runner, warehouse = self._runner, self._warehouse
@@ -196,6 +209,11 @@ class DryRun:
         )
         own = min(self._limit, Depth.COLUMNS if is_unsure else Depth.ROWS)
         return min([own, *(self._exact.get(name, Depth.ROWS) for name in self._inputs(asset))])
+
+
+class _UnreadSource(SourceAudit):
+    def stage(self, attempt: Attempt) -> None:
+        return None
 
 
 class _ReviewedBuild(DryBuild):

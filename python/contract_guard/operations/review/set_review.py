@@ -76,6 +76,8 @@ class SetReview:
             self._kept.drop(self._warehouse)
         self._runner.record(self._warehouse, *entries)
         decisions = [entry.decision for entry in entries]
+        for decision in (d for d in decisions if (d.asset_id or "").startswith("source.")):
+            self._runner.note_source(decision)
         if Outcome.worst(decision.outcome for decision in decisions) is Outcome.ESCALATED:
             self._runner.await_signature(self._set.ids)
         return decisions
