@@ -169,7 +169,7 @@ def test_check_approve_publish_partly_retry_roll_back_and_no_replay(shop, keys):
     shop.model("staged", "select id, amount * 100 as cents from raw", materialized="view")
     shop.model("orders", "select id, cents as amount from {{ ref('staged') }}", LOOSE)
     shop.write("tests/flaky.sql", "from {{ ref('staged') }} where {{ var('fails', false) }}")
-    (request,) = (d for d in shop.check()["decisions"] if d["outcome"] == "escalated")
+    (request,) = (d for d in shop.check()["decisions"] if d["asset"] == "staged")
     assert [change["asset"] for change in request["changes"]] == ["staged", "orders"]
     assert {"values", "contract.ruleLoosened"} <= {f["rule"] for f in request["findings"]}
     shop.approve(request, keys["olga"])
@@ -177,6 +177,7 @@ def test_check_approve_publish_partly_retry_roll_back_and_no_replay(shop, keys):
 
     partly = shop.build("--vars", "{fails: true}")
     assert (partly.trace("staged")["approved_by"], partly.statuses["orders"]) == ("olga", "skipped")
+    assert "Published: staged. Still to build: orders." in partly.output
     retry = shop.build()
     assert (retry.success, retry.trace("orders")["approved_by"]) == (True, "olga"), retry.output
     assert shop.rows("orders") == NEW

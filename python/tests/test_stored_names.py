@@ -120,6 +120,7 @@ LATER = {
     "templates": "d3",
     "deferred": {"model.shop.stg": '"dev"."stg"'},
     "incomplete": "--empty",
+    "written_by": "seed.shop.people",
 }
 
 

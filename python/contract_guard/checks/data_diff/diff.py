@@ -15,10 +15,10 @@ from contract_guard.checks.data_diff.meanings import names_in
 from contract_guard.checks.data_diff.probes import probes_for
 from contract_guard.checks.data_diff.proof import Proof
 from contract_guard.checks.data_diff.results import FailedError, Result, UnknownError
+from contract_guard.checks.data_diff.row_estimate import beyond_limit
 from contract_guard.checks.data_diff.scope import Scope, lagging, meeting, scope_of
 from contract_guard.checks.data_diff.side import Branch
 from contract_guard.checks.data_diff.watches import is_watched, watch_on
-from contract_guard.checks.row_estimate import beyond_limit
 from contract_guard.core.errors import WarehouseError
 from contract_guard.ledger import history
 from contract_guard.policy.facts import OBSERVED, PROVEN

@@ -125,7 +125,8 @@ class Session:
                 self._write_report(is_complete=False)
             raise StoppedError(wording.refusal(refusal))
         build = self.builds[key] = Materialization(runner, warehouse, asset, request)
-        build.open(self._reviews.stages.take(asset, compiled.query) if compiled else None)
+        reviewed = self._reviews.stages.take(asset, compiled.query) if compiled else None
+        build.open(reviewed.name if reviewed else None)
         # Only now: a parallel batch may have failed while this one waited for the model's lock.
         if self.rebuilds.is_abandoned(asset.id):
             self.builds.pop(key).close()
@@ -171,13 +172,13 @@ class Session:
         for (asset_id, _), build in self.builds.items():
             if failure := failures.get(asset_id):
                 build.fail(failure)
-        run_end.trace_the_rest(runner, warehouse, self._reviews, failures)
+        run_end.trace_the_rest(runner, warehouse, failures, self._reviews.compare)
         self._reviews.finish(warehouse)
         if runner.progress.promised_backups:
             backups.keep_promises(runner.context.ledger, warehouse)
         said = len(runner.progress.notices)
         audit_unread_sources(runner, warehouse)
-        for notice in runner.progress.notices[said:]:
+        for notice in (*runner.progress.notices[said:], *self._reviews.unfinished()):
             self._say(printable(f"contract_guard: {notice}"))
         rechecked, progress = run_end.check_assumptions(runner, warehouse), runner.progress
         for decision in (*progress.source_decisions.values(), *rechecked):

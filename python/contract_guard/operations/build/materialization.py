@@ -17,7 +17,6 @@ from contract_guard.operations.build.build import Build
 from contract_guard.operations.build.constraints import Constraints
 from contract_guard.operations.build.publication import Publication, can_clear_ahead, clear_ahead
 from contract_guard.operations.build.rollback_scope import RollbackScope
-from contract_guard.operations.review.stages import Stage
 from contract_guard.pipeline import backups, locks
 from contract_guard.pipeline.deployment import Built
 from contract_guard.pipeline.entry import Entry
@@ -44,11 +43,11 @@ class Materialization(Build):
         self._locks = ExitStack()
         self._began = time.perf_counter()
 
-    def open(self, reviewed: Stage | None = None) -> None:
-        """`reviewed` has the rows that the review of its change set computed."""
+    def open(self, reviewed_stage: str | None = None) -> None:
+        """`reviewed_stage` names the table with the rows that its review has computed."""
         attempt, request, warehouse = self.attempt, self.request, self.warehouse
-        if reviewed:
-            self.reviewed_stage = reviewed.name
+        if reviewed_stage:
+            self.reviewed_stage = reviewed_stage
             self._plan(request)
         self.check_sources(attempt)
         self._lock_in_this_run()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from contract_guard.checks.audit import Audit
 from contract_guard.checks.candidate import Assumption, Candidate, Result
@@ -12,7 +12,6 @@ from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.checks.views import view_finding
 from contract_guard.core.decisions import Decision, Status, violations
 from contract_guard.manifest.project import Asset
-from contract_guard.operations.review.set_reviews import SetReviews
 from contract_guard.pipeline.attempt import Attempt
 from contract_guard.pipeline.change_review import ChangeReview
 from contract_guard.pipeline.change_sets import is_built
@@ -26,7 +25,10 @@ from contract_guard.warehouse.protocol import Warehouse
 
 
 def trace_the_rest(
-    runner: Runner, warehouse: Warehouse, reviews: SetReviews, failures: Mapping[str, str | None]
+    runner: Runner,
+    warehouse: Warehouse,
+    failures: Mapping[str, str | None],
+    compare: Callable[[Warehouse, Asset], None],
 ) -> None:
     """Traces what dbt ran without reaching the guard. `failures` has dbt's error for each node."""
     decisions = runner.progress.decisions
@@ -39,7 +41,7 @@ def trace_the_rest(
         if failure and asset_id not in refused:
             runner.record_failure(warehouse, asset, failure)
         elif not failure and asset_id not in traced and asset.is_custom:
-            reviews.compare(warehouse, asset)
+            compare(warehouse, asset)
             runner.run(warehouse, _Unhooked(runner, warehouse, asset))
 
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 
 from contract_guard.checks.candidate import Candidate
 from contract_guard.checks.context import Context
+from contract_guard.checks.data_diff.row_estimate import beyond_limit
 from contract_guard.checks.live_views import LiveViews
 from contract_guard.checks.preview import Preview
-from contract_guard.checks.row_estimate import beyond_limit
 from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import Shape

@@ -122,6 +122,9 @@ class SetReview:
                 return []
         with self._dry_run(members | suspects) as dry_run:
             refused = self._refused_above() + verdict.obstacles(context, change_set, dry_run.tried)
+            is_own = len(change_set.members) == 1 and {d.asset_id for d in refused} == members
+            if is_own and not is_awaited and verdict.may_hide_a_breach(refused[0]):
+                return []
             if refused:
                 return verdict.refusals(context, change_set, dry_run.tried, refused)
             self._kept.keep(dry_run.stages)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from contract_guard.checks.context import Compiled, Context
 from contract_guard.checks.data_diff.findings import DataDiff
 from contract_guard.checks.revision import Revision
 from contract_guard.core.decisions import Decision
+from contract_guard.ledger.unfinished import Unfinished
 from contract_guard.manifest.project import Asset
 from contract_guard.operations.review import stages
 from contract_guard.operations.review.dry_build import Depth
@@ -73,6 +74,17 @@ class SetReviews:
         own = self._own.get(asset.id)
         published = (d for d in self._runner.progress.decisions if d.is_publishable)
         return [d.asset for d in published if own and d.asset_id in own.ids - {asset.id}]
+
+    def unfinished(self) -> Iterator[Unfinished]:
+        """The sets of which this run has published only some of what it selected."""
+        published = {d.asset_id for d in self._runner.progress.decisions if d.is_publishable}
+        for each in self._sets:
+            own = [asset for asset in each.built if asset.id in self._context.invocation.selected]
+            done, waiting = (
+                [a.name for a in own if (a.id in published) is n] for n in (True, False)
+            )
+            if done and waiting and any(a.id in self._context.guarded.deployed.assets for a in own):
+                yield Unfinished(done, waiting)
 
     def compare(self, warehouse: Warehouse, asset: Asset) -> None:
         """For a model that was built without the guard, and so without its set's review."""

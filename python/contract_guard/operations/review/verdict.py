@@ -35,6 +35,11 @@ def obstacles(context: Context, change_set: ChangeSet, tried: Sequence[Tried]) -
     return [d for d in decisions if not d.is_publishable and is_in_the_way(d)]
 
 
+def may_hide_a_breach(decision: Decision) -> bool:
+    """Of an escalation whose rows only a build can audit."""
+    return decision.outcome is Outcome.ESCALATED and decision.rows_audited is None
+
+
 def refusals(
     context: Context,
     change_set: ChangeSet,
