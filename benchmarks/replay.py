@@ -4,8 +4,8 @@
 
 FIRST is built on DuckDB with and without the guard, and everything gets a drafted contract. Each
 later commit is then built. If it is blocked, it gets one `draft --update`; if it is escalated, one
-`approve`. The exit code is 1 if that does not publish a commit, if `check` foretold another outcome,
-or if a table differs from the unguarded one. Nothing is fetched, and the repository is only read.
+`approve`. The exit code is 1 if that does not publish a commit, if `check` foretold another
+outcome, or if a table differs from the unguarded one. Nothing is fetched.
 """
 
 from __future__ import annotations
@@ -92,32 +92,33 @@ class Replay:
         if self.options.seed_first:
             steps = [["seed"], ["build", "--exclude=resource_type:seed"]]
         for step in steps:
-            yield (done := copy.run("dbt", *step, *self.flags))
+            yield (done := copy.dbt(*step, *self.flags))
             if done.exit_code:
                 return
 
     def build_plain(self, files: Files) -> str:
         """Returns why it failed, and then leaves the warehouse as it was."""
-        if self.plain.check_out(files) & WIRED_FILES and self.plain.project.is_dir():
-            self.plain.run("dbt", "deps")
+        touched = self.plain.check_out(files)
         if not (self.plain.project / "dbt_project.yml").exists():
             return "it has no dbt_project.yml"
+        if touched & WIRED_FILES:
+            self.plain.dbt("deps")  # If that fails, so does the build.
         self.plain.save()
         *_, last = self.build(self.plain)
         if last.exit_code:
             self.plain.restore()
-        return _first_error(last.output) if last.exit_code else ""
+        return last.error or "it fails" * last.exit_code
 
     def wire(self, *arguments: str) -> None:
-        _must(self.guarded.run("contract-guard", "init", *arguments))
-        _must(self.guarded.run("dbt", "deps"))
+        _must(self.guarded.guard("init", *arguments))
+        _must(self.guarded.dbt("deps"))
 
     def adopt(self, files: Files, record: Record) -> None:
         """The guard comes to a warehouse that plain dbt has built."""
         self.guarded.check_out(files)
         self.guarded.copy_warehouse(self.plain)
         self.wire(f"--approver=olga={self.key}.pub")
-        _must(self.guarded.run("contract-guard", "draft", *self.variables))
+        _must(self.guarded.guard("draft", *self.variables))
         if (outcome := self.attempt(record)["outcome"]) != PUBLISHED:
             record.misses.append(f"With fresh drafts, the build is {outcome}.")
         self.build_plain(files)  # Both have now been built twice, which an appending model shows.
@@ -144,15 +145,15 @@ class Replay:
                 return
 
     def command(self, record: Record, *arguments: str) -> Done:
-        done = self.guarded.run("contract-guard", *arguments)
+        done = self.guarded.guard(*arguments)
         record.commands.append(done.command)
         if done.exit_code:
-            record.misses.append(f"`{arguments[0]}` exits {done.exit_code}: {done.output[-300:]}")
+            record.misses.append(f"`{arguments[0]}` exits {done.exit_code}: {done.error}")
         return done
 
     def attempt(self, record: Record) -> dict[str, Any]:
         """One build. The `check` before it records nothing, so the build gains nothing by it."""
-        check = self.guarded.run("contract-guard", "check", "--read-only", *self.flags)
+        check = self.guarded.guard("check", "--read-only", *self.flags)
         foretold = {0: PUBLISHED, 1: "blocked", 3: "escalated"}.get(check.exit_code, "error")
         file = self.guarded.project / "target/contract_guard.json"
         file.unlink(missing_ok=True)
@@ -167,7 +168,7 @@ class Replay:
         record.outcomes.append(report["outcome"])
         if foretold != report["outcome"]:
             record.misses.append(f"`check` said {foretold}, and the build {report['outcome']}.")
-        return report | {"error": _first_error(steps[-1].output)}
+        return report | {"error": steps[-1].error}
 
     def compare(self, record: Record) -> None:
         plain, guarded = self.plain.tables(), self.guarded.tables()
@@ -199,14 +200,6 @@ class Replay:
 def _must(done: Done) -> None:
     if done.exit_code:
         raise SystemExit(f"`{done.command}` fails:\n{done.output}")
-
-
-def _first_error(output: str) -> str:
-    """dbt ends with its errors, after one of these lines."""
-    for heading in ("Completed with ", "Encountered an error:"):
-        if heading in output:
-            output = output.partition(heading)[2].partition("\n")[2]
-    return " ".join(output.split())[:300]
 
 
 def summary(records: Sequence[Record]) -> str:

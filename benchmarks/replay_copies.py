@@ -2,37 +2,40 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import shlex
 import shutil
-import sys
-import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 import duckdb
-from dbt.cli.main import cli as dbt_main
+from dbt.adapters.duckdb.connections import DuckDBConnectionManager
+from dbt.cli.main import dbtRunner
 
 import judgement_oracle as oracle
-from contract_guard.interfaces.cli.main import main as guard_main
 from contract_guard.ledger.tables import COLUMNS
 from replay_commits import DATABASE, Files, check_out, differing
-from rig import fork
+from rig import Project
+
+# isort: split
+import fast_dbt  # On the path once rig is imported.
 
 Tables = dict[str, oracle.Table]
-_PROGRAMS = {"dbt": dbt_main, "contract-guard": guard_main}
 _BACKUP = "contract_guard_kept_"
+_QUIET = ("--no-write-json", "--log-level=none", "--log-level-file=none")
+fast_dbt.enable()
 
 
 @dataclass(frozen=True)
 class Done:
     command: str
     exit_code: int
-    stdout: str
-    stderr: str
-
-    @property
-    def output(self) -> str:
-        return self.stdout + self.stderr
+    output: str
+    error: str
 
 
 @dataclass
@@ -62,30 +65,40 @@ class Copy:
         self.files = files
         return names
 
-    def run(self, program: str, *arguments: str) -> Done:
-        """In a child of its own, which has dbt imported already and shares nothing else."""
-        with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+    def dbt(self, *arguments: str) -> Done:
+        lines: list[str] = []
+        errors: list[str] = []
 
-            def work() -> None:
-                os.chdir(self.project)
-                os.environ.update(DBT_PROFILES_DIR=str(self.project), DBT_USE_COLORS="false")
-                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                os.dup2(stdout.fileno(), 1)
-                os.dup2(stderr.fileno(), 2)
-                sys.argv = [program, *arguments]
-                try:
-                    _PROGRAMS[program]()
-                except SystemExit as end:
-                    sys.stdout.flush()
-                    sys.stderr.flush()
-                    os._exit(int(end.code or 0))
+        def hear(event: Any) -> None:
+            if event.info.level != "debug":
+                lines.append(event.info.msg)
+            if event.info.name in ("RunResultError", "MainEncounteredError"):
+                errors.append(event.info.msg)
 
-            exit_code = os.waitstatus_to_exitcode(os.waitpid(fork(work), 0)[1])
-            stdout.seek(0)
-            stderr.seek(0)
-            done = Done(" ".join([program, *arguments]), exit_code, stdout.read(), stderr.read())
+        with self._inside():
+            result = dbtRunner(callbacks=[hear]).invoke([*arguments, *_QUIET])
+        error = " ".join(next(iter(errors), str(result.exception or "")).split())[:200]
+        return self._logged(["dbt", *arguments], int(not result.success), "\n".join(lines), error)
+
+    def guard(self, *arguments: str) -> Done:
+        with self._inside():
+            result = Project(self.project).cli(*arguments)
+        output = result.output.rstrip("\n")
+        return self._logged(["contract-guard", *arguments], result.exit_code, output, output[-300:])
+
+    @contextlib.contextmanager
+    def _inside(self) -> Iterator[None]:
+        own = {"DBT_PROFILES_DIR": str(self.project), "DBT_USE_COLORS": "false"}
+        with contextlib.chdir(self.project), mock.patch.dict(os.environ, own):
+            try:
+                yield
+            finally:
+                DuckDBConnectionManager.close_all_connections()
+
+    def _logged(self, words: list[str], exit_code: int, output: str, error: str) -> Done:
+        done = Done(shlex.join(words), exit_code, output, error if exit_code else "")
         with self.root.with_suffix(".log").open("a") as log:
-            log.write(f"$ {done.command}\n{done.output}[exit {exit_code}]\n\n")
+            log.write(f"$ {done.command}\n{output}\n[exit {exit_code}]\n\n")
         return done
 
     def tables(self) -> Tables:
