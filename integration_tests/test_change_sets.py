@@ -4,6 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from edits import OPEN
 
 from harness import approver
 
@@ -236,6 +237,39 @@ def test_a_member_is_not_built_on_a_table_that_lacks_the_change_above_it(chain):
     assert "Still to build: bottom" in chain.cli("status").output
     assert chain.build("--select", "between+").success
     assert chain.rows("bottom") == OLD
+
+
+def test_a_stale_contract_does_not_hide_a_changed_value_of_the_same_model(chain):
+    assert chain.build().success
+    chain.model("bottom", f"select id, amount * 2 as amount, 1 as one from {ref('top')}")
+    build = chain.build()
+    assert build.outcome("bottom") == "blocked"
+    assert build.failures("bottom") == {("extraColumn", "one"), ("values", "amount")}
+    (values,) = (f for f in build.findings_of("bottom") if f["rule"] == "values")
+    assert [row["value"] for row in json.loads(values["samples"])] == [
+        "id = 1: 10 -> 20",
+        "id = 2: 20 -> 40",
+    ]
+
+
+def test_large_tables_show_the_same_differences_and_mask_the_same_columns(chain):
+    secret = (
+        "properties: [{name: id, primaryKey: true, classification: restricted}, {name: amount}]"
+    )
+    chain.raw("raw", "select i as id, 10 as amount from generate_series(1, 120000) as g (i)")
+    chain.model("bottom", f"select id, amount, id % 7 as day from {ref('top')}", secret)
+    chain.model("filtered", f"select id, day from {ref('bottom')} where amount < 15", OPEN)
+    chain.model("untouched", f"select id, day from {ref('bottom')}", OPEN)
+    chain.contract("bottom", secret.replace("}]", "}, {name: day}]"))
+    assert chain.build().success
+    chain.model("top", "select id, case when id <= 5 then 20 else amount end as amount from raw")
+    found = {f["asset"]: f for f in chain.build().findings_of("top")}
+    assert {name: (f["rows_changed"], f["rows_removed"]) for name, f in found.items()} == {
+        "bottom": (5, 0),
+        "filtered": (0, 5),
+    }
+    assert json.loads(found["bottom"]["samples"])[0]["value"] == "id = ***: 10 -> 20"
+    assert found["filtered"]["rule_name"] == "from bottom"
 
 
 def test_a_review_beyond_the_row_limit_escalates_with_the_estimate(chain, keys):

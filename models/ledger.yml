@@ -10,7 +10,7 @@ models:
       - {name: decided_at, description: "When it was decided, in UTC."}
       - {name: invocation_id, description: The dbt run that it was part of.}
       - {name: actor, description: "Who ran it: CONTRACT_GUARD_ACTOR, or else the login name. Anyone can set it, so it proves nothing."}
-      - {name: action, description: "What was attempted: build, write, check, audit, adopt, request, approve, reject, waive, rollback, release, discard, deprecate, retire, drop or reconcile."}
+      - {name: action, description: "What was attempted: build, write, check, audit, adopt, review, request, approve, reject, waive, rollback, release, discard, deprecate, retire, drop or reconcile."}
       - {name: asset, description: "The name of the model, seed, snapshot, source table or exposure. Otherwise 'policy', or the project's name for a decision about the whole run."}
       - {name: asset_id, description: "dbt's unique id, which tells versions and packages apart."}
       - {name: contract_id, description: The contract that applied. Null if none did.}
@@ -45,14 +45,14 @@ models:
       - {name: finding_number, description: "The finding's position within the decision."}
       - {name: asset, description: "The asset that the rule belongs to: the one that was built, a source that it reads, or a consumer."}
       - {name: rule, description: "The rule's stable id, such as required or enum."}
-      - {name: rule_name, description: The id or name that the contract gave the rule.}
+      - {name: rule_name, description: "The id or name that the contract gave the rule. For changed values, the table upstream from which they follow."}
       - {name: column_name, description: "The column, nested field or key. Null for a rule on the table."}
       - {name: status, description: "pass, fail or not_evaluated."}
       - {name: severity, description: "error if a failure blocks the build, else warning."}
       - {name: expected, description: What the contract asks for.}
       - {name: observed, description: "What was found, with sample values, or why the rule was not evaluated."}
       - {name: failing_rows, description: "How many rows fail, for a rule that counts rows."}
-      - {name: samples, description: "The sample values as JSON. Masked for classified columns."}
+      - {name: samples, description: "The sample values, or a few changed rows, as JSON. Masked for classified columns."}
       - {name: fix, description: "A hint on how to fix a failure."}
       - {name: contract_file, description: The file that holds the rule.}
       - {name: contract_line, description: "The rule's line in that file."}

@@ -156,3 +156,19 @@ def test_generated_rows_agree_with_plain_python(is_keyed, before, after, is_same
         was, now = tables
         assert found.removed == len(was.keys() - now)
         assert found.changed == sum(was[k] != now[k] for k in was.keys() & now)
+
+
+ROWS = st.lists(st.tuples(st.sampled_from(["1", "2", "3", "null"]), st.integers(0, 2)), max_size=4)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(ROWS, ROWS)
+def test_a_key_that_repeats_or_is_null_hides_no_difference(old, new):
+    def query(rows):
+        values = ", ".join(f"({key}, {value})" for key, value in [(9, 9), *rows])
+        return f"select id::int as id, v from (values {values}) as given (id, v)"
+
+    found = compared(query(old), query(new), ["id"])
+    gone, came = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    assert found.removed + found.changed == gone.total()
+    assert found.added + found.changed == came.total()

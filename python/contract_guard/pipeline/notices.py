@@ -12,6 +12,7 @@ from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Outcome
 from contract_guard.core.digests import digest
 from contract_guard.core.text import counted
+from contract_guard.ledger.proposals import is_held
 from contract_guard.ledger.tables import DELIVERIES, OUTBOX, Record
 from contract_guard.pipeline import webhooks
 from contract_guard.policy.approvals import is_owned_by
@@ -34,7 +35,9 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
         or decision.action in ("rollback", "request", DEPRECATE, RETIRE)
     )
     is_told = decision.action in _CHANGING or (decision.action, decision.outcome) in _ALARMS
-    if not (policy.webhooks and is_news and is_told):
+    # The trace that lists a whole change set speaks for the members that only wait for it.
+    is_silent = is_held(decision) and not decision.changes[1:]
+    if not (policy.webhooks and is_news and is_told) or is_silent:
         return
     date = next((f.after for f in decision.findings if f.rule == DEPRECATED), None)
     # Every reader of a deprecated version has to move, also one that nobody owns.

@@ -151,6 +151,7 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
         instead = "If the contract is what should change, ask its owner: do not loosen it to pass."
         if kind is not Kind.WRITE and any(IF_MEANT in (finding.fix or "") for finding in broken):
             instead = f"{IF_MEANT} It says what an owner then has to sign."
+        instead = f"{_as_a_version(decision, broken)}{instead}"
         return f"Fix every violation, then {retry(decision, kind)}.{whose} {instead}"
     approve = f"`contract-guard approve {decision.trace_id[:8]} --key FILE --reason TEXT`"
     if kind is Kind.WRITE:
@@ -160,19 +161,29 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
     ask = ask if policy.approvers else ADD_AN_APPROVER
     if not (own := [finding for finding in broken if finding.rule != CONNECTED]):
         return ask
-    is_breaking = any(f.rule in OF_CONSUMERS or f.direction is Direction.BREAKING for f in own)
-    is_edited = "code changed" in decision.proposed_change
-    if is_breaking and is_edited and (decision.asset_id or "").startswith("model."):
-        ask = (
-            "To publish it as a new version, which breaks nobody and needs no signature, run "
-            f"`contract-guard migrate {decision.asset}`. {ask}"
-        )
+    ask = f"{_as_a_version(decision, own)}{ask}"
     if all(finding.rule in OF_CONSUMERS for finding in own):
         return (
             "Keep the columns that its consumers read, or change them too and build all together: "
             f"`dbt build --select {_selector(decision)}`. {ask}"
         )
     return f"Undo the change, unless it is meant. {ask}"
+
+
+def _as_a_version(decision: Decision, broken: Sequence[Finding]) -> str:
+    """The offer to migrate, for an edit to a model that takes something from its readers."""
+    is_breaking = any(
+        f.rule in (*OF_CONSUMERS, "column", "type") or f.direction is Direction.BREAKING
+        for f in broken
+        if f.asset == decision.asset or f.rule in OF_CONSUMERS
+    )
+    is_edited = "code changed" in decision.proposed_change
+    if not (is_breaking and is_edited and (decision.asset_id or "").startswith("model.")):
+        return ""
+    return (
+        "To publish it as a new version, which breaks nobody and needs no signature, run "
+        f"`contract-guard migrate {decision.asset}`. "
+    )
 
 
 def _selector(decision: Decision) -> str:

@@ -31,6 +31,7 @@ from contract_guard.checks.revision import Revision
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Mode, violations
 from contract_guard.core.errors import WarehouseError
+from contract_guard.core.types import Shape
 from contract_guard.manifest.project import Asset
 from contract_guard.manifest.source_snapshot import SourceSnapshot
 from contract_guard.rules.freshness import Latency
@@ -218,11 +219,11 @@ class BranchDiff:
         )
         if revision.is_changed and not (asset.is_python or self.probed):
             _refuse_hidden(asset, opacity.newly_hidden(revision, steps[0].query, steps[1].query))
-            self._check_shape(asset, steps[1])
+            self._check_shape(asset, *steps)
         return Pair(revision, (self._old, self._new), steps)
 
-    def _check_shape(self, asset: Asset, step: Step) -> None:
-        """A wrong shape is refused before any row is computed, unless other changes need them."""
+    def _check_shape(self, asset: Asset, was: Step, step: Step) -> None:
+        """A wrong shape is refused before any row is computed, unless more has changed."""
         contract = self.context.proposed.contracts.get(asset.id)
         is_observed = self.context.diff.mode(asset.id) is Mode.OBSERVE
         if contract is None or is_observed or len(self.changes) > 1:
@@ -234,8 +235,18 @@ class BranchDiff:
             for f in check_shape(contract, shape, self.warehouse.dialect)
             if not added_by_dbt(asset, f.column)
         ]
-        if self.context.breaches(asset, findings):
+        if self.context.breaches(asset, findings) and not self._edits_a_column(
+            asset, was, step, shape
+        ):
             raise UnknownError(f"the columns of {asset.name} break its contract")
+
+    def _edits_a_column(self, asset: Asset, old: Step, new: Step, shape: Shape) -> bool:
+        """Whether, on the same rows, a column of the same name and type is computed otherwise."""
+        both = self.meanings.of(old.query, new.query) if asset.has_sql else None
+        names = [
+            name.lower() for name, _ in {*shape} & {*(self.context.deployed.shape(asset) or ())}
+        ]
+        return bool(both and both[1].keeps(both[0], ()) and not both[1].keeps(both[0], names))
 
     def _within_whole(
         self, asset: Asset, old: Computed, new: Computed, old_branch: Branch

@@ -86,8 +86,7 @@ def kept_review(context: Context, tried: Sequence[Tried]) -> Entry:
         proposed_change=f"Review the change to {names}.",
         reason="All of it may be published. Later runs continue from this review.",
         findings=tuple(
-            replace(finding, blocking=False)
-            for finding in dict.fromkeys(f for each in tried for f in each.review.value_findings())
+            dict.fromkeys(f for each in tried for f in each.entry.decision.findings if f.escalates)
         ),
         changes=tuple(
             replace(each.review.proposed(_is_signed_for(each)), diff="") for each in tried
