@@ -31,7 +31,7 @@ _T = TypeVar("_T")
 @click.option("--full-refresh", is_flag=True, help="The next build will have this flag.")
 @click.option("--stdout", is_flag=True, help="Print the contracts or the diff, and write no file.")
 @click.option("--profile", is_flag=True, help="Also suggest rules from the rows, as warnings.")
-@common()
+@common(takes_vars=True)
 def draft(
     options: Options, names: tuple[str, ...], update: bool, stdout: bool, **flags: bool
 ) -> None:

@@ -40,7 +40,7 @@ _WARNS = (
 @click.option("--finish", is_flag=True, help="Remove the files of a retired version.")
 @click.option("--drop-table", is_flag=True, help="Drop the table of a removed version.")
 @click.option("--dry-run", is_flag=True, help="Show what it would do, and change nothing.")
-@common()
+@common(takes_vars=True)
 def migrate(
     options: Options,
     name: str,

@@ -36,6 +36,7 @@ class Options:
     profiles_dir: Path | None
     target: str | None
     format: str
+    variables: str | None = None
 
     @property
     def is_json(self) -> bool:
@@ -45,7 +46,8 @@ class Options:
         return {name: getattr(self, name) for name in ("project_dir", "profiles_dir", "target")}
 
     def place(self) -> ProjectPlace:
-        return ProjectPlace.find(**self.project_arguments())
+        variables = parse_vars(self.variables) or None
+        return ProjectPlace.find(**self.project_arguments(), variables=variables)
 
     def show(self, text: str, document: object) -> None:
         click.echo(json.dumps(document, indent=1) if self.is_json else text)
@@ -66,10 +68,11 @@ def parse_vars(text: str | None) -> dict[str, object]:
 _Command = Callable[..., None]
 
 
-def common(*formats: str) -> Callable[[_Command], _Command]:
+def common(*formats: str, takes_vars: bool = False) -> Callable[[_Command], _Command]:
     """Adds the shared options, passes them first, and turns a `GuardError` into exit code 2."""
     choices = click.Choice(["text", "json", *formats])
     shared = (*_OPTIONS, click.option("--format", "output", type=choices, default="text"))
+    shared += (click.option("--vars", "own_vars", help="As in dbt."),) * takes_vars
 
     def decorate(command: _Command) -> _Command:
         @functools.wraps(command)
@@ -78,9 +81,10 @@ def common(*formats: str) -> Callable[[_Command], _Command]:
             profiles_dir: Path | None,
             target: str | None,
             output: str,
+            own_vars: str | None = None,
             **arguments: Any,
         ) -> None:
-            options = Options(project_dir, profiles_dir, target, output)
+            options = Options(project_dir, profiles_dir, target, output, own_vars)
             if isinstance(sys.stdout, io.TextIOWrapper):
                 sys.stdout.reconfigure(errors="backslashreplace")  # Not every pipe takes UTF-8.
             try:
