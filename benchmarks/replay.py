@@ -234,6 +234,7 @@ def _parse_options() -> argparse.Namespace:
     add("--subfolder", type=PurePosixPath, default=".", help="where the dbt project is")
     add("--package", type=Path, action="append", default=[], help="replaces hub and git packages")
     add("--profile", type=_settings, default={}, help="settings of the DuckDB target, as YAML")
+    add("--settings", type=_settings, default={}, help="YAML to merge into dbt_project.yml")
     add("--target", default="prod", help="the target's name")
     add("--seed-first", action="store_true", help="run `dbt seed` before each build")
     add("--stand-ins", type=Path, help="a folder with the files that the repository lacks")
@@ -261,7 +262,9 @@ def main() -> None:
             offline_package(path, folder / f"packages/{number}")
             for number, path in enumerate(options.package)
         ]
-        setup = Setup(options.subfolder, packages, options.target, options.profile)
+        setup = Setup(
+            options.subfolder, packages, options.target, options.profile, options.settings
+        )
         new_key(key := folder / "olga")
         plain, guarded = (
             Copy(folder / name, folder / name / options.subfolder) for name in ("plain", "guarded")

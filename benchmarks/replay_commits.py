@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
+from dbt_common.utils import deep_merge
 
 DATABASE = "warehouse.duckdb"
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml")
@@ -83,6 +84,8 @@ class Setup:
     packages: Sequence[Path]
     target: str
     output: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    """Merged into dbt_project.yml."""
 
     def applied(self, files: Files) -> dict[str, bytes]:
         """With local packages only, and a profile for one DuckDB file."""
@@ -94,16 +97,17 @@ class Setup:
         project_file = str(self.subfolder / "dbt_project.yml")
         if project_file not in ready:
             return ready
-        if not (profile := yaml.safe_load(ready[project_file]).get("profile")):
-            profile = "replay"
-            ready[project_file] += b"\nprofile: replay\n"
+        written = yaml.safe_load(ready[project_file])
+        settings = deep_merge({"profile": "replay"}, written, self.settings)
+        if settings != written:
+            ready[project_file] = yaml.safe_dump(settings).encode()
         own = [ready.pop(str(self.subfolder / name), b"") for name in PACKAGE_LISTS]
         entries = [entry for content in own for entry in _local_entries(content)]
         entries += [{"local": str(path)} for path in self.packages]
         ready[str(self.subfolder / PACKAGE_LISTS[0])] = _listing(entries)
         offline = {"config_options": {"autoinstall_known_extensions": False}}
         output = {"threads": 2, **self.output, "type": "duckdb", "path": DATABASE, **offline}
-        profiles = {profile: {"target": self.target, "outputs": {self.target: output}}}
+        profiles = {settings["profile"]: {"target": self.target, "outputs": {self.target: output}}}
         ready[str(self.subfolder / "profiles.yml")] = json.dumps(profiles).encode()
         return ready
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import shlex
 import shutil
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,7 +90,8 @@ class Copy:
     @contextlib.contextmanager
     def _inside(self) -> Iterator[None]:
         own = {"DBT_PROFILES_DIR": str(self.project), "DBT_USE_COLORS": "false"}
-        with contextlib.chdir(self.project), mock.patch.dict(os.environ, own):
+        quiet = warnings.catch_warnings(action="ignore")
+        with contextlib.chdir(self.project), mock.patch.dict(os.environ, own), quiet:
             try:
                 yield
             finally:
