@@ -58,8 +58,10 @@ def review_downstream(
     if columns.columns:
         verdicts = compile_consumers(context, warehouse, project, Proposal(asset, shape, query))
     radius = blast_radius(graph, asset, touched, verdicts)
-    named = {finding.asset for finding in declared if finding.refuses}
-    findings = [f for f in _findings(project, asset, radius, verdicts) if f.asset not in named]
+    # A semantic model often has the name of a model.
+    named = {(finding.asset, finding.location) for finding in declared if finding.refuses}
+    found = _findings(project, asset, radius, verdicts)
+    findings = [finding for finding in found if (finding.asset, finding.location) not in named]
     return Downstream([*declared, *findings], radius.impacts, columns)
 
 

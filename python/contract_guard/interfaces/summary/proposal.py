@@ -11,23 +11,23 @@ from functools import cached_property
 from contract_guard.core.decisions import (
     Decision,
     Finding,
-    ImpactStatus,
     Status,
     violations,
 )
 from contract_guard.core.text import counted, listed
+from contract_guard.interfaces.summary.consumers import broken_consumers
 from contract_guard.interfaces.summary.figures import Figure, figures, team_of, with_owner
 from contract_guard.interfaces.summary.screen import HEIGHT, Section, fitted, wrapped
 from contract_guard.ledger import proposals
 from contract_guard.ledger.proposals import RefusedSet, is_edit
 from contract_guard.policy.facts import (
     CONNECTED,
-    CONSUMER_COLUMN,
     OF_CONSUMERS,
     VALUES,
     VALUES_UNKNOWN,
 )
 from contract_guard.policy.reasons import signature_notes
+from contract_guard.rules.shape import IF_MEANT
 
 _MOST_ROWS = 3
 _MOST_DIFF_LINES = 6
@@ -70,6 +70,18 @@ class Summary:
     def _escalations(self) -> list[Finding]:
         return [f for f in violations(self._whole.findings) if f.escalates and f.rule != CONNECTED]
 
+    @cached_property
+    def _breaches(self) -> list[Finding]:
+        return [finding for each in self.sets for finding in each.breaches]
+
+    @cached_property
+    def _stale(self) -> dict[str, None]:
+        """The assets whose columns are not those of their contracts."""
+        return dict.fromkeys(f.asset for f in self._breaches if IF_MEANT in (f.fix or ""))
+
+    def _is_stale(self, finding: Finding) -> bool:
+        return finding.asset in self._stale and IF_MEANT in (finding.fix or "")
+
     def _headline(self) -> str:
         whole, size = self._whole, sum(len(each.names) for each in self.sets)
         state = "blocked" if self._to_fix else "escalated"
@@ -79,16 +91,18 @@ class Summary:
         )
 
     def _sections(self, *, is_complete: bool) -> Iterator[Section]:
-        breaches = [finding for each in self.sets for finding in each.breaches]
+        breaches = self._breaches
         errors = [f"{t.asset}: {t.reason}" for each in self.sets for t in each.errors]
         yield Section("To fix", _once([*errors, *map(_described, breaches)]), share=3)
         moved = figures(self._traces, self.reads)
         yield from self._moves(moved, is_complete=is_complete)
-        yield Section("Consumers that break", self._broken(), share=2)
-        weakened = [f for f in self._escalations if f.direction]
-        yield Section("Promises that are weakened", _once([*map(_described, weakened)]), share=2)
+        broken = broken_consumers(self._escalations, self._whole.impacts, self._stale)
+        yield Section("Consumers that break", broken, share=2)
+        weakened = _weakened(self._escalations, None if is_complete else 130)
+        yield Section("Promises that are weakened", weakened, share=2)
         yield Section("Other findings", self._others())
-        fixes = _fixes([*breaches, *self._escalations])
+        # The next step has the one fix for all contracts whose columns are out of date.
+        fixes = _fixes([f for f in (*breaches, *self._escalations) if not self._is_stale(f)])
         notes = _once([signature_notes(trace) for trace in self._traces if signature_notes(trace)])
         yield Section("Notes", [*notes, *(fixes if is_complete else fixes[:2])])
         yield Section("Changed assets", self._assets())
@@ -117,24 +131,6 @@ class Summary:
         samples.sort(key=lambda each: each[0])
         rows = [[f"{figure.name}, {sample.value}"] for _, figure, sample in samples[:_MOST_ROWS]]
         yield Section("Changed rows, for example", rows)
-
-    def _broken(self) -> list[str]:
-        impacts = {impact.name: impact for impact in self._whole.impacts}
-        found = {}
-        for finding in (f for f in self._escalations if f.rule in OF_CONSUMERS):
-            who = with_owner(impacts[finding.asset]) if finding.asset in impacts else finding.asset
-            is_column = finding.rule == CONSUMER_COLUMN
-            what = f"needs that {finding.expected}, which is " * is_column + finding.observed
-            found[f"{who}: {what}"] = finding.asset
-        named = {*found.values()}
-        below = [i for i in impacts.values() if i.status is ImpactStatus.BROKEN]
-        below = [i for i in below if i.name not in named and i.kind != "test"]
-        below.sort(key=lambda impact: impact.kind != "exposure")
-        lines = list(found)
-        if below:
-            rest = f"{counted(len(below), 'consumer')} further down: "
-            lines.insert(1, rest + listed(map(with_owner, below), 500))
-        return lines
 
     def _others(self) -> list[str]:
         """What could not be compared or evaluated is never left out for being no failure."""
@@ -194,11 +190,7 @@ class Summary:
 
     def _next_steps(self) -> list[str]:
         if self._to_fix:
-            return wrapped(
-                f"Next step: Fix {_some(self._to_fix, 80)}, then build or check again. "
-                "Nobody needs to sign until then. Do not loosen a contract only to pass.",
-                2,
-            )
+            return wrapped(f"Next step: {self._how_to_unblock()}", 4)
         leads = {each.is_policy: each.lead for each in reversed(self.sets)}
         lead = leads.get(False) or leads[True]
         lines = wrapped(f"Next step: {lead.next_step}", None) if lead.next_step else []
@@ -209,6 +201,20 @@ class Summary:
             lines.append(f"The policy edit is signed by itself: `{approve}`.")
         return lines
 
+    def _how_to_unblock(self) -> str:
+        end = "Nobody needs to sign until then. Do not loosen a contract only to pass."
+        if not self._stale:
+            return f"Fix {_some(self._to_fix, 80)}, then build or check again. {end}"
+        faulty = {finding.asset for finding in self._breaches if not self._is_stale(finding)}
+        faulty |= {trace.asset for each in self.sets for trace in each.errors}
+        others = [name for name in self._to_fix if name in faulty or name not in self._stale]
+        return (
+            f"Fix {_some(others, 80)}. " * bool(others)
+            + f"The columns of {_some(list(self._stale), 80)} are not those in the contract. "
+            + f"{IF_MEANT} Otherwise undo it. Then build or check again. "
+            + (end if others else "Nobody needs to sign until then.")
+        )
+
 
 def proposed_sets(decisions: Sequence[Decision]) -> list[RefusedSet]:
     """Those of a run that belong in its summary: all but what bad new data alone has blocked."""
@@ -216,15 +222,33 @@ def proposed_sets(decisions: Sequence[Decision]) -> list[RefusedSet]:
     return [each for each in sets if each.is_edited or not each.is_blocked]
 
 
+def _subject(finding: Finding) -> str:
+    return ".".join(filter(None, [finding.asset, finding.column]))
+
+
+def _rule(finding: Finding) -> str:
+    return finding.rule + (f" '{finding.rule_name}'" if finding.rule_name else "")
+
+
 def _title(finding: Finding) -> str:
-    subject = ".".join(filter(None, [finding.asset, finding.column]))
-    name = f" '{finding.rule_name}'" if finding.rule_name else ""
-    return f"{subject} ({finding.rule}{name})"
+    return f"{_subject(finding)} ({_rule(finding)})"
+
+
+def _edit(finding: Finding) -> str:
+    return f"from {finding.before} to {finding.after}"
+
+
+def _weakened(findings: Sequence[Finding], width: int | None) -> list[str]:
+    """One line for each edit, since a column takes its edit along to every table below it."""
+    alike: dict[str, dict[str, None]] = defaultdict(dict)
+    for finding in (finding for finding in findings if finding.direction):
+        alike[f"({_rule(finding)}): {_edit(finding)}"][_subject(finding)] = None
+    return [f"{_some(list(subjects), width)} {edit}" for edit, subjects in alike.items()]
 
 
 def _described(finding: Finding) -> str:
     if finding.direction:
-        return f"{_title(finding)}: from {finding.before} to {finding.after}"
+        return f"{_title(finding)}: {_edit(finding)}"
     where = f" at {finding.location}" if finding.location and not finding.escalates else ""
     return f"{_title(finding)}{where}: expected {finding.expected}, observed {finding.observed}"
 
@@ -252,11 +276,11 @@ def _edits(asset: str, diff: str) -> dict[str, list[str]]:
     return found
 
 
-def _some(names: Sequence[str], width: int) -> str:
+def _some(names: Sequence[str], width: int | None) -> str:
     """As many as fit in so many characters, and the number of the others."""
     used = 0
     for number, name in enumerate(names):
-        if (used := used + len(name) + 2) > width:
+        if width and (used := used + len(name) + 2) > width:
             return listed(names, max(number, 1))
     return ", ".join(names)
 
