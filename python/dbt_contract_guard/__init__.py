@@ -7,16 +7,19 @@ pipeline requires the guard.
 from __future__ import annotations
 
 import os
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from dbt_contract_guard.private_api import (
     DbtRuntimeError,
     dbtPlugin,
+    extend_order,
     extend_state,
     probe,
     run_hooks_first,
     wrap_context_modules,
 )
+from dbt_contract_guard.seed_order import seeds_before_readers
 
 
 class _Modules(dict[str, Any]):
@@ -60,6 +63,10 @@ def _with_edited_contracts(manifest: Any, earlier: Any) -> set[str]:
     return modified(manifest, earlier)
 
 
+def _further_order(manifest: Any, queued: Collection[str]) -> Iterable[tuple[str, str]]:
+    return seeds_before_readers(manifest, queued) if _is_guarded(manifest) else ()
+
+
 class ContractGuardPlugin(dbtPlugin):
     def initialize(self) -> None:
         # No plugin hook runs for each model, and `modules` survives --defer and a
@@ -68,6 +75,7 @@ class ContractGuardPlugin(dbtPlugin):
         # So that an edited hook can be stopped before it runs.
         run_hooks_first("contract_guard")
         extend_state(_contract_metadata, _with_edited_contracts)
+        extend_order(_further_order)
         if os.environ.get("CONTRACT_GUARD_REQUIRED"):
             from dbt_contract_guard.required import install
 

@@ -15,7 +15,7 @@ import importlib
 import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 # How dbt finds a plugin, and how a plugin stops dbt.
@@ -63,6 +63,7 @@ _RELIED_ON = {
         "dbt.contracts.graph.nodes": "BatchContext ModelNode.{_pre_injected_sql,batch,compiled,"
         "defer_relation,extra_ctes,extra_ctes_injected,is_ephemeral_model}",
         "dbt.flags": "get_flags set_flags",
+        "dbt.graph.queue": "GraphQueue",
         "dbt.graph.selector_methods": "StateSelectorMethod.{previous_state,search}",
         "dbt.mp_context": "get_mp_context",
         "dbt.parser.manifest": "ManifestLoader.{load_macros}",
@@ -199,6 +200,25 @@ def extend_state(
         return iter(found)
 
     manifests.writable_manifest, method.search = writable_manifest, search
+
+
+@functools.cache
+def extend_order(pairs: Callable[[Any, Any], Iterable[tuple[str, str]]]) -> None:
+    """Has dbt finish the first of each pair before it starts the second. It selects the same.
+
+    `pairs` gets the manifest and the queued ids. It runs unprobed, in every project.
+    """
+    try:
+        queue = importlib.import_module("dbt.graph.queue").GraphQueue
+    except (ImportError, AttributeError):
+        return  # The probe stops a guarded project.
+    own = queue.__init__
+
+    def initialize(self: Any, graph: Any, manifest: Any, *args: Any, **kwargs: Any) -> None:
+        graph.add_edges_from(list(pairs(manifest, graph.nodes)))
+        own(self, graph, manifest, *args, **kwargs)
+
+    queue.__init__ = initialize
 
 
 def watch_tasks(created: Callable[[Any], None], running: Callable[[Any], None]) -> None:
