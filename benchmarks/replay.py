@@ -1,6 +1,6 @@
 """Replays real commits of a dbt project, and counts what the guard asks of its user.
 
-    python benchmarks/replay.py REPOSITORY FIRST..LAST [--package FOLDER]... [--seed-first]
+    python benchmarks/replay.py REPOSITORY FIRST..LAST [--package FOLDER]... [--seed-first both]
 
 FIRST is built on DuckDB with and without the guard, and everything gets a drafted contract. Each
 later commit is then built. If it is blocked, it gets one `draft --update`; if it is escalated, one
@@ -89,7 +89,7 @@ class Replay:
     def build(self, copy: Copy) -> Iterator[Done]:
         """Stops at the first command that fails."""
         steps = [["build"]]
-        if self.options.seed_first:
+        if self.options.seed_first in ("both", copy.root.name):
             steps = [["seed"], ["build", "--exclude=resource_type:seed"]]
         for step in steps:
             yield (done := copy.dbt(*step, *self.flags))
@@ -118,6 +118,8 @@ class Replay:
         self.guarded.check_out(files)
         self.guarded.copy_warehouse(self.plain)
         self.wire(f"--approver=olga={self.key}.pub")
+        policy = self.guarded.project / "contracts/policy.yml"
+        policy.write_text(yaml.safe_dump(yaml.safe_load(policy.read_text()) | self.options.policy))
         _must(self.guarded.guard("draft", *self.variables))
         if (outcome := self.attempt(record)["outcome"]) != PUBLISHED:
             record.misses.append(f"With fresh drafts, the build is {outcome}.")
@@ -236,7 +238,8 @@ def _parse_options() -> argparse.Namespace:
     add("--profile", type=_settings, default={}, help="settings of the DuckDB target, as YAML")
     add("--settings", type=_settings, default={}, help="YAML to merge into dbt_project.yml")
     add("--target", default="prod", help="the target's name")
-    add("--seed-first", action="store_true", help="run `dbt seed` before each build")
+    add("--seed-first", choices=("plain", "both"), help="the copies that run `dbt seed` first")
+    add("--policy", type=_settings, default={}, help="more settings of the guard's policy, as YAML")
     add("--stand-ins", type=Path, help="a folder with the files that the repository lacks")
     add("--vars", help="as in dbt")
     add("--exclude", action="append", default=[], help="as in dbt")

@@ -206,13 +206,14 @@ def story(new_project, keys):
     first = update(project)
     after = files(project)
     second = update(project)
+    checked = project.check("--read-only")
     return SimpleNamespace(**locals())
 
 
 @pytest.mark.slow
 def test_it_foresees_the_signatures_that_check_asks_for(story):
     assert story.first.exit_code == 0, story.first
-    decisions = story.project.check("--read-only")["decisions"]
+    decisions = story.checked["decisions"]
     refusals = {
         (finding["rule"], finding["asset"], finding["column_name"])
         for decision in decisions
@@ -225,6 +226,26 @@ def test_it_foresees_the_signatures_that_check_asks_for(story):
     assert asked <= foreseen
     assert ("contract.valuesAdded", "mart", "status") in foreseen
     assert not {"growing", "history", "steady"} & {asset for _, asset, _ in foreseen}
+
+
+@pytest.mark.slow
+def test_one_signature_then_publishes_all_of_it(story, keys):
+    project = story.project
+    old_rows = {name: project.rows(name) for name in ("people", "mart", "orders")}
+    refused = project.build()
+    assert (story.checked["outcome"], refused.report["outcome"]) == ("escalated", "escalated")
+    assert {name: project.rows(name) for name in old_rows} == old_rows
+    project.approve(refused.report["decisions"][0], keys["olga"])
+    assert project.pending() == []
+    built = project.build()
+    assert built.success, built.output
+    assert project.rows("mart", "handle, city") == [("al", "Oslo"), ("bo", "Rome"), ("cy", "Bern")]
+    assert project.rows("orders", "nick, total") == [("al", 5)]
+    again = project.build()
+    assert again.success, again.output
+    assert {trace["proposed_change"].rpartition(": ")[2] for trace in again.traces} == {
+        "new data only."
+    }
 
 
 @pytest.mark.slow
