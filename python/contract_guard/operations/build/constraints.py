@@ -14,7 +14,7 @@ from contract_guard.core.text import listed
 from contract_guard.core.types import Shape, spelling_in
 from contract_guard.manifest import config_uses
 from contract_guard.manifest.project import Asset
-from contract_guard.pipeline.plan import Request, stage_name
+from contract_guard.pipeline.plan import Request
 from contract_guard.rules import findings as wording
 from contract_guard.rules.compile import compile_rule, is_about_table
 from contract_guard.rules.keys import ForeignKey
@@ -56,7 +56,12 @@ class Constraints:
         return context.proposed.contracts.get(self.asset.id) if is_wanted else None
 
     def prepare(
-        self, request: Request, rows: Rows | None, shape_after: Shape, findings: Sequence[Finding]
+        self,
+        request: Request,
+        stage_name: str,
+        rows: Rows | None,
+        shape_after: Shape,
+        findings: Sequence[Finding],
     ) -> None:
         """`rows` are the stage that will become the table, or the table that a batch will join.
 
@@ -75,7 +80,7 @@ class Constraints:
         # The engine cannot change the type of a column that a constraint reads.
         is_altered = config_uses.alters_its_table(self.asset)
         steady = () if is_altered else tuple(part for part in rows.shape if part in shape_after)
-        name = self.asset.node["alias"] if request.adds_rows else stage_name(self.asset)
+        name = self.asset.node["alias"] if request.adds_rows else stage_name
         missing = self._set(name, Rows(rows.sql, steady), findings)
         # dbt lengthens a text column by making it anew, without its constraints.
         may_grow = request.adds_rows and any(kind.max_length for _, kind in steady)

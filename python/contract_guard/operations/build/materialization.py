@@ -97,7 +97,9 @@ class Materialization(Build):
         may_show_a_breach = has_follow_up or hooks.may_change_rows(self.plan.post_hooks)
         attempt.stop_if_refused(may_wait=may_show_a_breach and self._is_sure_to_roll_back)
         target = self._stage if renames else candidate.stored
-        self.constraints.prepare(self.request, target, candidate.table.shape, attempt.findings)
+        self.constraints.prepare(
+            self.request, self.plan.stage_name, target, candidate.table.shape, attempt.findings
+        )
         if self.plan.post_hooks or has_follow_up:
             self._scope.note_transaction()
 
