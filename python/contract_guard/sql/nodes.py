@@ -37,7 +37,9 @@ def select(columns: Sequence[Expression], rows: str, where: Expression | None = 
     """A query on `rows`: a relation, or a query in parentheses."""
     source = exp.Table(this=verbatim(rows), alias=exp.TableAlias(this=identifier(ROWS)))
     query = exp.Select(expressions=[part.copy() for part in columns]).from_(source, copy=False)
-    return query if where is None else query.where(where.copy(), copy=False)
+    if where is not None:
+        query.set("where", exp.Where(this=where.copy()))
+    return query
 
 
 def scalar(query: Expression) -> Expression:
