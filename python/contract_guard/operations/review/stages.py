@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from contract_guard.checks.context import Context
+from contract_guard.checks.context import Compiled, Context
 from contract_guard.core.digests import digest
 from contract_guard.manifest import hooks
 from contract_guard.manifest.project import Asset
+from contract_guard.pipeline.change_sets import is_built
 from contract_guard.pipeline.plan import Request
 from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.protocol import Warehouse
 
 _PREFIX = "contract_guard_reviewed_"
+_LOCK = "reviewed stages"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,23 @@ class Stages:
         self._tables.discard(stage.rows.sql)  # Its build publishes or drops it.
         return stage
 
+    @contextmanager
+    def claim(
+        self, warehouse: Warehouse, asset: Asset, compiled: Compiled | None
+    ) -> Iterator[str | None]:
+        """The name of the table that it takes, if any. Take the build's locks inside.
+
+        Between two builds a run holds no lock, so another's `sweep` may have dropped the table.
+        """
+        stage = self._stages.get(asset.id)
+        if not (stage and stage.name and compiled):
+            yield None
+            return
+        with warehouse.locked([], [_LOCK]):
+            is_shared = warehouse.engine.has_concurrent_sessions
+            is_lost = is_shared and not warehouse.has_table((*asset.table_name[:2], stage.name))
+            yield None if is_lost or not self.take(asset, compiled.query) else stage.name
+
     def drop(self, warehouse: Warehouse, *, all_of_them: bool = False) -> None:
         """Those that no build is going to take."""
         kept = () if all_of_them else [stage.rows.sql for stage in self._stages.values()]
@@ -79,15 +99,23 @@ def name_for(context: Context, asset: Asset) -> str:
     return _PREFIX + digest([asset.relation, context.invocation.id])[:16]
 
 
-def sweep(warehouse: Warehouse, assets: Iterable[Asset]) -> None:
-    """Drops what an interrupted run has left beside these assets."""
-    engine = warehouse.engine
-    if engine.table_settings is None or not engine.is_alone(warehouse.read):
+def sweep(context: Context, warehouse: Warehouse) -> None:
+    """Drops what an interrupted run has left beside the selected models, changed or not."""
+    engine, read = warehouse.engine, warehouse.read
+    if engine.table_settings is None:
         return
-    for asset in {asset.table_name[:2]: asset for asset in assets}.values():
-        names = engine.tables_in(warehouse.read, asset.node["database"], asset.node["schema"])
-        for name in (n for n in names if re.fullmatch(rf"{_PREFIX}[0-9a-f]{{16}}", n)):
-            warehouse.commit_aside([engine.dropping("table", _relation(warehouse, asset, name))])
+    assets = filter(None, map(context.guarded.project.assets.get, context.invocation.selected))
+    left = [
+        engine.dropping("table", _relation(warehouse, asset, name))
+        for asset in {a.table_name[:2]: a for a in assets if is_built(a)}.values()
+        for name in engine.tables_in(read, asset.node["database"], asset.node["schema"])
+        if re.fullmatch(rf"{_PREFIX}[0-9a-f]{{16}}", name)
+    ]
+    # The first look saves waiting for the lock behind another run's build.
+    if left and engine.is_alone(read):
+        with warehouse.locked([_LOCK]):
+            if engine.is_alone(read):
+                warehouse.commit_aside(left)
 
 
 def _relation(warehouse: Warehouse, asset: Asset, name: str) -> str:
