@@ -125,8 +125,8 @@ class Session:
                 self._write_report(is_complete=False)
             raise StoppedError(wording.refusal(refusal))
         build = self.builds[key] = Materialization(runner, warehouse, asset, request)
-        reviewed = self._reviews.stages.take(asset, compiled.query) if compiled else None
-        build.open(reviewed.name if reviewed else None)
+        with self._reviews.stages.claim(warehouse, asset, compiled) as reviewed_stage:
+            build.open(reviewed_stage)
         # Only now: a parallel batch may have failed while this one waited for the model's lock.
         if self.rebuilds.is_abandoned(asset.id):
             self.builds.pop(key).close()
