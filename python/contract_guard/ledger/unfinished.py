@@ -51,7 +51,7 @@ def outstanding(ledger: Ledger, read: Reader, deployed: DeployedState) -> list[U
     )
     newest = {asset_id: trace_id for trace_id, asset_id, *_ in rows}
     unmoved = [row for row in rows if row[3] == deployed.starts_from(row[1])]
-    built = _built_since(ledger, read, min(row[5] for row in unmoved)) if unmoved else {}
+    built = built_since(ledger, read, min(row[5] for row in unmoved)) if unmoved else {}
     reviews: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for trace_id, asset_id, name, starts_from, proposed, reviewed_at in rows:
         published, waiting = reviews[trace_id]
@@ -62,7 +62,7 @@ def outstanding(ledger: Ledger, read: Reader, deployed: DeployedState) -> list[U
     return [Unfinished(*lists) for lists in reviews.values() if lists[1]]
 
 
-def _built_since(ledger: Ledger, read: Reader, moment: datetime) -> dict[str, datetime]:
+def built_since(ledger: Ledger, read: Reader, moment: datetime) -> dict[str, datetime]:
     return dict(
         read(
             f"select asset_id, max(decided_at) from {ledger.relation(TRACES)} "

@@ -16,7 +16,7 @@ from contract_guard.operations.review import stages
 from contract_guard.operations.review.dry_build import Depth
 from contract_guard.operations.review.set_review import SetReview
 from contract_guard.pipeline import earlier_reviews
-from contract_guard.pipeline.build_order import check_order
+from contract_guard.pipeline.build_order import check_order, still_to_follow
 from contract_guard.pipeline.change_sets import ChangeSet, change_sets
 from contract_guard.pipeline.runner import Runner
 from contract_guard.warehouse.protocol import Warehouse
@@ -44,7 +44,7 @@ class SetReviews:
         """Reviews what no build will come to. Returns a refusal that has to stop the whole run."""
         context = self._context
         if not context.invocation.is_check:
-            stages.sweep(warehouse, (asset for each in self._sets for asset in each.built))
+            stages.sweep(context, warehouse)
         for each in self._sets:
             # The project's start hooks have yet to run, and the models may need them.
             if not each.built or not each.ids.isdisjoint(unskippable):
@@ -63,8 +63,11 @@ class SetReviews:
         """Call it before any lock is taken. Returns the asset's refusal, if its set is refused."""
         try:
             self._review_for(warehouse, asset, compiled)
-            if (own := self._own.get(asset.id)) and asset.id not in self._refusals:
-                check_order(self._context, warehouse, own, asset)
+            if asset.id not in self._refusals:
+                if own := self._own.get(asset.id):
+                    check_order(self._context, warehouse, own, asset)
+                if later := still_to_follow(self._context, warehouse, own, asset):
+                    self._runner.expect(later)
         except Exception as cause:  # noqa: BLE001 - it becomes the decision
             return self._runner.record_failure(warehouse, asset, cause)
         return self._refusals.get(asset.id)
