@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import rig
 from contract_guard.ledger.tables import COLUMNS, KEPT, QUARANTINE, RESOLVED, STATE, TRACES
-from fault_stories import ASSETS
+from fault_stories import ASSETS, MEMBERS, Story
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,28 @@ def after_recovery(project: rig.Project, now: Snapshot, clean: Snapshot) -> Iter
     if now.copies != clean.copies:
         yield f"{now.copies} copies are kept for rollback, not {clean.copies}"
     yield from _verify(project, may_wait=False)
+
+
+def after_rollback(story: Story, old: Snapshot) -> Iterator[str]:
+    """Rolls the story's approved change back."""
+    result = story.project.cli("rollback", story.approved)
+    if result.exit_code:
+        yield f"the rollback failed: {' '.join(result.output.split())}"
+        return
+    now = Snapshot.of(story.project)
+    for name in story.restored:
+        was, own = old.assets[name], now.assets[name]
+        if (own.rows, own.deployed) != (was.rows, was.deployed):
+            yield f"after the rollback, {name} has other rows or code than before the change"
+    yield from _verify(story.project, may_wait=True)
+
+
+def unfinished(project: rig.Project, published: set[str]) -> Iterator[str]:
+    """`status` must list the members that are still to be built, once any is published."""
+    changes = json.loads(project.cli("status", "--format=json").stdout)["unfinished"]
+    waiting = {name for change in changes for name in change["waiting"]}
+    if waiting != (due := MEMBERS - published if MEMBERS & published else set()):
+        yield f"status has {sorted(waiting)} as still to build, not {sorted(due)}"
 
 
 def _verify(project: rig.Project, *, may_wait: bool) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from contract_guard import GuardError, Writer
 from contract_guard.policy.signatures import new_key
 from dbt_contract_guard.connection.base import Connection
 
-ASSETS = ("customers", "orders", "statuses", "tickets", "calls")
+CHAIN = ("stg_sales", "stg_refunds", "passed_on", "sales", "net", "kinds")
+"""The models of the change sets, each after those above it."""
+MEMBERS = frozenset(CHAIN) - {"passed_on"}
+ASSETS = ("customers", "orders", "statuses", "tickets", "calls", *CHAIN)
 ROLE = "builder"
 """No superuser, so that a right can be taken from it."""
 _RAW = "{{ source('app', 'raw') }}"
@@ -28,10 +31,17 @@ _HOLDS = "customProperties: [{property: onViolation, value: quarantine}]\n"
 _VIEW = "select distinct status{} from {{{{ ref('customers') }}}}"
 _VIEW_CONTRACT = "properties:\n  - {name: status, required: true}\n"
 Listener = Callable[[], object]
+Act = Callable[[rig.Project, Listener], str]
 
 
 def build(project: rig.Project, on_statement: Listener) -> str:
     return rig.dbt(project, "build", "--select=package:shop", on_statement=on_statement)
+
+
+def tasks(project: rig.Project, on_statement: Listener) -> str:
+    """One run for each model, as far as the first that fails."""
+    runs = (rig.dbt(project, "run", "--select", name, on_statement=on_statement) for name in CHAIN)
+    return next(filter(None, runs), "")
 
 
 def write(project: rig.Project, on_statement: Listener) -> str:
@@ -53,12 +63,17 @@ def write(project: rig.Project, on_statement: Listener) -> str:
 class Story:
     name: str
     project: rig.Project
-    act: Callable[[rig.Project, Listener], str] = build
+    act: Act = build
     """Returns why it failed, or nothing."""
+    is_retried: bool = False
+    approved: str | None = None
+    """The trace that was signed."""
+    restored: Sequence[str] = ()
+    """The assets whose earlier rows a rollback of it must bring back."""
 
     def recover(self, project: rig.Project, on_statement: Listener) -> str:
-        """The next build. Before it, a write is sent again under its key."""
-        failure = "" if self.act is build else self.act(project, on_statement)
+        """The next build. A write that is retried before it is sent under the same key."""
+        failure = self.act(project, on_statement) if self.is_retried else ""
         return failure or build(project, on_statement)
 
     @property
@@ -119,10 +134,10 @@ def _create(project: rig.Project, key: Path) -> None:
 def stories(project: rig.Project) -> Iterator[Story]:
     key = new_key(project.path.with_name("owner"))
     _create(project, key)
-    yield Story("first build", project).save()
+    yield (unbuilt := Story("first build", project).save())
 
     assert not (failure := rig.dbt(project, "build")), failure
-    yield Story("direct write", project, write).save()
+    yield Story("direct write", project, write, is_retried=True).save()
 
     _load(project, "raw", day=2)
     yield (new_rows := Story("new rows", project).save())
@@ -135,5 +150,42 @@ def stories(project: rig.Project) -> Iterator[Story]:
 
     new_rows.rewind()
     project.model("customers", _CUSTOMERS.replace("amount", "amount * 100 as amount"))
-    project.approve(project.build("--select=customers").trace("customers"), key)
-    yield Story("approved change", project).save()
+    project.approve(trace := project.build("--select=customers").trace("customers"), key)
+    yield Story(
+        "approved change", project, approved=trace["trace_id"], restored=["customers"]
+    ).save()
+
+    for name, act in (("set", build), ("tasks", tasks)):
+        unbuilt.rewind()
+        yield from _change_sets(project, key, name, act)
+
+
+def _write_chain(project: rig.Project, column: str, factor: int = 1) -> None:
+    """Every model but `passed_on` depends on the column's name."""
+    for name in ("stg_sales", "stg_refunds"):
+        rows = _CUSTOMERS.replace("amount", f"amount * {factor} as {column}")
+        project.model(name, rows + " and id % 3 = 0" * (name == "stg_refunds"))
+    project.model("passed_on", "select * from {{ ref('stg_sales') }}")
+    sales = f"select id, status, {column} as amount from {{{{ ref('passed_on') }}}}"
+    project.model("sales", sales, _CONTRACT)
+    net = (
+        f"select id, s.status, 2 * s.amount - r.{column} as amount from {{{{ ref('sales') }}}} "
+        "as s join {{ ref('stg_refunds') }} as r using (id)"
+    )
+    project.model("net", net, _CONTRACT, materialized="incremental", unique_key="id")
+    kinds = f"select distinct status from {{{{ ref('sales') }}}} as by_{column}"
+    project.model("kinds", kinds, _VIEW_CONTRACT, materialized="view")
+
+
+def _change_sets(project: rig.Project, key: Path, name: str, act: Act) -> Iterator[Story]:
+    for path in (*project.path.glob("models/*.sql"), *project.path.glob("contracts/*.odcs.yaml")):
+        path.unlink()
+    project.policy(approvers=[rig.approver(key)], orchestrated=act is tasks)
+    _write_chain(project, "amount")
+    assert not (failure := rig.dbt(project, "build")), failure
+    _write_chain(project, "cents")
+    yield Story(f"renaming {name}", project, act, is_retried=act is tasks).save()
+
+    _write_chain(project, "cents", factor=100)
+    project.approve(trace := project.check()["decisions"][0], key)
+    yield Story(f"signed {name}", project, act, approved=trace["trace_id"], restored=CHAIN).save()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ import fault_checks
 import rig
 from fault_checks import Snapshot
 from fault_kinds import OTHER_FAULTS, Fault, Kill, suffer
-from fault_stories import Story, stories
+from fault_stories import MEMBERS, Story, stories, tasks
 
 PROGRESS = ("no ledger yet", "none published", "some published", "all published", "unharmed")
 """The last is a run that the fault came too late for, or that succeeded despite it."""
@@ -67,12 +68,16 @@ class Trials:
         fault = kind(project, random, random.randint(1, clean.statements))
         ending = suffer(fault, story.act)
         now = Snapshot.of(project)
+        published = now.changed_since(clean.old)
+        # An owner may also give up a change that is half done.
+        is_given_up = story.approved and published & MEMBERS and random.random() < 0.25
         violations = [
             *["the run hung"] * ending.has_hung,
             *fault_checks.after_fault(
                 project, now, clean.old, clean.new, has_succeeded=not ending.failure
             ),
-            *self._recover(),
+            *(fault_checks.unfinished(project, published) if story.act is tasks else ()),
+            *(fault_checks.after_rollback(story, clean.old) if is_given_up else self._recover()),
         ]
         engine = project.warehouse.name
         for violation in violations:
@@ -83,12 +88,15 @@ class Trials:
         return Result(engine, kind.name, story.name, progress, violations)
 
     def _recover(self) -> Iterator[str]:
-        project = self.story.project
-        if failure := suffer(Fault(project, Random(0)), self.story.recover).failure:
+        story, project = self.story, self.story.project
+        if failure := suffer(Fault(project, Random(0)), story.recover).failure:
             yield f"the next run failed: {failure[:500]}"
-        else:
-            now = Snapshot.of(project)
-            yield from fault_checks.after_recovery(project, now, self.reference.new)
+            return
+        yield from fault_checks.after_recovery(project, Snapshot.of(project), self.reference.new)
+        if story.act is tasks:
+            yield from fault_checks.unfinished(project, {*MEMBERS})
+        if story.approved:
+            yield from fault_checks.after_rollback(story, self.reference.old)
 
     def _progress(self, now: Snapshot) -> str:
         published, due = (
@@ -97,10 +105,12 @@ class Trials:
         return PROGRESS[bool(now.ledger_tables) + bool(published) + (published == due)]
 
 
-def run_engine(engine: str, seed: int, kills: int, repeats: int) -> Iterator[Result]:
+def run_engine(engine: str, seed: int, kills: int, repeats: int, only: str) -> Iterator[Result]:
     with TemporaryDirectory() as folder, rig.server(engine) as cluster:
         os.environ["XDG_CACHE_HOME"] = str(Path(folder, "cache"))
-        every = [Trials(s) for s in stories(rig.new_project(Path(folder, "shop"), cluster))]
+        project = rig.new_project(Path(folder, "shop"), cluster)
+        every = [Trials(story) for story in stories(project) if re.search(only, story.name)]
+        assert every, f"No story's name matches {only!r}."
         # Else each child's collector would copy all of the parent's pages.
         gc.freeze()
         Random(f"{seed} {engine}").shuffle(every)
@@ -141,6 +151,7 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=200, help="in all, shared among the engines")
     parser.add_argument("--engines", nargs="+", choices=rig.ENGINES, default=rig.ENGINES)
     parser.add_argument("--repeats", type=int, default=5, help="of each other fault, by engine")
+    parser.add_argument("--stories", default="", help="a pattern for their names, as set|tasks")
     options = parser.parse_args()
     # These change nothing that dbt does, and save a third of a small build's time.
     enable_test_caching()
@@ -149,7 +160,7 @@ def main() -> int:
     results: list[Result] = []
     for number, engine in enumerate(options.engines):
         kills = len(range(number, options.kills, len(options.engines)))
-        for result in run_engine(engine, options.seed, kills, options.repeats):
+        for result in run_engine(engine, options.seed, kills, options.repeats, options.stories):
             results.append(result)
             if len(results) % 10 == 0:
                 print(f"{len(results)} faults so far", file=sys.stderr)
