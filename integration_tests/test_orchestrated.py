@@ -175,7 +175,7 @@ def test_unchanged_models_below_a_change_count_on_each_other_once(new_project, k
     project.policy(approvers=[approver(keys["olga"])], orchestrated=True)
     project.raw("raw", "select 1 as id, 10 as amount union all select 2, 20")
     project.model("stg", "select id, amount, 1 as spare from raw")
-    project.model("dim", f"select * from {ref('stg')}", "properties: [{name: id}]")
+    project.model("dim", f"select * from {ref('stg')}")
     project.model("star_view", f"select * from {ref('dim')}", materialized="view")
     shown = f"select id, amount from {ref('star_view')}"
     project.model("shown", shown, AMOUNTS, materialized="view")
