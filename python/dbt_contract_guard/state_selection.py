@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -58,14 +59,20 @@ def selected_sources() -> set[str]:
 def _fingerprints(manifest: Any) -> dict[str, Fingerprint] | None:
     """None if a file cannot be read, which a build reports."""
     nodes = (*manifest.nodes.values(), *manifest.sources.values())
-    tables = {
+    tables = frozenset(
         name.lower()
         for node in nodes
         if node.resource_type in TABLE_KINDS
         for name in (node.name, node.identifier, f"{node.name}_v{getattr(node, 'version', '')}")
-    }
+    )
+    return _read(_project_dir(), tables, get_invocation_id())
+
+
+@lru_cache(maxsize=1)
+def _read(folder: Path, tables: frozenset[str], _invocation: str) -> dict[str, Fingerprint] | None:
+    """Once for an invocation, in which dbt writes its manifest several times."""
     with suppress(GuardError):
-        return fingerprints.fingerprints(_project_dir(), tables)
+        return fingerprints.fingerprints(folder, tables)
     return None
 
 

@@ -14,7 +14,15 @@ from contract_guard.rules.model import Contract, FieldPath, Rule, folded
 from contract_guard.rules.subject import CompiledRule, Subject, commonest, negated
 from contract_guard.rules.values import InapplicableError, Value, single_value
 from contract_guard.sql.dialect import Dialect
-from contract_guard.sql.nodes import ROWS, Expression, aliased, column, scalar, select, verbatim
+from contract_guard.sql.nodes import (
+    ROWS,
+    Expression,
+    as_rows,
+    column,
+    scalar,
+    select,
+    verbatim,
+)
 from contract_guard.sql.rows import Rows
 
 _FITS_A_BITMAP = ("SMALLINT", "INT", "BIGINT", "USMALLINT", "UINT", "UBIGINT")
@@ -44,15 +52,15 @@ class Distinct(Rule):
             keys = _written_keys(subject, self.paths)
             measure = _surplus_in(keys, values, dialect)
         elif self.counts_values:
-            measure = scalar(select([dialect.sql("count(*)")], _repeated(keys, size, dialect)))
+            measure = _measured(dialect.sql("count(*)"), _repeated(keys, size, dialect), dialect)
         elif chosen:
-            measure = scalar(select([_surplus(key, dialect)], subject.table.sql))
+            measure = _measured(_surplus(key, dialect), subject.table.sql, dialect)
         else:
             total = subject.row_count()
             if _has_bitmap(values, dialect) and not _is_computed(subject):
                 measure = _surplus_in(keys, values, dialect)
             elif dialect.counts_distinct_apart and not _is_computed(subject):
-                measure = scalar(select([_surplus(key, dialect)], subject.table.sql))
+                measure = _measured(_surplus(key, dialect), subject.table.sql, dialect)
             else:
                 measure = subject.over_table(_surplus(key, dialect))
 
@@ -131,8 +139,13 @@ def _key_columns(size: int, table: str | None = None) -> list[Expression]:
 
 def _keys(rows: str, key: Sequence[Expression], dialect: Dialect) -> str:
     """The keys of these rows. As in SQL, one with a null part equals and refers to nothing."""
-    named = [aliased(part, f"guard_key_{index}") for index, part in enumerate(key)]
-    return dialect.subquery(select(named, rows, _complete(key, dialect)))
+    names = (dialect.render(each) for each in _key_columns(len(key)))
+    named = [f"{dialect.render(part)} as {name}" for part, name in zip(key, names, strict=True)]
+    return as_rows(dialect.select(named, rows, f"where {dialect.render(_complete(key, dialect))}"))
+
+
+def _measured(aggregate: Expression, rows: str, dialect: Dialect) -> Expression:
+    return verbatim(f"({dialect.select([dialect.render(aggregate)], rows)})")
 
 
 def _repeated(keys: str, size: int, dialect: Dialect) -> str:
@@ -170,12 +183,13 @@ def _has_bitmap(values: Sequence[Value], dialect: Dialect) -> bool:
 def _surplus_in(keys: str, values: Sequence[Value], dialect: Dialect) -> Expression:
     key = _key_columns(len(values))
     if not _has_bitmap(values, dialect):
-        return scalar(select([_surplus(key, dialect)], keys))
+        return _measured(_surplus(key, dialect), keys, dialect)
     # As exact as count(distinct), with a 64th of its hash table where the keys lie close together.
     found = dialect.call("bit_count", dialect.call("bitmap", key[0]))
-    repeats = aliased(dialect.sql("count(*) - :found", found=found), "guard_repeats")
-    blocks = dialect.subquery(select([repeats], keys).group_by(dialect.sql(":k >> 6", k=key[0])))
-    return scalar(select([dialect.sql("coalesce(sum(guard_repeats), 0)")], blocks))
+    repeats = f"count(*) - {dialect.render(found)} as guard_repeats"
+    by_block = f"group by {dialect.render(dialect.sql(':k >> 6', k=key[0]))}"
+    blocks = as_rows(dialect.select([repeats], keys, by_block))
+    return _measured(dialect.sql("coalesce(sum(guard_repeats), 0)"), blocks, dialect)
 
 
 def _is_computed(subject: Subject) -> bool:

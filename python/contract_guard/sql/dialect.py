@@ -14,7 +14,7 @@ from sqlglot.errors import ErrorLevel
 from contract_guard.core.errors import UnsupportedError
 from contract_guard.core.types import ColumnType
 from contract_guard.sql.functions import FUNCTIONS
-from contract_guard.sql.nodes import Expression, as_rows, identifier, verbatim
+from contract_guard.sql.nodes import ROWS, Expression, as_rows, identifier, verbatim
 
 
 class Dialect:
@@ -64,6 +64,10 @@ class Dialect:
 
     def subquery(self, query: Expression) -> str:
         return as_rows(self.render(query))
+
+    def select(self, columns: Sequence[str], rows: str, rest: str = "") -> str:
+        """As `nodes.select`, for a query that every audit has and nothing has to edit."""
+        return f"select {', '.join(columns)} from {rows} as {self.name_of(ROWS)} {rest}".rstrip()
 
     def name_of(self, *parts: str | None) -> str:
         """A quoted name, without its empty parts."""

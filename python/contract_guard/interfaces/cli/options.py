@@ -71,8 +71,8 @@ _Command = Callable[..., None]
 def common(*formats: str, takes_vars: bool = False) -> Callable[[_Command], _Command]:
     """Adds the shared options, passes them first, and turns a `GuardError` into exit code 2."""
     choices = click.Choice(["text", "json", *formats])
-    shared = (*_OPTIONS, click.option("--format", "output", type=choices, default="text"))
-    shared += (click.option("--vars", "own_vars", help="As in dbt."),) * takes_vars
+    shared = [*_OPTIONS, click.option("--format", "output", type=choices, default="text")]
+    shared += [click.option("--vars", "own_vars", help="As in dbt.")] * takes_vars
 
     def decorate(command: _Command) -> _Command:
         @functools.wraps(command)

@@ -35,7 +35,7 @@ class Stages:
     def __init__(self) -> None:
         self._stages: dict[str, Stage] = {}
         self._tables: set[str] = set()
-        self._taken: set[str] = set()
+        self._taken: dict[str, Stage] = {}
 
     def create(self, context: Context, warehouse: Warehouse, asset: Asset, rows: Rows) -> Rows:
         relation = _relation(warehouse, asset, name_for(context, asset))
@@ -49,10 +49,11 @@ class Stages:
     def take(self, asset: Asset, query: str | None = None) -> Stage | None:
         """None if it has none, or if its inputs or its SQL are no longer those of the review."""
         stage = self._stages.pop(asset.id, None)
-        if stage is None or query not in (None, stage.query) or {*stage.inputs} - self._taken:
+        if stage is None or query not in (None, stage.query):
             return None
-        self._taken.add(asset.id)
-        self._tables.discard(stage.rows.sql)  # Its build publishes or drops it.
+        if any(name not in self._taken for name in stage.inputs):
+            return None
+        self._taken[asset.id] = stage
         return stage
 
     @contextmanager
@@ -73,8 +74,9 @@ class Stages:
             yield None if is_lost or not self.take(asset, compiled.query) else stage.name
 
     def drop(self, warehouse: Warehouse, *, all_of_them: bool = False) -> None:
-        """Those that no build is going to take."""
-        kept = () if all_of_them else [stage.rows.sql for stage in self._stages.values()]
+        """Those that no build has a use for. At the end, also those that a failed build left."""
+        in_use = () if all_of_them else (*self._stages.values(), *self._taken.values())
+        kept = [stage.rows.sql for stage in in_use]
         if tables := self._tables.difference(kept):
             warehouse.commit_aside([warehouse.engine.dropping("table", name) for name in tables])
             self._tables -= tables
