@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 from contract_guard.checks import relations
 from contract_guard.checks.candidate import Result
+from contract_guard.checks.drift.profiling import Profiling, scan
 from contract_guard.core.decisions import Finding, Sample, Status
 from contract_guard.core.errors import UnsupportedError, WarehouseError, error
+from contract_guard.core.profiles import Profile
 from contract_guard.core.text import MASK, spell
 from contract_guard.core.types import Shape
 from contract_guard.manifest.project import Asset
@@ -49,12 +52,14 @@ class Audit:
     """The asset whose live rows these would replace or join, if it has any."""
     is_strict_on_latency: bool = False
     """If not, late rows only warn, unless they are staler than the live ones."""
+    profiled: Profiling | None = None
+    """Given, the scan also takes the batch's profile."""
 
     def everything(self) -> Result:
         shape = self.subject.batch.shape
         shape_findings = check_shape(self.contract, shape, self.warehouse.dialect)
         audited = self.run(all_rules(self.contract, shape, self.warehouse.dialect), shape_findings)
-        return Result([*shape_findings, *audited.findings], audited.rows)
+        return Result([*shape_findings, *audited.findings], audited.rows, profile=audited.profile)
 
     def run(self, rules: Sequence[Rule], shape_findings: Sequence[Finding] = ()) -> Result:
         """One finding for each rule, in order."""
@@ -63,9 +68,10 @@ class Audit:
             (r, c) for r, c in zip(rules, compiled, strict=True) if isinstance(c, CompiledRule)
         ]
         try:
-            measured = iter(self._measure([check for _, check in checks]))
+            values, profile = self._scan([check for _, check in checks])
         except WarehouseError as cause:
             raise self._blame([rule for rule, _ in checks], cause) from cause
+        measured = iter(values)
         rows = int(next(measured))
         results = []
         for rule, check in zip(rules, compiled, strict=True):
@@ -75,7 +81,27 @@ class Audit:
                 results.append(self._judge(rule, check, value, total))
             else:
                 results.append(check)
-        return Result(results, rows)
+        return Result(results, rows, profile=profile)
+
+    def _scan(self, checks: Sequence[CompiledRule]) -> tuple[list[Any], Profile | None]:
+        if self.profiled is None:
+            return self._measure(checks), None
+        contract, warehouse, batch = self.contract, self.warehouse, self.subject.batch
+        classified = {str(f.path[0]).lower() for f in contract.all_fields() if f.classified}
+        profiling = replace(self.profiled, hidden=self.profiled.hidden | classified)
+        measures = _measures(checks, self.subject)
+        if not profiling.is_foreign:
+            return scan(warehouse.read, warehouse.engine, batch, measures, profiling)
+        with suppress(WarehouseError):
+            return scan(warehouse.read_aside, warehouse.engine, batch, measures, profiling)
+        # Either part may be at fault. Only the rules' failure is the audit's.
+        values = self._measure(checks)
+        with suppress(WarehouseError):
+            _, profile = scan(
+                warehouse.read_aside, warehouse.engine, batch, measures[:1], profiling
+            )
+            return values, profile
+        return values, None
 
     def _measure(self, checks: Sequence[CompiledRule]) -> list[Any]:
         """The batch's row count, then each check's measure and total."""
@@ -180,12 +206,13 @@ class Audit:
         return error(failure, f"Check the sql rules at {places}. {hint}", suspects[0].location)
 
 
-def _query(checks: Sequence[CompiledRule], subject: Subject) -> str:
+def _measures(checks: Sequence[CompiledRule], subject: Subject) -> list[str]:
     parts = (part for check in checks for part in (check.measure, check.total) if part)
-    measures = (
-        f"{text} as guard_{n}"
-        for n, text in enumerate(["count(*)", *map(subject.dialect.render, parts)])
-    )
+    return ["count(*)", *map(subject.dialect.render, parts)]
+
+
+def _query(checks: Sequence[CompiledRule], subject: Subject) -> str:
+    measures = (f"{text} as guard_{n}" for n, text in enumerate(_measures(checks, subject)))
     return (
         f"select {', '.join(measures)} from {subject.batch.sql} as {subject.dialect.name_of(ROWS)}"
     )

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from contract_guard.checks.merge import Merge
 from contract_guard.core.decisions import Finding
+from contract_guard.core.profiles import Profile
 from contract_guard.manifest.project import Asset
 from contract_guard.policy.facts import Kind
 from contract_guard.rules.model import Contract
@@ -114,6 +115,7 @@ class Result:
     """Apart from the rest, since the policy says whether they block."""
     follow_ups: Sequence[FollowUp] = ()
     assumptions: Sequence[Assumption] = ()
+    profile: Profile | None = None
 
     def __add__(self, other: Result) -> Result:
         return Result(
@@ -122,4 +124,5 @@ class Result:
             (*self.dropped_keys, *other.dropped_keys),
             (*self.follow_ups, *other.follow_ups),
             (*self.assumptions, *other.assumptions),
+            self.profile or other.profile,
         )

@@ -63,6 +63,20 @@ _FUNCTIONS = {
         "cast('{{' || string_agg(to_json(cast({1} as varchar)) || ':' "
         "|| coalesce(to_json({2}), 'null'), ',' order by {0}) || '}}' as json)"
     ),
+    "sample_key": "(hash(hash({all})) >> 34)",
+    "sample_input": "{0}",
+    "with_column": "(select *, {1} from {0} as unmarked)",
+    "plain_text": '(cast({0} as varchar) collate "binary")',
+    "rough_distinct": "approx_count_distinct({0})",
+    "collect": "list({0})",
+    # histogram() takes a millisecond on any table.
+    "mix": "case when list_unique({0}) <= {1} then to_json(list_aggregate({0}, 'histogram')) end",
+    # Unlike sum, it is not rewritten, which takes longer than a small table's scan.
+    "plain_sum": "fsum({0})",
+    # An aggregate with a filter costs as much as one without, and its input is always computed.
+    "gather": "list(struct_pack({0})) filter (where {1})",
+    "gathered_field": "{0} := case when {2} then {1} end",
+    "aggregate_list": "list_aggregate({0}, '{1}')",
 }
 
 

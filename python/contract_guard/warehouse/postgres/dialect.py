@@ -12,6 +12,8 @@ TRY_CAST = "pg_temp.contract_guard_try_cast"
 """Postgres has none, so a connection defines it before the first statement that needs it."""
 _JSONB = "cast({0} as jsonb)"
 _OBJECT = f"case jsonb_typeof({_JSONB}) when 'object' then {_JSONB} end"
+_HASH = "hash_array_extended(array[{0}], 0)"
+_SOME_VALUES = f"count(distinct {_HASH}) filter (where {_HASH} & 1073741823 < {{2}})"
 
 _FUNCTIONS = {
     "try_cast": f"cast({TRY_CAST}({{0}}, {{2}}, cast(null as {{1}})) as {{1}})",
@@ -61,6 +63,22 @@ _FUNCTIONS = {
         f"else upper(jsonb_typeof({_JSONB})) end"
     ),
     "aggregate_order": "order by {0}",
+    "sample_key": "(hash_array_extended(array[{all}], 0) & 1073741823)",
+    "sample_input": _HASH,
+    "with_column": "(select *, {1} from {0} as unmarked offset 0)",
+    "plain_text": '(cast({0} as text) collate "default")',
+    "rough_distinct": f"count(distinct {_HASH}) filter (where {{0}} is not null)",
+    # Few values all show in the sampled rows. Of many, a share is counted, chosen by their hash.
+    "sampled_distinct": (
+        f"greatest(count(distinct {_HASH}) filter (where {{1}} and {{0}} is not null), "
+        f"case when {_SOME_VALUES} >= 100 then {_SOME_VALUES} / {{3}} end)"
+    ),
+    "collect": "array_agg({0})",
+    "mix": (
+        "(select cast(json_object_agg(guard_i, guard_n) as text) from (select guard_i, count(*) "
+        "as guard_n from unnest({0}) as guard_i where guard_i is not null group by 1 "
+        "limit {1} + 1) as guard_mix having count(*) <= {1})"
+    ),
 }
 _TYPES = {
     "VARCHAR": "text",

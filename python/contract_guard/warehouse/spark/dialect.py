@@ -65,6 +65,18 @@ _FUNCTIONS = {
     "ordered_min_by": f"min_by({{1}}, {_RANK})",
     "ordered_max_by": f"max_by({{1}}, {_RANK})",
     "descending": "sort_array({0}, false)",
+    "date_epoch": "(unix_date({0}) * 86400d)",
+    "sample_key": "(xxhash64({all}) & 1073741823)",
+    "sample_input": "{0}",
+    "with_column": "(select *, {1} from {0} as unmarked)",
+    "plain_text": "cast({0} as string)",
+    "rough_distinct": "approx_count_distinct({0})",
+    "collect": "collect_list({0})",
+    "mix": (
+        "case when size(array_distinct({0})) <= {1} then to_json(map_from_entries(transform("
+        "array_distinct({0}), guard_i -> "
+        "struct(cast(guard_i as string), size({0}) - size(array_remove({0}, guard_i)))))) end"
+    ),
 }
 _TYPES = {
     "VARCHAR": "string",

@@ -1,0 +1,176 @@
+"""Takes a `Profile` with aggregates that share the audit's scan.
+
+The row count, null shares, sums and ranges cover every row. In a large table, the figures on text,
+the mix and the spread come from a sample. A hash of each row chooses it, so the same rows always
+give the same figures.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from contract_guard.checks.drift.figures import MOST_MIX_VALUES, Column, Sampled
+from contract_guard.core.profiles import Profile
+from contract_guard.sql.nodes import ROWS
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.engine import Engine, Row
+from contract_guard.warehouse.protocol import Warehouse
+
+SAMPLE_ROWS = 100_000
+_SAMPLE_VALUES = 5_000_000
+"""A sample is held in memory, so that of a wide table has fewer rows."""
+_KEYS = 2**30
+"""A dialect's `sample_key` is below this."""
+_MOST_HASHED_COLUMNS = 32
+_IS_SAMPLED, _SAMPLE = "guard_is_sampled", "guard_sample"
+
+Reader = Callable[[str], list[Row]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profiling:
+    mixes: frozenset[str] | None = None
+    """The columns that may have few values, in lower case. None if any may."""
+    hidden: frozenset[str] = frozenset()
+    """The classified columns, in lower case. They keep no values."""
+    is_batch: bool = False
+    is_foreign: bool = False
+    """Whether the rows are another's, and committed, as a source's are. A column that no rule
+    reads may then be unreadable, which costs the profile and leaves the audit as it is."""
+
+
+def mixes_after(previous: Profile | None) -> frozenset[str] | None:
+    """The columns that had few values, with room for the error of a distinct count."""
+    if previous is None or not previous.row_count:
+        return None
+    counts = ((name, column.distinct_count or 0) for name, column in previous.columns.items())
+    return frozenset(name for name, count in counts if count <= 2 * MOST_MIX_VALUES)
+
+
+def sample_size(row_count: int, column_count: int) -> int:
+    """About how many rows stand behind the sampled figures."""
+    return min(row_count, SAMPLE_ROWS, _SAMPLE_VALUES // max(column_count, 1))
+
+
+def profile_of(warehouse: Warehouse, rows: Rows, profiling: Profiling | None = None) -> Profile:
+    """In a scan of its own."""
+    return scan(warehouse.read, warehouse.engine, rows, ["count(*)"], profiling or Profiling())[1]
+
+
+def scan(
+    read: Reader, engine: Engine, rows: Rows, measures: Sequence[str], profiling: Profiling
+) -> tuple[list[Any], Profile]:
+    """The values of the aggregates `measures`, of which the first counts rows, and the profile."""
+    columns = [
+        Column(
+            name,
+            kind,
+            engine.dialect,
+            is_hidden=name.lower() in profiling.hidden,
+            may_have_mix=profiling.mixes is None or name.lower() in profiling.mixes,
+        )
+        for name, kind in rows.shape
+    ]
+    query = _Query(engine, rows, columns, _sampled_share(read, engine, rows))
+    figures = [list(query.figures(column)) for column in columns]
+    items = [item for own in figures for _, item in own]
+    values = query.values(read, [*measures, *items])
+    row_count, measured = int(values[0]), iter(values[len(measures) :])
+    is_fair = query.is_fair(values[-1], row_count)
+    profiles = {}
+    for column, own in zip(columns, figures, strict=True):
+        found = [(name, item, next(measured)) for name, item in own]
+        kept = {name: value for name, item, value in found if is_fair or isinstance(item, str)}
+        profiles[column.name.lower()] = column.profile(row_count, kept)
+    profile = Profile(
+        at=datetime.now(UTC), row_count=row_count, columns=profiles, is_batch=profiling.is_batch
+    )
+    return values[: len(measures)], profile
+
+
+def _sampled_share(read: Reader, engine: Engine, rows: Rows) -> float:
+    """The rows are counted first, since a guess from an earlier build could fill the memory."""
+    if not engine.dialect.has("sample_key"):
+        return 1
+    count = int(read(f"select count(*) from {rows.sql} as counted")[0][0])
+    return sample_size(count, len(rows.shape)) / count if count else 1
+
+
+class _Query:
+    def __init__(self, engine: Engine, rows: Rows, columns: Sequence[Column], share: float) -> None:
+        self._most, self._dialect, self._rows = engine.most_columns, engine.dialect, rows.sql
+        hashed = [value for column in columns if (value := column.hashable)]
+        self._share, self._is_sampled = share, share < 1 and bool(hashed)
+        self._threshold = round(share * _KEYS)
+        if self._is_sampled:
+            keys = (self._call("sample_input", value) for value in hashed[:_MOST_HASHED_COLUMNS])
+            marked = f"{self._call('sample_key', *keys)} < {self._threshold} as {_IS_SAMPLED}"
+            self._rows = self._call("with_column", rows.sql, marked)
+
+    def figures(self, column: Column) -> Iterator[tuple[str, str | Sampled]]:
+        yield from column.exact()
+        if not self._dialect.has("sample_key"):
+            return
+        if value := column.hashable:
+            yield "distinct", self._distinct(value)
+        yield from column.sampled()
+
+    def values(self, read: Reader, items: Sequence[str | Sampled]) -> list[Any]:
+        """Those of the items, and last the size of the sample, if there is one."""
+        if self._is_sampled:
+            items = [*items, Sampled("count", "1")]
+        size = self._most or len(items)
+        parts = (items[start : start + size] for start in range(0, len(items), size))
+        return [value for part in parts for value in read(self._select(part))[0]]
+
+    def is_fair(self, sampled: Any, row_count: int) -> bool:
+        """Equal rows are all in a sample or all out of it, so a table of few such rows has none."""
+        return not self._is_sampled or abs(sampled / (self._share * row_count or 1) - 1) < 0.1
+
+    def _select(self, items: Sequence[str | Sampled]) -> str:
+        rows = f"{self._rows} as {self._dialect.name_of(ROWS)}"
+        if self._is_sampled and self._dialect.has("gather"):
+            return self._select_gathered(items, rows)
+        named = (f"{self._aggregate(item)} as guard_{n}" for n, item in enumerate(items))
+        return f"select {', '.join(named)} from {rows}"
+
+    def _aggregate(self, item: str | Sampled) -> str:
+        if isinstance(item, str):
+            return item
+        only = f" filter (where {_IS_SAMPLED})" if self._is_sampled else ""
+        if item.aggregate == "mix":
+            return self._mix(self._call("collect", item.value) + only)
+        return f"{item.aggregate}({item.value}){only}"
+
+    def _select_gathered(self, items: Sequence[str | Sampled], rows: str) -> str:
+        """One aggregate gathers the sample, and an outer query measures it."""
+        inner, fields, outer = [], [], []
+        for number, item in enumerate(items):
+            name = f"guard_{number}"
+            if isinstance(item, str):
+                inner.append(f"{item} as {name}")
+                outer.append(name)
+                continue
+            fields.append(self._call("gathered_field", name, item.value, _IS_SAMPLED))
+            values = self._call("transform", _SAMPLE, "guard_row", f"guard_row.{name}")
+            if item.aggregate == "mix":
+                outer.append(self._mix(values))
+            else:
+                outer.append(self._call("aggregate_list", values, item.aggregate))
+        inner.append(f"{self._call('gather', ', '.join(fields), _IS_SAMPLED)} as {_SAMPLE}")
+        return f"select {', '.join(outer)} from (select {', '.join(inner)} from {rows}) as scanned"
+
+    def _mix(self, values: str) -> str:
+        return self._call("mix", values, str(MOST_MIX_VALUES))
+
+    def _distinct(self, value: str) -> str:
+        if self._is_sampled and self._dialect.has("sampled_distinct"):
+            share = (str(self._threshold), str(self._share))
+            return self._call("sampled_distinct", value, _IS_SAMPLED, *share)
+        return self._call("rough_distinct", value)
+
+    def _call(self, function: str, *arguments: str) -> str:
+        return self._dialect.call_text(function, *arguments)
