@@ -1,0 +1,1 @@
+"""Stops a build whose figures depart from those of the earlier ones."""

@@ -1,0 +1,7 @@
+"""Learns from published builds what a build's figures should be. See docs/drift-method.md."""
+
+from contract_guard.checks.drift.learning.assessment import Assessment, assess
+from contract_guard.checks.drift.learning.schedule import wanted
+from contract_guard.checks.drift.learning.wording import describe
+
+__all__ = ["Assessment", "assess", "describe", "wanted"]

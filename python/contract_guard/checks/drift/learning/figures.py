@@ -1,0 +1,162 @@
+"""The band of one of a column's figures, allowing for the number of rows behind it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from contract_guard.checks.drift.learning import wording
+from contract_guard.checks.drift.learning.forecast import (
+    RECENT,
+    Band,
+    Limits,
+    band_for,
+    best_forecast,
+)
+from contract_guard.checks.drift.learning.history import Build
+from contract_guard.checks.drift.learning.series import Series, series_of
+from contract_guard.checks.drift.learning.tolerance import Tolerance
+from contract_guard.checks.drift.learning.volume import is_growing
+from contract_guard.core.profiles import Expectation, Metric, Profile
+
+SAMPLED_ROWS = 100_000
+"""On a larger table, text figures and the mix come from a sample of about this many rows."""
+_CHARTED = ("mean", "null_share")
+
+
+class Scale(NamedTuple):
+    """A way to write a figure so that its noise is about the same at every level."""
+
+    to: Callable[[float], float]
+    back: Callable[[float], float]
+
+
+LINEAR = Scale(float, float)
+LOG = Scale(lambda x: math.log(x) if x > 0 else -700.0, lambda y: math.exp(min(y, 700.0)))
+ANGLE = Scale(
+    lambda share: math.asin(math.sqrt(min(max(share, 0.0), 1.0))) if share else 0.0,
+    lambda angle: math.sin(min(max(angle, 0.0), math.pi / 2)) ** 2,
+)
+
+
+@dataclass(slots=True, kw_only=True)
+class Figure:
+    metric: Metric
+    observed: float
+    builds: Sequence[Build]
+    earlier: Sequence[float]
+    scale: Scale
+    least: float
+    """The smallest change that matters, on the scale."""
+    least_plain: float = 0.0
+    """The same in the figure's own unit. A change must exceed both."""
+    row_deviation: float = 0.0
+    """The standard deviation of one row's part in it, on the scale."""
+    rows: float = 1.0
+    """How many values it was taken from."""
+    is_sampled: bool = False
+    follows_rows: bool = False
+    """Whether it may rise and fall with the row count, as a distinct count does."""
+    value: str | None = None
+
+
+def expect(figure: Figure, profile: Profile, tolerance: Tolerance) -> Expectation | None:
+    """None if every earlier figure was a one-off."""
+    low_high = _unchanged_band(figure, profile, tolerance) or _band(figure, profile, tolerance)
+    if low_high is None:
+        return None
+    low, high = low_high
+    basis = ""
+    if not low <= figure.observed <= high:
+        basis = wording.basis(figure.metric, list(zip(figure.builds, figure.earlier, strict=True)))
+    return Expectation(
+        metric=figure.metric,
+        observed=figure.observed,
+        low=low,
+        high=high,
+        value=figure.value,
+        basis=basis,
+    )
+
+
+def _unchanged_band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None:
+    """Saves the fit for a figure that has barely moved, unless its band is charted."""
+    last, scale = figure.earlier[-1], figure.scale
+    if figure.metric in figure.builds[-1].accepted:
+        return None
+    if figure.metric.name in _CHARTED and min(figure.earlier) != max(figure.earlier):
+        return None
+    part = tolerance.leniency
+    if not profile.is_batch and not figure.follows_rows:
+        part *= _new_part(profile.row_count, figure.builds[-1].profile.row_count)
+    centre, least, plain = scale.to(last), figure.least * part, figure.least_plain * part
+    low = min(scale.back(centre - least), last - plain)
+    high = max(scale.back(centre + least), last + plain)
+    return _clipped(figure, low, high) if low <= figure.observed <= high else None
+
+
+def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None:
+    scale = figure.scale
+    series = series_of(figure.metric, figure.builds, list(map(scale.to, figure.earlier)))
+    if not series.values:
+        return None
+    observed = scale.to(figure.observed)
+    least = figure.least * tolerance.leniency
+    forecast = best_forecast(series, with_rhythm=abs(observed - series.values[-1]) > least / 2)
+    counts = [build.profile.row_count for build in series.builds[-RECENT:]]
+    smaller = median(counts) / profile.row_count
+    rows = min(figure.rows, SAMPLED_ROWS) if figure.is_sampled else figure.rows
+    sampling = figure.row_deviation * math.sqrt((1 + 1 / (smaller * len(counts))) / rows)
+    limits = Limits(tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)))
+    part = 1.0
+    is_exact = not figure.is_sampled or profile.row_count <= SAMPLED_ROWS
+    if not profile.is_batch and is_exact and not figure.follows_rows:
+        if is_growing(counts) and profile.row_count > counts[-1]:
+            part = _new_part(profile.row_count, counts[-1])
+        limits = _for_kept_rows(limits, series, counts, profile.row_count, part)
+    low, high = band_for(observed, series, forecast, limits)
+    centre = scale.back((low + high) / 2)
+    if figure.follows_rows:
+        changes = [math.log(profile.row_count / count) for count in (counts[-1], median(counts))]
+        low, high = low + min(*changes, 0.0), high + max(*changes, 0.0)
+    # A share moves in steps of one row, which a smooth band would split.
+    step = 0.75 / rows if scale is ANGLE else 0.0
+    plain = figure.least_plain * tolerance.leniency * part
+    return _clipped(
+        figure,
+        min(scale.back(low) - step, centre - plain),
+        max(scale.back(high) + step, centre + plain),
+    )
+
+
+def _for_kept_rows(
+    limits: Limits, series: Series, counts: Sequence[int], rows: int, part: float
+) -> Limits:
+    """A table that keeps its rows moves less than a fresh sample, and mostly by its new rows."""
+    steps = [abs(b - a) for a, b in pairwise(series.values[-RECENT:])]
+    changed = abs(rows - counts[-1]) / max(rows, counts[-1])
+    usual = [abs(b - a) / max(a, b) for a, b in pairwise(counts[-8:])]
+    usual_change = median(usual) if usual else 0.0
+    if part < 1 and usual_change:
+        limits = limits._replace(
+            least=limits.least * part, stretch=min(max(changed / usual_change, 1.0), 10.0)
+        )
+    if steps and median(steps) > 0.5 * limits.sampling:
+        return limits
+    fresh = changed if part < 1 else max(changed, 0.25)
+    return limits._replace(sampling=limits.sampling * math.sqrt(fresh))
+
+
+def _new_part(rows: int, rows_before: int) -> float:
+    """How much of a change that matters in the new rows would show in the whole table."""
+    return min(max(2 * (rows - rows_before) / rows, 0.1), 1.0) if rows > rows_before else 1.0
+
+
+def _clipped(figure: Figure, low: float, high: float) -> Band:
+    if figure.scale is LINEAR:
+        return Band(low, high)
+    return Band(max(low, 0.0), min(high, 1.0) if figure.scale is ANGLE else high)

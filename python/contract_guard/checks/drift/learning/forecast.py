@@ -1,0 +1,158 @@
+"""The range that a series allows next, from its level, its trend or its rhythm."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from contract_guard.checks.drift.learning.series import Series
+
+RECENT = 28
+_MAD_TO_DEVIATION = 1.4826
+
+
+class Forecast(NamedTuple):
+    centre: float
+    noise: float
+    """The standard deviation of its errors on the earlier builds."""
+    freedom: int
+    """How many independent errors that rests on."""
+    reach: float
+    """Its second largest error, which says more than `noise` if the errors have long tails."""
+
+
+class Limits(NamedTuple):
+    """What a band must allow, whatever the history says."""
+
+    deviations: float
+    least: float
+    """The smallest change that matters."""
+    sampling: float = 0.0
+    """The standard deviation that comes from having only so many rows."""
+    stretch: float = 1.0
+    """How much noisier than usual this build should be, as it is smaller or adds more rows."""
+
+
+class Band(NamedTuple):
+    low: float
+    high: float
+
+
+def best_forecast(series: Series, *, with_rhythm: bool = True) -> Forecast:
+    """The forecast that would have done best on the earlier builds."""
+    values = series.values[-RECENT:]
+    centre = median(values)
+    best = _scored(centre, [value - centre for value in values], 1, 1 + 1.5 / len(values))
+    if len(values) < 3 or not best.noise:
+        return best
+    # The plain level wins a near tie, as one of several rivals would often beat it by luck.
+    rival = min(_rivals(series, with_rhythm), key=_cost)
+    return rival if _cost(rival) < 0.9 * _cost(best) else best
+
+
+def half_width(forecast: Forecast, limits: Limits) -> float:
+    # Sampling noise is known. What the history shows beyond it is an estimate, so it gets a margin.
+    known = limits.sampling**2
+    excess = max((forecast.noise * limits.stretch) ** 2 - known, 0.0)
+    margin = 1 + limits.deviations / 2 / max(forecast.freedom, 3)
+    return max(
+        limits.deviations * math.sqrt(known + excess * margin**2),
+        1.5 * forecast.reach,
+        limits.least * (1 + 0.5 / (1 + forecast.freedom)),
+    )
+
+
+def band_for(observed: float, series: Series, forecast: Forecast, limits: Limits) -> Band:
+    """The band around the forecast, or else around another level that explains `observed`."""
+    width = half_width(forecast, limits)
+    if series.since_move is not None and series.since_move < 3:
+        width *= 1.2
+    if abs(observed - forecast.centre) > width:
+        for centre, allowed in _other_levels(series, forecast, width, limits):
+            if abs(observed - centre) <= allowed:
+                return Band(centre - allowed, centre + allowed)
+    return Band(forecast.centre - width, forecast.centre + width)
+
+
+def _other_levels(
+    series: Series, forecast: Forecast, width: float, limits: Limits
+) -> Iterator[tuple[float, float]]:
+    """Trend and rhythm may be wrong about this build, so a figure may also stay as it was."""
+    close = min(width, max(limits.least, width / 2))
+    last = series.values[-1]
+    yield last, close
+    yield median(series.values[-7:]), close
+    for way in series.ways_back:
+        yield forecast.centre + way, width
+        yield last + way, close
+    seen = [*zip(series.builds, series.values, strict=True), *series.spikes]
+    seen.sort(key=lambda pair: abs(pair[0].moment))
+    if series.builds[-1].moment > 0:
+        yield seen[0][1], width
+    for period in range(len(series.builds[-1].slots)):
+        peers = [value for build, value in seen if build.slots[period] == 0 and build.moment]
+        if peers:
+            yield median(peers[:3]), width if len(peers) < 3 else close
+
+
+def _rivals(series: Series, with_rhythm: bool) -> Iterator[Forecast]:
+    values = series.values[-RECENT:]
+    moments = [build.moment for build in series.builds[-RECENT:]]
+    steps = [b - a for a, b in pairwise(values)]
+    yield _scored(values[-1], steps, 0, 1.0)
+    if len(values) < 5:
+        return
+    slope = _slope(moments, values)
+    flat = [value - slope * moment for moment, value in zip(moments, values, strict=True)]
+    centre = median(flat)
+    yield _scored(centre, [value - centre for value in flat], 2, 1 + 5 / len(values))
+    for period in range(len(series.builds[-1].slots)) if with_rhythm else ():
+        if rhythm := _rhythm(series, period, slope):
+            yield rhythm
+
+
+def _slope(moments: Sequence[float], values: Sequence[float]) -> float:
+    """Theil's median of slopes, between builds whole weeks apart if there are enough."""
+    lag = len(values) // 2
+    lag -= lag % 7 if lag >= 7 else 0
+    slopes = [
+        (values[i + lag] - values[i]) / (moments[i + lag] - moments[i])
+        for i in range(len(values) - lag)
+        if moments[i + lag] != moments[i]
+    ]
+    return median(slopes) if slopes else 0.0
+
+
+def _rhythm(series: Series, period: int, slope: float) -> Forecast | None:
+    """Each build is forecast by the last few in its slot of the week or day."""
+    by_slot: dict[int, list[float]] = {}
+    errors = []
+    for build, value in zip(series.builds, series.values, strict=True):
+        flat = value - slope * build.moment
+        peers = by_slot.setdefault(build.slots[period], [])
+        if peers:
+            errors.append(flat - median(peers[-4:]))
+        peers.append(flat)
+    if 0 not in by_slot or len(errors) < 4:
+        return None
+    return _scored(median(by_slot[0][-4:]), errors[-RECENT:], 0, 1.0)
+
+
+def _scored(centre: float, errors: Sequence[float], fitted: int, variance: float) -> Forecast:
+    """`fitted` parameters were taken from these errors, and the centre adds to their `variance`."""
+    sizes = sorted(map(abs, errors))
+    freedom = len(sizes) - fitted
+    if freedom < 1:
+        return Forecast(centre, 0.0, 0, 0.0)
+    # An outlier counts only up to three robust deviations, so that it cannot hide the next.
+    cap = 3 * _MAD_TO_DEVIATION * sizes[len(sizes) // 2]
+    squares = sum([size * size if size < cap else cap * cap for size in sizes])
+    reach = sizes[-2] if len(sizes) > 1 else 0.0
+    return Forecast(centre, max(math.sqrt(squares / freedom * variance), reach / 4), freedom, reach)
+
+
+def _cost(forecast: Forecast) -> float:
+    return max(forecast.noise * (1 + 2 / max(forecast.freedom, 1)), forecast.reach / 2.5)
