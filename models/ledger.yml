@@ -83,6 +83,39 @@ models:
       - {name: owner, description: "The consumer's owner, from its contract, exposure, group or meta."}
       - {name: distance, description: "How many steps it is from the asset. 1 if it reads the asset directly."}
 
+  - name: decision_metrics
+    description: >
+      The profile of each contracted build and source. One row has the figures of the table, and one
+      more each column's. A classified column has only its null share and distinct count.
+    columns:
+      - {name: trace_id, description: The decision on these rows.}
+      - {name: asset, description: "The model, seed, snapshot or source that was measured."}
+      - {name: asset_id, description: Its unique id in dbt.}
+      - {name: measured_at, description: "When, in UTC."}
+      - {name: is_published, description: "False for a refused build and for a check. Only published rows are learned from."}
+      - {name: is_batch, description: "Whether these are an incremental model's new rows, and not the whole table."}
+      - {name: batch_start, description: "The start of a microbatch's period. On the table's row."}
+      - {name: batch_seconds, description: "A microbatch's period, or the time since the batch before. On the table's row."}
+      - {name: column_name, description: "In lower case. Null on the table's row."}
+      - {name: column_family, description: "number, text, boolean, time or other."}
+      - {name: row_count, description: The rows that were measured.}
+      - {name: null_share, description: "The share of the rows in which the column is null, from 0 to 1."}
+      - {name: distinct_count, description: The number of different values. It may be an estimate.}
+      - {name: sum_value, description: The sum of a number column.}
+      - {name: mean_value, description: The mean of a number column.}
+      - {name: stddev_value, description: The standard deviation of a number column.}
+      - {name: min_value, description: "The least number, or the earliest time in seconds since 1970."}
+      - {name: max_value, description: "The greatest number, or the latest time in seconds since 1970."}
+      - {name: mean_length, description: The mean length of a text column's values.}
+      - {name: blank_share, description: The share of a text column's values that are empty.}
+      - {name: upper_share, description: The share of a text column's values that have an upper-case letter.}
+      - {name: lower_share, description: The share of a text column's values that have a lower-case letter.}
+      - {name: value_mix, description: "For a column with few values, each value's share, as a JSON object."}
+      - {name: expected, description: 'The expected ranges as a JSON object, such as {"row_count": [4700, 5200]}. Null with too little history, and for the same figures as last time.'}
+      - {name: drifted, description: "The metrics that were outside their range, separated by commas."}
+      - {name: acceptance, description: "How a build that drifted was published: warned, one_off or new_normal. On the table's row."}
+      - {name: follows, description: "The asset upstream whose drift accounts for this one's. On the table's row."}
+
 # `init` puts the hook on seeds and snapshots before a project has any. dbt calls such config
 # unused, and fails under --warn-error, unless the project has at least one disabled node.
 sources:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
+from contract_guard.checks.drift.baseline import Baseline
 from contract_guard.checks.merge import Merge
 from contract_guard.core.decisions import Finding
-from contract_guard.core.profiles import Profile
+from contract_guard.core.profiles import Observation, Profile, Resets
 from contract_guard.manifest.project import Asset
 from contract_guard.policy.facts import Kind
 from contract_guard.rules.model import Contract
@@ -52,6 +53,14 @@ class StagedWrite(Protocol):
         """SQL for an update that alters one of these columns, or any."""
 
 
+@dataclass(frozen=True)
+class Measured:
+    """What the audit's scan has found of the candidate's rows, or of a view that shows them."""
+
+    baseline: Baseline
+    profile: Profile | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
     """Rows that may be published: the batch, and the table as it would be."""
@@ -78,6 +87,12 @@ class Candidate:
     has_rewriting_hook: bool = False
     """Whether a pre-hook or the sql_header may change the live rows."""
     write: StagedWrite | None = None
+    period: tuple[str, str] | None = None
+    """Of a microbatch."""
+    resets: Resets = field(default_factory=dict)
+    """The history that its edit makes worthless."""
+    measured: Sequence[Measured] = ()
+    """By the checks that have run before."""
 
 
 @dataclass(frozen=True)
@@ -116,6 +131,8 @@ class Result:
     follow_ups: Sequence[FollowUp] = ()
     assumptions: Sequence[Assumption] = ()
     profile: Profile | None = None
+    measured: Sequence[Measured] = ()
+    observations: Sequence[Observation] = ()
 
     def __add__(self, other: Result) -> Result:
         return Result(
@@ -125,4 +142,6 @@ class Result:
             (*self.follow_ups, *other.follow_ups),
             (*self.assumptions, *other.assumptions),
             self.profile or other.profile,
+            (*self.measured, *other.measured),
+            (*self.observations, *other.observations),
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
+from contract_guard.checks.drift.memory import DriftMemory
 from contract_guard.checks.guarded_project import GuardedProject
 from contract_guard.checks.invocation import Invocation
 from contract_guard.core.decisions import Finding
@@ -66,6 +67,7 @@ class Context:
     preview_seconds: Mapping[str, float] = field(default_factory=dict)
     compiled: Compiled | None = None
     """Of the model whose change is being compared."""
+    drift: DriftMemory = field(default_factory=DriftMemory)
     cache: DownstreamCache = field(default_factory=DownstreamCache)
 
     @property

@@ -18,6 +18,7 @@ from contract_guard.checks import (
 )
 from contract_guard.checks.candidate import Candidate, Phase, Result
 from contract_guard.checks.context import Context
+from contract_guard.checks.drift import check as drift
 from contract_guard.checks.new_rules import edited_contract
 from contract_guard.policy.facts import Kind
 from contract_guard.warehouse.protocol import Warehouse
@@ -104,6 +105,7 @@ CHECKS = (
     Check("built shape", Phase.ROWS, _AUDIT, built_shape.check, _contract),
     Check("inbound keys", Phase.ROWS, _BUILD + _WRITE, inbound_keys.check, _referrers),
     Check("views", Phase.ROWS, _BUILD + _WRITE, views.check, _views),
+    Check("drift", Phase.ROWS, (Kind.BUILD, Kind.SOURCE_AUDIT), drift.check, _contract_or_views),
     Check("overrides", Phase.ROWS, _BUILD, post_publish.watch_overrides, _overrides),
     Check("post-hooks", Phase.BEFORE_HOOKS, _BUILD, post_publish.watch_hooks, _contract_or_views),
     Check("inbound keys", Phase.BEFORE_HOOKS, _BUILD, inbound_keys.watch_post_hooks, _referrers),

@@ -8,13 +8,16 @@ from functools import partial
 
 from contract_guard.checks import storage
 from contract_guard.checks.audit import Audit, all_rules, skipped
-from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
+from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Measured, Phase, Result
 from contract_guard.checks.context import Context
+from contract_guard.checks.drift.baseline import Baseline, baseline_of, settings_of
 from contract_guard.checks.invocation import Partial
 from contract_guard.checks.merge import added_by_dbt
 from contract_guard.checks.new_rules import new_rules
+from contract_guard.checks.partial_builds import incomplete_input
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Status
+from contract_guard.core.profiles import DriftAction
 from contract_guard.policy.facts import Kind
 from contract_guard.rules.compile import is_about_table
 from contract_guard.rules.keys import Distinct, ForeignKey
@@ -57,7 +60,10 @@ def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Resul
         rules = [rule for rule in rules if rule not in later]
 
     resolver = RowResolver(context, warehouse, candidate.asset, candidate.table, context.pending)
-    audited = _audit(warehouse, candidate, _subject(resolver, candidate)).run(rules, findings)
+    audit = _audit(warehouse, candidate, _subject(resolver, candidate))
+    if baseline := _baseline(context, warehouse, candidate):
+        audit = replace(audit, profiled=baseline.profiling(context))
+    audited = audit.run(rules, findings)
     assets = context.guarded.project.assets
     unforeseen = [assets[name].name for name, is_seen in resolver.awaited.items() if not is_seen]
     own = _with_rebuild(context, candidate, rules, audited.findings)
@@ -68,6 +74,27 @@ def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Resul
         audited.rows,
         follow_ups=follow_ups,
         assumptions=[assumption] if resolver.awaited else (),
+        measured=[Measured(baseline, audited.profile)] if baseline else (),
+    )
+
+
+def _baseline(context: Context, warehouse: Warehouse, candidate: Candidate) -> Baseline | None:
+    """None where no profile is to be taken, as of rows that are not the real ones."""
+    asset, contract = candidate.asset, _contract(candidate)
+    is_off = settings_of(context, asset, contract).action is DriftAction.OFF
+    if is_off or candidate.kind not in (Kind.BUILD, Kind.SOURCE_AUDIT) or candidate.partial:
+        return None
+    if incomplete_input(context, asset) or (candidate.is_live and context.invocation.partial):
+        return None
+    is_batch = bool(candidate.period or candidate.stored) and asset.kind != "snapshot"
+    return baseline_of(
+        context,
+        warehouse,
+        asset,
+        contract,
+        candidate.resets,
+        is_batch=is_batch,
+        period=candidate.period,
     )
 
 

@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from contract_guard.checks.audit import Audit
-from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
+from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Measured, Phase, Result
 from contract_guard.checks.context import Context
 from contract_guard.checks.dbt_tests import superseded_test
+from contract_guard.checks.drift.baseline import baseline_of, settings_of
+from contract_guard.checks.partial_builds import incomplete_input
 from contract_guard.checks.regressions import worsened
 from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Mode, Status, violations
 from contract_guard.core.errors import GuardError, WarehouseError
+from contract_guard.core.profiles import DriftAction
 from contract_guard.manifest.project import Asset
+from contract_guard.policy.facts import Kind
 from contract_guard.policy.sandbox import in_sandbox
 from contract_guard.rules.model import Contract
 from contract_guard.sql.parsing import UnreadableSqlError
@@ -46,10 +50,33 @@ class ViewCheck:
         )
         try:
             if candidate.is_exact:
-                return self._judge_in_mode(candidate.table, is_published=False)
+                judged = self._judge_in_mode(candidate.table, is_published=False)
+                return judged if violations(judged.findings) else judged + self._measure(candidate)
         except UnreadableSqlError:
             pass  # Its query cannot be pointed at the staged rows, so it is read when live.
         return Result(follow_ups=[later])
+
+    def _measure(self, candidate: Candidate) -> Result:
+        """A view's drift can be held only here. Its own build is soon enough for a warning."""
+        context, view, contract = self.context, self.view, self._contract
+        is_held = settings_of(context, view, contract).action is DriftAction.HOLD
+        if not is_held or candidate.kind is not Kind.BUILD or candidate.period:
+            return Result()
+        inputs = [view, *context.guarded.project.inputs(view, through=("ephemeral", "view"))]
+        coming = [each for each in inputs if each.id in context.pending - {self.parent.id}]
+        if any(each.materialized != "view" or context.diff.has_new_code(each) for each in coming):
+            return Result()  # It would show a mix of two runs. The last of those builds judges it.
+        if context.diff.mode(view.id) is not Mode.ENFORCE or incomplete_input(context, view):
+            return Result()
+        resolver = self._resolver(candidate.table, looks_ahead=False)
+        try:
+            rows = resolver.rows_of(view)
+        except WarehouseError:
+            return Result()  # The audit has reported that it cannot be read.
+        baseline = baseline_of(context, self.warehouse, view, contract, candidate.resets)
+        audit = Audit(contract, resolver.subject(rows, rows), self.warehouse)
+        profile = replace(audit, profiled=baseline.profiling(context)).run([]).profile
+        return Result(measured=[Measured(baseline, profile)])
 
     def audit(self, rows: Rows, *, is_published: bool) -> Sequence[Finding]:
         """The view as it is defined now, over these rows of the parent."""

@@ -147,6 +147,19 @@ def violations(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.refuses]
 
 
+DRIFT = "drift"
+"""The start of the id of each rule that is learned from history."""
+
+
+def is_drift(finding: Finding) -> bool:
+    return finding.rule.startswith(DRIFT)
+
+
+def departures(findings: Iterable[Finding]) -> list[Finding]:
+    """The figures that drifted, whether that was held, approved or only warned of."""
+    return [finding for finding in findings if is_drift(finding) and finding.status is Status.FAIL]
+
+
 def outcome_of(findings: Sequence[Finding]) -> Outcome:
     refusals = [Outcome.ESCALATED if f.escalates else Outcome.BLOCKED for f in violations(findings)]
     return Outcome.worst([*refusals, *(Outcome.MODIFIED for f in findings if f.remedy)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -25,6 +25,14 @@ class Sensitivity(StrEnum):
     HIGH = "high"
     MEDIUM = "medium"
     LOW = "low"
+
+
+class DriftAction(StrEnum):
+    """The strictest comes first."""
+
+    HOLD = "hold"
+    WARN = "warn"
+    OFF = "off"
 
 
 class Metric(NamedTuple):
@@ -56,7 +64,7 @@ class ColumnProfile:
     blank_share: float | None = None
     upper_share: float | None = None
     lower_share: float | None = None
-    """Among the texts that are not null: the empty ones, and those with an upper- or lower-case letter."""
+    """Of the texts that are not null: the empty ones, and those with a letter in that case."""
     mix: Mapping[str, float] | None = None
     """Each value's share of those that are not null, if there are few."""
 
@@ -78,6 +86,8 @@ class Profile:
     """By lower-case name."""
     is_batch: bool = False
     """Whether these rows are added to the table, where others are all of it."""
+    is_period: bool = False
+    """Whether it is a microbatch."""
     covers_seconds: float | None = None
     """A microbatch's period, or the time since the batch before."""
     drifted: frozenset[Metric] = frozenset()
@@ -102,3 +112,19 @@ class Expectation:
     @property
     def is_met(self) -> bool:
         return self.low <= self.observed <= self.high
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observation:
+    """The profile of one asset's rows, as it was judged."""
+
+    asset: str
+    asset_id: str
+    profile: Profile
+    expectations: Sequence[Expectation] = ()
+    follows: str | None = None
+    """The asset upstream whose drift accounts for all of this one's."""
+
+
+Resets = Mapping[str, frozenset[str | None]]
+"""By asset id, the columns whose history starts anew. None is the row count."""

@@ -12,6 +12,7 @@ from contract_guard.core.decisions import (
     ImpactStatus,
     Outcome,
     Status,
+    is_drift,
     violations,
 )
 from contract_guard.core.text import counted, listed, printable
@@ -94,6 +95,8 @@ def explanation(decision: Decision) -> str:
     passed = [f for f in decision.findings if f.status is Status.PASS]
     lines += ["", *remarks(decision)]
     lines += [f"Noted: {_title(f, decision.asset)}: {_fact(f)}" for f in passed if f.escalates]
+    unjudged = (f for f in decision.findings if is_drift(f) and f.status is Status.NOT_EVALUATED)
+    lines += [f"Not judged for drift: {finding.observed}." for finding in unjudged]
     titles = [_title(finding, decision.asset) for finding in passed if not finding.escalates]
     lines += [f"Passed: {listed(titles, 200, '; ')}"] if titles else []
     for diff in dict.fromkeys(change.diff for change in decision.changes if change.diff):
@@ -112,7 +115,11 @@ def remarks(decision: Decision) -> Iterator[str]:
     unevaluated: dict[str, list[str]] = {}
     for finding in decision.findings:
         title = _title(finding, decision.asset)
-        if finding.status is Status.NOT_EVALUATED:
+        if is_drift(finding):
+            if finding.status is Status.FAIL and not finding.refuses:
+                by = finding.approved_by
+                yield printable(f"{f'Approved by {by}' if by else 'Drift'}: {finding.observed}.")
+        elif finding.status is Status.NOT_EVALUATED:
             unevaluated.setdefault(finding.observed, []).append(title)
         elif finding.remedy:
             yield printable(f"{finding.remedy.capitalize()}: {title}: {_fact(finding)}")

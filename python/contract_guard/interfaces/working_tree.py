@@ -68,7 +68,7 @@ class WorkingTree:
         project, warehouse = opened.project, opened.warehouse
         tables = self._stored_columns(project, warehouse) if warehouse else {}
         history = defaultdict(list)
-        if warehouse and opened.ledger.is_current(warehouse.read):
+        if warehouse and opened.ledger.is_readable(warehouse.read):
             for trace in map(
                 trace_from_row, opened.ledger.recent(warehouse.read, _EARLIER_DECISIONS)
             ):

@@ -159,7 +159,7 @@ class Writer:
                 ) from cause
 
     def _knows(self, name: str) -> bool:
-        if self._context is None and not self._ledger.is_current(self._warehouse.read):
+        if self._context is None and not self._ledger.is_readable(self._warehouse.read):
             return False
         try:
             return bool(find_asset(self._context or self._current(), name))

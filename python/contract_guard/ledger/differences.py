@@ -18,7 +18,7 @@ from contract_guard.manifest import data_tests, exposure_changes
 from contract_guard.manifest.project import BUILT_KINDS, Asset
 from contract_guard.manifest.setup import is_setup
 from contract_guard.manifest.versions import Version
-from contract_guard.policy import files
+from contract_guard.policy import drift, files
 from contract_guard.policy.limits import RETIRED
 from contract_guard.policy.model import POLICY
 
@@ -46,6 +46,7 @@ class _Differences:
         if state and state.definition != now:
             found += self._promises(asset, state.definition, now)
             found += self._location(asset, state.definition, now)
+            found += self._drift(asset, state.definition, now)
         return found
 
     def _promises(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
@@ -100,6 +101,15 @@ class _Differences:
         if is_promised and (was.contract or asset.kind in BUILT_KINDS) and was.place != now.place:
             places = _table(was), _table(now)
             yield Difference("asset.moved", Direction.BREAKING, *places, None, asset.location)
+
+    def _drift(self, asset: Asset, was: Definition, now: Definition) -> Iterator[Difference]:
+        """Its contract can set how strictly it is watched, and so can its folder."""
+        if not (was.contract and now.contract):
+            return
+        old, new = self.diff.deployed_contract(asset.id), self.proposed.contracts[asset.id]
+        before = drift.Settings.of(self.deployed.policy, was.folder, old or new)
+        after = drift.Settings.of(self.deployed.policy, now.folder, new)
+        yield from drift.compare(before, after, new.location)
 
     def _takeover(self, asset: Asset, now: Definition) -> Iterator[Difference]:
         """Readers of a table would see the rows of another model, which nothing has compared."""

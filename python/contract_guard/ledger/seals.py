@@ -15,13 +15,15 @@ from contract_guard.ledger.tables import (
     FINDINGS,
     IMPACTS,
     KEPT,
+    METRICS,
+    RESETS,
     SIGNATURES,
     STATE,
     TRACES,
     Record,
 )
 
-SEALED = (TRACES, FINDINGS, IMPACTS, CHANGES, STATE, SIGNATURES, KEPT)
+SEALED = (TRACES, FINDINGS, IMPACTS, CHANGES, STATE, SIGNATURES, KEPT, METRICS, RESETS)
 """The tables whose rows for one trace make a record."""
 Contents = Mapping[str, Sequence[Record]]
 """A record's rows by table, as `plain` gives them."""

@@ -48,6 +48,8 @@ class Ledger:
     schema: str
     sealed: dict[object, list[Record]] = field(default_factory=dict, compare=False)
     """The seals that this process has made and not yet linked, with their rows of state."""
+    missing: set[str] = field(default_factory=set, compare=False)
+    """The tables that its format lacks, until a build upgrades it. They read as empty."""
 
     @property
     def dialect(self) -> Dialect:
@@ -61,6 +63,10 @@ class Ledger:
     def _qualifier(self) -> str:
         return self.dialect.name_of(self.database, self.schema)
 
+    @property
+    def sealed_tables(self) -> list[str]:
+        return [table for table in seals.SEALED if table not in self.missing]
+
     def shares_database(self, table: TableName) -> bool:
         """A transaction may be able to write to one database only."""
         return table[0] == self.database.lower()
@@ -72,13 +78,8 @@ class Ledger:
         """The statements that create it. Raises if one of its names is taken."""
         present = self.engine.tables_in(read, self.database, self.schema)
         if taken := sorted({*COLUMNS} & present):
-            shape = self.engine.describe(read, self.relation(taken[0]))
-            if {name for name, _ in shape} >= {*COLUMNS[taken[0]]}:
-                self.check_whole(read)
-            raise error(
-                f"{self.relation(taken[0])} exists and is not the guard's table.",
-                "Rename it: the ledger needs that name in the target's schema.",
-            )
+            self.check_is_own(read, taken[0])
+            self.check_whole(read)
         identity = {
             "ledger_id": str(uuid.uuid4()),
             "format_version": tables.FORMAT_VERSION,
@@ -87,17 +88,26 @@ class Ledger:
         }
         return [
             *self.engine.creating_schema(read, self.database, self.schema),
-            *(statement for table in COLUMNS for statement in self._create(table)),
+            *(statement for table in COLUMNS for statement in self.create(table)),
             self.insert(IDENTITY, [identity]),
         ]
 
+    def check_is_own(self, read: Reader, table: str) -> None:
+        shape = self.engine.describe(read, self.relation(table))
+        if not {name for name, _ in shape} >= {*COLUMNS[table]}:
+            raise error(
+                f"{self.relation(table)} exists and is not the guard's table.",
+                "Rename it: the ledger needs that name in the target's schema.",
+            )
+
     def check_whole(self, read: Reader) -> None:
         """Creating a lost table anew would quietly make everything look new."""
-        if missing := sorted({*COLUMNS} - self.engine.tables_in(read, self.database, self.schema)):
+        present = self.engine.tables_in(read, self.database, self.schema)
+        if missing := sorted({*COLUMNS} - self.missing - present):
             cause = f"The ledger in {self.place} has lost {listed(missing)}."
             raise error(cause, "Have the warehouse's owner restore it from a backup.")
 
-    def _create(self, table: str) -> list[str]:
+    def create(self, table: str) -> list[str]:
         return self.engine.ledger_table(
             self.relation(table), COLUMNS[table], tables.KEYS.get(table, ())
         )
@@ -138,6 +148,7 @@ class Ledger:
             **(further or {}),
         }
         rows = {t: [seals.plain(t, row) for row in own] for t, own in given.items() if own}
+        rows = {table: own for table, own in rows.items() if table not in self.missing}
         seal = rows[TRACES][0]["seal"] = seals.seal_of(rows)
         self.sealed[seal] = rows.get(STATE, [])
         statements = [self._inserting(table, own) for table, own in rows.items()]
@@ -169,6 +180,8 @@ class Ledger:
                 f"The ledger has format {version}; this plugin reads {tables.FORMAT_VERSION}.",
                 "Upgrade dbt-contract-guard.",
             )
+        self.missing.intersection_update(later := tables.added_after(version))
+        self.missing.update(later)
         return newest
 
     def latest_states(self, read: Reader, asset_id: str | None = None) -> list[Record]:
@@ -182,6 +195,8 @@ class Ledger:
         self, read: Reader, table: str, where: str, names: Sequence[str] = ()
     ) -> list[Record]:
         """`where` knows the table as `t`, and may go on to an order and a limit."""
+        if table in self.missing:
+            return []
         names = names or list(COLUMNS[table])
         columns = ", ".join(map(self.dialect.name_of, names))
         query = f"select {columns} from {self.relation(table)} as t where {where}"
@@ -290,23 +305,16 @@ class Ledger:
     def exists(self, read: Reader) -> bool:
         return IDENTITY in self.engine.tables_in(read, self.database, self.schema)
 
-    def is_current(self, read: Reader) -> bool:
-        """Whether it exists, in the format that this plugin reads."""
-        return self.exists(read) and self.identity(read)["format_version"] == tables.FORMAT_VERSION
+    def is_readable(self, read: Reader) -> bool:
+        """Whether it exists. Raises if it has a later format than this plugin reads."""
+        return self.exists(read) and bool(self.identity(read))
 
     def check_exists(self, read: Reader) -> None:
-        if self.is_current(read):
+        if self.is_readable(read):
             return
-        if self.exists(read):
-            raise self.outdated()
         if STATE in self.engine.tables_in(read, self.database, self.schema):
             self.check_whole(read)
         raise self.absent()
-
-    def outdated(self) -> GuardError:
-        return error(
-            "The ledger has an earlier format.", "Run `dbt build` once, which upgrades it."
-        )
 
     def absent(self) -> GuardError:
         cause = f"There is no ledger in {self.place} yet."

@@ -24,10 +24,11 @@ from contract_guard.core.errors import Location
 from contract_guard.core.stored import Stored
 from contract_guard.warehouse.engine import Key
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TRACES = "decision_traces"
 FINDINGS = "decision_findings"
 IMPACTS = "decision_impacts"
+METRICS = "decision_metrics"
 IDENTITY = "contract_guard_ledger"
 STATE = "contract_guard_state"
 TEXTS = "contract_guard_texts"
@@ -40,6 +41,9 @@ OUTBOX = "contract_guard_outbox"
 DELIVERIES = "contract_guard_deliveries"
 CHAIN = "contract_guard_chain"
 JOURNAL = "contract_guard_journal"
+RESETS = "contract_guard_resets"
+ADDED_IN = {METRICS: 2, RESETS: 2}
+"""The format that first had each of the later tables."""
 RECORD, INTENT = "record", "intent"
 """The kinds of the journal's rows."""
 PATH_SEPARATOR = " -> "
@@ -119,6 +123,19 @@ COLUMNS = {
         decided_at="TIMESTAMP",
     ),
     JOURNAL: _columns("entry_id kind asset_id written_at body", written_at="TIMESTAMP"),
+    METRICS: _columns(
+        "trace_id asset asset_id measured_at is_published is_batch batch_start batch_seconds "
+        "column_name column_family row_count null_share distinct_count sum_value mean_value "
+        "stddev_value min_value max_value mean_length blank_share upper_share lower_share "
+        "value_mix expected drifted acceptance follows",
+        **dict.fromkeys(["measured_at", "batch_start"], "TIMESTAMP"),
+        **dict.fromkeys(["is_published", "is_batch"], "BOOLEAN"),
+        **dict.fromkeys(["row_count", "distinct_count"], "BIGINT"),
+        **dict.fromkeys(["sum_value", "mean_value", "stddev_value", "mean_length"], "DOUBLE"),
+        **dict.fromkeys(["min_value", "max_value", "batch_seconds"], "DOUBLE"),
+        **dict.fromkeys(["null_share", "blank_share", "upper_share", "lower_share"], "DOUBLE"),
+    ),
+    RESETS: _columns("trace_id asset_id column_name reset_at", reset_at="TIMESTAMP"),
 }
 _BY_TRACE = Key("trace_id")
 KEYS = {
@@ -126,12 +143,17 @@ KEYS = {
     STATE: [Key("asset_id, revision", is_unique=True), _BY_TRACE],
     CHAIN: [Key("position", is_unique=True), Key("decided_at")],
     TEXTS: [Key("digest")],
+    METRICS: [Key("asset_id, measured_at"), _BY_TRACE],
     **{table: [_BY_TRACE] for table in (FINDINGS, IMPACTS, CHANGES)},
 }
 _AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by", "remedy")
 _CHANGE = Stored("asset asset_id starts_from proposed rests_on needs_signature summary diff")
 _SAMPLE = Stored("value rows")
 _DERIVED = ("passed", "impacted_models", "impacted_exposures", "seal")
+
+
+def added_after(version: int) -> set[str]:
+    return {table for table, first in ADDED_IN.items() if first > version}
 
 
 def trace_record(decision: Decision) -> Record:

@@ -69,6 +69,8 @@ class Radius:
     """The consumers that break themselves, not just by way of a broken parent."""
     unproven: tuple[Impact, ...] = ()
     """The consumers that lose an input column, and are not known to do without it."""
+    touched: Mapping[str, Touched] = field(default_factory=dict)
+    """What the change does to each asset that it reaches, by id, its own included."""
 
 
 def blast_radius(
@@ -110,7 +112,8 @@ def blast_radius(
             if reach.may_break:
                 unproven.append(impact)
     impacts.sort(key=lambda impact: (impact.distance, impact.unique_id))
-    return Radius(tuple(impacts), tuple(causes), tuple(unproven))
+    reached = {name: Touched(r.columns, r.dropped, r.rows) for name, r in walk.reached.items()}
+    return Radius(tuple(impacts), tuple(causes), tuple(unproven), reached)
 
 
 def all_downstream(

@@ -20,7 +20,7 @@ from contract_guard.operations.signers import Needs
 from contract_guard.pipeline import declarations
 from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.runner import Runner
-from contract_guard.policy import signatures
+from contract_guard.policy import drift, signatures
 from contract_guard.policy.approvals import Signed, Statement, Verdict, breach_digest, text_of
 from contract_guard.policy.files import load_policy
 from contract_guard.policy.reasons import NO_APPROVER
@@ -159,8 +159,12 @@ class ApprovalService:
         reason: str,
         valid_for: timedelta | None = None,
         rules: Sequence[str] = (),
+        *,
+        is_new_normal: bool = False,
     ) -> list[Statement]:
         """One for each set."""
+        if is_new_normal and not drift.held(proposals.together(request.sets).findings):
+            raise error("Nothing here is held for drift.", "Leave out --new-normal.")
         longest, now = timedelta(days=self.context.policy.approvals.valid_days), datetime.now(UTC)
         if valid_for and valid_for > longest:
             raise error(
@@ -176,6 +180,7 @@ class ApprovalService:
             "expires_at": now + (valid_for or usual),
             "breaches": tuple(dict.fromkeys((f.asset, f.rule, f.column) for f in breaches)),
             "waived": tuple(map(breach_digest, breaches)),
+            "is_new_normal": is_new_normal,
         }
         return [signers.outline(self.context, s).model_copy(update=terms) for s in request.sets]
 
@@ -207,6 +212,9 @@ class ApprovalService:
         if flaw:
             outcome, reason = Outcome.ERROR, f"The signature {flaw}."
         elif not is_rejection:
+            if statement.verdict is Verdict.APPROVE and any(s.statement.drift for s in by_set):
+                nature = "the new normal" if statement.is_new_normal else "a one-off"
+                reason += f" The drift is {nature}."
             reason += f" It holds until {statement.expires_at:%Y-%m-%d %H:%M} UTC."
         verb = statement.verdict.capitalize()
         decision = new_trace(

@@ -11,6 +11,7 @@ from contract_guard.checks.context import Context
 from contract_guard.checks.live_views import LiveViews
 from contract_guard.core.decisions import Decision, Outcome, Risk
 from contract_guard.core.errors import WarehouseError, error
+from contract_guard.core.profiles import Resets
 from contract_guard.core.text import listed
 from contract_guard.ledger import history
 from contract_guard.ledger.state import DeployedAsset
@@ -80,9 +81,9 @@ def roll_back(context: Context, warehouse: Warehouse, trace_id: str) -> Rollback
                 _constrain(context, warehouse, each.state, context.deployed.contract_of(each.state))
                 decision = _with_lost_views(each.decision, views.restore() if views else ())
                 decisions.append(decision)
-                for statement in Entry(decision, [each.state], backups=each.kept).statements(
-                    context
-                ):
+                for statement in Entry(
+                    decision, [each.state], backups=each.kept, resets=_resets(each.state)
+                ).statements(context):
                     execute(statement)
             for (name, _), query in consumers.items() if warehouse.engine.has_transactions else ():
                 try:
@@ -272,3 +273,9 @@ def _working_consumers(
                 with suppress(WarehouseError):
                     warehouse.shape_of(as_rows(query))
                     yield (state.definition.name, branch), query
+
+
+def _resets(restored: DeployedAsset) -> Resets:
+    """The builds since the change say nothing of the table as it is again."""
+    names = (name.lower() for name, _ in restored.shape or ())
+    return {restored.asset_id: frozenset([None, *names])} if restored.definition.contract else {}

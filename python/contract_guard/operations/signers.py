@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import ProposedChange
 from contract_guard.ledger.proposals import RefusedSet, is_edit
+from contract_guard.policy import drift
 from contract_guard.policy.approvals import (
     Need,
     Part,
@@ -42,6 +43,7 @@ def outline(context: Context, refused: RefusedSet) -> Statement:
         broken=tuple(broken_names(whole.findings, whole.impacts)),
         owners=approvals.owners(whole.impacts),
         promised_to=approvals.owners(whole.impacts, promised=True),
+        drift=drift.held(whole.findings),
     )
 
 
@@ -62,7 +64,8 @@ def is_current(context: Context, refused: RefusedSet) -> bool:
 def is_rejected(context: Context, refused: RefusedSet) -> bool:
     """And nobody has approved it since."""
     changes, approvals = _to_sign(context, refused), context.approvals
-    is_turned_down = changes and all(approvals.rejection(_part(change)) for change in changes)
+    drifted = drift.held(refused.whole.findings)
+    is_turned_down = changes and all(approvals.rejection(_part(c), drifted) for c in changes)
     return bool(is_turned_down) and not _signers(context, outline(context, refused), changes)
 
 
@@ -150,6 +153,7 @@ def _signers(
         statement = signed.statement
         counts = (
             not statement.unseen(wanted.broken)
+            and not drift.beyond(statement.drift, wanted.drift)
             and {*wanted.waived} <= {*statement.waived}
             and all(map(is_as_signed, statement.parts))
         )

@@ -7,7 +7,15 @@ from collections.abc import Iterator
 from contract_guard.checks.candidate import Candidate
 from contract_guard.checks.invocation import Partial
 from contract_guard.checks.new_rules import is_untried
-from contract_guard.core.decisions import Decision, Finding, Outcome, Status, violations
+from contract_guard.core.decisions import (
+    Decision,
+    Finding,
+    Outcome,
+    Status,
+    departures,
+    is_drift,
+    violations,
+)
 from contract_guard.ledger.differences import differences_of
 from contract_guard.manifest.project import Asset
 from contract_guard.pipeline.attempt import Attempt
@@ -16,7 +24,8 @@ from contract_guard.pipeline.deployment import Built
 from contract_guard.pipeline.entry import Entry
 from contract_guard.pipeline.operation import Operation
 from contract_guard.pipeline.runner import Runner
-from contract_guard.policy.facts import Kind
+from contract_guard.policy.drift import is_held_for_drift
+from contract_guard.policy.facts import CONNECTED, Kind
 from contract_guard.policy.limits import needs_signature
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -88,7 +97,24 @@ def source_findings(runner: Runner, warehouse: Warehouse, reader: Asset) -> Iter
             )
         elif not decision.is_publishable:
             # Those of the other members of its change set are not the reader's to answer for.
-            yield from (f for f in violations(decision.findings) if f.asset == source.name)
+            own = [f for f in violations(decision.findings) if f.asset == source.name]
+            yield from (finding for finding in own if not is_drift(finding))
+            if is_held_for_drift(decision):
+                yield _waiting(reader, source, departures(own)[0])
+
+
+def _waiting(reader: Asset, source: Asset, drifted: Finding) -> Finding:
+    """The alert and the signature are the source's, however many models read it."""
+    return Finding(
+        asset=reader.name,
+        rule=CONNECTED,
+        status=Status.FAIL,
+        escalates=True,
+        expected=f"the source {source.name} may be read",
+        observed=f"it reads the source {source.name}, which is held for drift: {drifted.observed}",
+        fix="Find out why the source changed. If its rows are wrong, fix them and build again.",
+        location=reader.location,
+    )
 
 
 def audit_unread_sources(

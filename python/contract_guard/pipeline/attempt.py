@@ -10,8 +10,9 @@ from contract_guard.checks.audit import skipped
 from contract_guard.checks.backfill import with_backfills
 from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
 from contract_guard.checks.context import Context
-from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, violations
+from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, departures, violations
 from contract_guard.core.errors import GuardError
+from contract_guard.core.profiles import Observation
 from contract_guard.lineage.radius import all_downstream
 from contract_guard.manifest.project import Asset
 from contract_guard.pipeline import backups
@@ -21,6 +22,7 @@ from contract_guard.pipeline.progress import Progress
 from contract_guard.pipeline.remedies import Remedy
 from contract_guard.pipeline.review import Review
 from contract_guard.policy.decide import Ruling, decide, undecided
+from contract_guard.policy.drift import as_decided
 from contract_guard.policy.facts import Facts, Kind
 from contract_guard.rules.model import Contract
 from contract_guard.sql.rows import Rows
@@ -88,6 +90,7 @@ class Attempt:
         self._unstorable: list[Finding] = []
         self._dropped_keys: list[Finding] = []
         self._assumptions: list[Assumption] = []
+        self._observations: list[Observation] = []
         self._rows_audited: int | None = None
         self.backups = backups.Backups()
 
@@ -123,7 +126,7 @@ class Attempt:
         self.add(replace(result, findings=refusals))
 
     def audit(self, candidate: Candidate, phase: Phase = Phase.ROWS) -> None:
-        self.add(self._run(phase, candidate))
+        self.add(self._run(phase, replace(candidate, resets=self._proposer.review.resets())))
 
     def follow_up(self, phase: Phase, live: Rows) -> None:
         due = [each for each in self.follow_ups if each.phase is phase]
@@ -142,6 +145,7 @@ class Attempt:
         self._dropped_keys = _superseded(self._dropped_keys, result.dropped_keys)
         self.follow_ups += result.follow_ups
         self._assumptions += result.assumptions
+        self._observations += result.observations
         self._rows_audited = self._rows_audited if result.rows is None else result.rows
         if _has_breach([*new, *result.dropped_keys]) and self._decide(self.findings).is_blocked:
             self._refuse()
@@ -198,6 +202,8 @@ class Attempt:
     def _run(self, phase: Phase, candidate: Candidate) -> Result:
         context, result = self.context, Result()
         for check in registry.due(context, candidate, phase):
+            if len(result.measured) > len(candidate.measured):
+                candidate = replace(candidate, measured=result.measured)
             remedy = self._proposer.remedy(self, candidate) if check.is_remediable else None
             if remedy:
                 result += remedy.apply(check.run, candidate)
@@ -252,15 +258,21 @@ class Attempt:
             undo=evidence.undo,
         )
         decision = proposer.annotate(decision)
+        seen = [
+            as_decided(each, decision, ruling.approval.is_new_normal) for each in self._observations
+        ]
+        entry = Entry(
+            decision, signatures=ruling.waivers, observations=seen, resets=review.resets()
+        )
         if not decision.is_publishable:
-            return Entry(decision, signatures=ruling.waivers)
+            return entry
         self._back_up(ruling)
         built, spent = proposer.built(), () if proposer.is_dry_run else ruling.approval.signed
         state = built and deployment(
             context.diff, proposer.asset, decision.trace_id, built, evidence, bool(ruling.approval)
         )
-        return Entry(
-            decision,
+        return replace(
+            entry,
             states=[state] if state else (),
             signatures=[*spent, *ruling.waivers],
             backups=self.backups.records,
@@ -302,7 +314,9 @@ class Attempt:
         is_spared = change.is_new and self._progress.listed_impacts > _MOST_ADOPTED_IMPACTS
         return (
             ()
-            if decision.outcome.passed and (change.is_data_only or is_spared)
+            if decision.outcome.passed
+            and (change.is_data_only or is_spared)
+            and not departures(decision.findings)
             else self._downstream()
         )
 

@@ -10,6 +10,7 @@ from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.findings import TOGETHER, same_values
 from contract_guard.checks.data_diff.scope import meeting
 from contract_guard.checks.downstream.review import Downstream, review_downstream
+from contract_guard.checks.drift.resets import resets_of
 from contract_guard.checks.side_effects import SideEffects, side_effects
 from contract_guard.core.decisions import (
     Finding,
@@ -21,6 +22,7 @@ from contract_guard.core.decisions import (
     outcome_of,
     violations,
 )
+from contract_guard.core.profiles import Resets
 from contract_guard.core.text import listed
 from contract_guard.core.types import Shape
 from contract_guard.ledger.differences import differences_of
@@ -35,6 +37,7 @@ from contract_guard.pipeline.progress import Progress
 from contract_guard.pipeline.review import Evidence, Hold, Review
 from contract_guard.policy.approvals import is_pinned_by
 from contract_guard.policy.decide import Ruling
+from contract_guard.policy.drift import is_held_for_drift
 from contract_guard.policy.facts import OBSERVED, SAME_STATEMENTS, VALUES, VALUES_UNKNOWN, Facts
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -138,11 +141,15 @@ class ChangeReview(Review):
         if self.hold or (is_unsigned and ruling.decision.mode is Mode.ENFORCE):
             own = {*ruling.decision.findings}
             others = [*(hold.others or self._waited_for(ruling.decision.findings))]
+            named = {change.asset_id for change in others}
+            others += [each for each in self._drifted_sources() if each.asset_id not in named]
             return Evidence(
                 changes=(self.proposed(ruling.needs_signature), *others),
                 undo=backups.undo_note(self._context, [asset, *hold.replaced]),
                 findings=[f for f in hold.findings if f not in own],
             )
+        if not ruling.decision.is_publishable and (sources := self._drifted_sources()):
+            return Evidence(changes=tuple(sources))  # There is nothing of its own to sign.
         counts_on = self._compensating()
         if not ruling.needs_signature and (self.change.is_data_only or self.change.is_new):
             return Evidence(counts_on=counts_on)
@@ -157,6 +164,13 @@ class ChangeReview(Review):
             counts_on=self._owed(filter(statement.part, below), None) | counts_on,
             may_break=dict.fromkeys(ruling.broken, ruling.approval.signers or ""),
         )
+
+    def resets(self) -> Resets:
+        values = self.value_findings() if self.change.code else []
+        if not self.change.code or _step(values).startswith(SAME_STATEMENTS):
+            return {}
+        touched = self.downstream.touched if self.downstream else {}
+        return resets_of(self._context, self._asset, values, touched)
 
     def replaced_assets(self) -> Sequence[Asset]:
         """The asset, and the tables through which its changed values will reach a promise."""
@@ -184,6 +198,11 @@ class ChangeReview(Review):
         waiting = (context.awaiting | self._progress.held) - {self._asset.id}
         assets = filter(None, map(context.guarded.history.assets.get, sorted(waiting)))
         return [outline(self._context, asset, True) for asset in assets if asset.name in names]
+
+    def _drifted_sources(self) -> list[ProposedChange]:
+        inputs = self._context.guarded.project.inputs(self._asset, through=("ephemeral", "view"))
+        decisions = filter(None, (self._progress.source_decisions.get(each.id) for each in inputs))
+        return [each.changes[0] for each in decisions if is_held_for_drift(each)]
 
     def _compensating(self) -> dict[str, Owed]:
         """The changes without which this one would alter a promised value."""

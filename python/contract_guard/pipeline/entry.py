@@ -11,8 +11,10 @@ from typing import Any
 from contract_guard.checks.candidate import Assumption
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Decision, Outcome, Risk
+from contract_guard.core.profiles import Observation, Resets
+from contract_guard.ledger import metrics
 from contract_guard.ledger.state import DeployedAsset
-from contract_guard.ledger.tables import KEPT, OUTBOX, SIGNATURES, Record
+from contract_guard.ledger.tables import KEPT, METRICS, OUTBOX, RESETS, SIGNATURES, Record
 from contract_guard.pipeline import notices
 from contract_guard.policy.approvals import Signed
 
@@ -29,14 +31,23 @@ class Entry:
     assumptions: Sequence[Assumption] = ()
     may_break: Mapping[str, str] = field(default_factory=dict)
     """Who approved that it breaks each of these consumers."""
+    observations: Sequence[Observation] = ()
+    resets: Resets = field(default_factory=dict)
 
     def statements(self, context: Context) -> list[str]:
         """For one transaction. A `check` stores no state."""
         decision = self.decision
+        is_published = decision.is_publishable and not context.invocation.is_check
         further = {
             SIGNATURES: list(self._signature_rows(context)),
             KEPT: [record | {"trace_id": decision.trace_id} for record in self.backups],
             OUTBOX: list(notices.for_decision(decision, context.policy)),
+            METRICS: [
+                row
+                for each in self.observations
+                for row in metrics.to_rows(decision, each, is_published=is_published)
+            ],
+            RESETS: metrics.reset_rows(decision, self.resets) if is_published else [],
         }
         states = () if context.invocation.is_check else self.states
         return context.ledger.append(decision, states, further)

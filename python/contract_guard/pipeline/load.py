@@ -59,9 +59,7 @@ def load_deployed(
 
 
 def _repair(warehouse: Warehouse, ledger: Ledger, identity: tables.Record, may_write: bool) -> None:
-    if identity["format_version"] < tables.FORMAT_VERSION:
-        if not may_write:
-            raise ledger.outdated()
+    if may_write and identity["format_version"] < tables.FORMAT_VERSION:
         formats.upgrade(ledger, warehouse)
     ledger.check_whole(warehouse.read)
     if may_write and not warehouse.engine.has_transactions:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from contract_guard.checks.context import Context
-from contract_guard.core.decisions import Decision, Outcome
+from contract_guard.core.decisions import Decision, Outcome, departures
 from contract_guard.core.digests import digest
 from contract_guard.core.text import counted
 from contract_guard.ledger.proposals import is_held
@@ -32,6 +32,7 @@ def for_decision(decision: Decision, policy: Policy) -> Iterator[Record]:
     is_news = (
         decision.outcome is not Outcome.ALLOWED
         or decision.approved_by
+        or departures(decision.findings)
         or decision.action in ("rollback", "request", DEPRECATE, RETIRE)
     )
     is_told = decision.action in _CHANGING or (decision.action, decision.outcome) in _ALARMS

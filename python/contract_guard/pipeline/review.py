@@ -8,6 +8,7 @@ from typing import Protocol
 
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Finding, Impact, ProposedChange
+from contract_guard.core.profiles import Resets
 from contract_guard.ledger.state import Owed
 from contract_guard.manifest.project import Asset
 from contract_guard.policy.decide import Ruling
@@ -65,6 +66,10 @@ class Review:
 
     def evidence(self, ruling: Ruling) -> Evidence:
         return Evidence()
+
+    def resets(self) -> Resets:
+        """The history that its edit makes worthless."""
+        return {}
 
     def replaced_assets(self) -> Sequence[Asset]:
         """What a rollback would restore."""

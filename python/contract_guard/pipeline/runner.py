@@ -82,6 +82,7 @@ class Runner:
             deployed = context.deployed.after(entry.states)
             if decision.is_publishable:
                 progress.held -= done
+                self.note_drift(entry)
             elif context.proposed.is_present(asset_id):
                 done.update(context.guarded.project.descendants(asset_id))
             if context.invocation.is_check:
@@ -93,6 +94,9 @@ class Runner:
             if is_listed:
                 progress.decisions.append(decision)
                 progress.listed_impacts += len(decision.impacts)
+
+    def note_drift(self, entry: Entry) -> None:
+        self.context.drift.note(entry.observations, entry.resets, entry.decision.decided_at)
 
     def guard(self, guarded: GuardedProject, held: Iterable[str] | None = None) -> None:
         """While a run starts, as more becomes known of what it is to enforce."""

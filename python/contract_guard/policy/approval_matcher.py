@@ -20,6 +20,7 @@ from contract_guard.policy.approvals import (
     shortfall,
     spelled,
 )
+from contract_guard.policy.drift import Departure, beyond
 from contract_guard.policy.model import Approver, Policy
 from contract_guard.policy.set_match import Holder, Proposal
 from contract_guard.policy.signature_store import SignatureStore
@@ -33,6 +34,11 @@ class Approval:
     signers: str | None = None
     notes: Sequence[str] = ()
     """Why the signatures on record are not enough."""
+
+    @property
+    def is_new_normal(self) -> bool:
+        """Where signers differ on a drift, it is a one-off."""
+        return all(signed.statement.is_new_normal for signed in self.signed)
 
     def __bool__(self) -> bool:
         return bool(self.signed)
@@ -53,8 +59,9 @@ class ApprovalMatcher:
         broken: Collection[str] = (),
         impacts: Sequence[Impact] = (),
         write: Part | None = None,
+        drifted: Sequence[Departure] = (),
     ) -> Approval:
-        """`broken` names the consumers that the change would break now."""
+        """`broken` names the consumers that it would break now. `drifted` is what is held."""
         store = self.store()
         if not any(store.about(verdict, asset_id) for verdict in (Verdict.APPROVE, Verdict.REJECT)):
             return Approval(notes=list(store.unreadable[:3]))
@@ -64,12 +71,13 @@ class ApprovalMatcher:
             is_another_write = (part.is_write or now.is_write) and part.rests_on != now.rests_on
             if is_another_write or (is_spent and part.proposed != now.proposed):
                 continue
-            if flaw := self.flaw(signed) or self._mismatch(signed, part, now, broken):
+            flaw = self.flaw(signed) or self._mismatch(signed, part, now, broken)
+            if flaw := flaw or _unseen_drift(signed.statement, drifted):
                 notes.append(f"The approval of trace {signed.statement.trace_id[:8]} {flaw}.")
             else:
                 valid.append(signed)
         approval = self._enough(valid, asset_id, impacts)
-        if not valid and (rejection := self.rejection(now)):
+        if not valid and (rejection := self.rejection(now, drifted)):
             signer = self.signer(rejection)
             reason = quoted(rejection.statement.reason)
             notes.append(f"{signer and signer.name} rejected it: {reason}.")
@@ -111,8 +119,10 @@ class ApprovalMatcher:
             return "was followed by a rejection"
         return statement.lapse(self.policy, self.now)
 
-    def rejection(self, part: Part) -> Signed | None:
-        found = [signed for signed in self.store().rejections_of(part) if not self.flaw(signed)]
+    def rejection(self, part: Part, drifted: Sequence[Departure] = ()) -> Signed | None:
+        """That one day's rows were turned down says nothing of another drift."""
+        own = self.store().rejections_of(part)
+        found = [s for s in own if not (self.flaw(s) or beyond(s.statement.drift, drifted))]
         return found[-1] if found else None
 
     def owners(self, impacts: Sequence[Impact], *, promised: bool = False) -> tuple[str, ...]:
@@ -185,3 +195,9 @@ class ApprovalMatcher:
             and all(p.proposed == self.proposal.digests(p.asset_id)[2] for p in statement.parts)
             and not self.flaw(signed)
         )
+
+
+def _unseen_drift(statement: Statement, drifted: Sequence[Departure]) -> str | None:
+    unseen = beyond(statement.drift, drifted)
+    names = dict.fromkeys(".".join(filter(None, (each.asset, each.column))) for each in unseen)
+    return f"was given without seeing this drift of {listed(names, 5)}" if unseen else None

@@ -14,6 +14,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from contract_guard.core.decisions import Finding
 from contract_guard.core.digests import digest
 from contract_guard.core.text import counted, listed
+from contract_guard.policy.drift import Departure
 from contract_guard.policy.model import Approver, Policy
 
 WRITE = "write:"
@@ -60,6 +61,7 @@ class FurtherSet(_Signable):
     broken: tuple[str, ...] = Field(default=(), alias="broken")
     owners: tuple[str, ...] = Field(default=(), alias="owners")
     promised_to: tuple[str, ...] = Field(default=(), alias="promised_to")
+    drift: tuple[Departure, ...] = Field(default=(), alias="drift")
 
 
 class Statement(_Signable):
@@ -84,6 +86,10 @@ class Statement(_Signable):
     """The asset, rule and column of each that is waived."""
     waived: tuple[str, ...] = Field(default=(), alias="waived")
     """The same by `breach_digest`, since several `sql` rules or dbt tests can share those three."""
+    drift: tuple[Departure, ...] = Field(default=(), alias="drift")
+    """The drifted figures that the signer saw."""
+    is_new_normal: bool = Field(default=False, alias="is_new_normal")
+    """Whether later builds are expected to be like this one."""
 
     def part(self, asset_id: str) -> Part | None:
         return self._by_asset.get(asset_id)

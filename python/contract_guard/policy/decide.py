@@ -12,13 +12,14 @@ from contract_guard.core.decisions import (
     Mode,
     Outcome,
     Risk,
+    departures,
     outcome_of,
     violations,
 )
-from contract_guard.policy import reasons
+from contract_guard.policy import drift, reasons
 from contract_guard.policy.approval_matcher import Approval, ApprovalMatcher
 from contract_guard.policy.approvals import Signed
-from contract_guard.policy.facts import VALUES, Facts, Kind, broken_names
+from contract_guard.policy.facts import CONNECTED, VALUES, Facts, Kind, broken_names
 from contract_guard.policy.limits import assess, needs_signature
 from contract_guard.policy.model import Policy
 from contract_guard.policy.sandbox import in_sandbox
@@ -48,20 +49,25 @@ def decide(draft: Decision, facts: Facts, policy: Policy, approvals: ApprovalMat
     breaches += facts.unstorable
     is_blocked = not mode.publishes(outcome_of(breaches))
 
-    reviewed = [*(f for f in facts.findings if f.escalates), *facts.review]
+    escalations = [finding for finding in facts.findings if finding.escalates]
+    reviewed = [*(f for f in escalations if f.rule != CONNECTED), *facts.review]
+    related = [*(f for f in escalations if f.rule == CONNECTED), *facts.related]
     reviewed += _apart_from(breaches, facts.data_diff) if is_blocked else facts.data_diff
     risk, reviewed = assess(draft, facts, reviewed, policy)
+    risk = Risk.worst([risk, *(Risk.MEDIUM for _ in departures(reviewed))])
     must_sign, broken = bool(violations(reviewed)), broken_names(reviewed, facts.impacts)
 
     approval = Approval()
     # A signed change spends its approval even if it turns out to need none.
     if not is_blocked and (must_sign or facts.is_change):
-        approval = approvals.approval(asset_id, broken, facts.impacts, facts.write)
+        approval = approvals.approval(
+            asset_id, broken, facts.impacts, facts.write, drift.held(reviewed)
+        )
     if approval:
         reviewed = [replace(f, approved_by=approval.signers) if f.refuses else f for f in reviewed]
     notes = approval.notes if must_sign and mode is Mode.ENFORCE else ()
 
-    findings = (*breaches, *reviewed, *facts.related)
+    findings = (*breaches, *reviewed, *related)
     outcome, refusals = outcome_of(findings), violations(findings)
     signers = dict.fromkeys(filter(None, [approval.signers, *(f.approved_by for f in findings)]))
     is_let_through = bool(refusals) and mode.publishes(outcome)

@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from contract_guard.core.decisions import Mode
+from contract_guard.core.profiles import DriftAction, Sensitivity
 
 POLICY = "policy"
 """Its id among the assets'."""
@@ -218,6 +219,36 @@ class DataDiffSettings(_Section):
     )
 
 
+_DriftAction = Annotated[DriftAction, _Lower]
+_Sensitivity = Annotated[Sensitivity, _Lower]
+
+
+class FolderDrift(_Section):
+    folder: _Name = Field(description="A path in the project, such as models/finance.")
+    action: _DriftAction | None = None
+    sensitivity: _Sensitivity | None = None
+
+
+class Drift(_Section):
+    """What happens to a build whose figures are unlike those of the earlier builds."""
+
+    action: _DriftAction = Field(
+        default=DriftAction.WARN,
+        description="With warn it is published, and with hold it needs a signature.",
+    )
+    sensitivity: _Sensitivity = Sensitivity.MEDIUM
+    folders: tuple[FolderDrift, ...] = Field(
+        default=(), description="Exceptions. The last that applies wins."
+    )
+
+    def in_folder(self, folder: str | None) -> tuple[DriftAction, Sensitivity]:
+        own = [each for each in self.folders[::-1] if folder and _is_inside(folder, each.folder)]
+        return (
+            next((each.action for each in own if each.action), self.action),
+            next((each.sensitivity for each in own if each.sensitivity), self.sensitivity),
+        )
+
+
 class Cap(_Section):
     """It is exceeded by more than `rows` rows that are also more than `percent` of all."""
 
@@ -304,6 +335,7 @@ class Policy(_Section):
     orchestrated: bool = Field(
         default=False, description="Whether a change may be published over several dbt runs."
     )
+    drift: Drift = Drift()
     writes: Writes = Writes()
     remedies: Remedies = Remedies()
     constraints: bool | None = Field(

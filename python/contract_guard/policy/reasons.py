@@ -12,6 +12,8 @@ from contract_guard.core.decisions import (
     Mode,
     Outcome,
     Status,
+    departures,
+    is_drift,
     violations,
 )
 from contract_guard.core.errors import Problem
@@ -48,11 +50,13 @@ def tally(broken: Sequence[Finding]) -> str:
         return f"it waits for a fix to the rest of its change. Besides: {tally(broken)}"
     consumers = len({finding.asset for finding in broken if finding.rule in OF_CONSUMERS})
     own = sum(not finding.escalates for finding in broken)
-    to_sign = sum(f.escalates and f.rule not in OF_CONSUMERS for f in broken)
+    drifted = len(departures(broken))
+    to_sign = sum(f.escalates and f.rule not in OF_CONSUMERS for f in broken) - drifted
     verb = "may" if any(finding.rule == CONSUMER_UNKNOWN for finding in broken) else "would"
     parts = [counted(own, "violation")] * (own > 0)
     parts += [f"{counted(consumers, 'consumer')} {verb} break directly"] * (consumers > 0)
     parts += [f"{counted(to_sign, 'change')} that an owner must sign for"] * (to_sign > 0)
+    parts += [f"{counted(drifted, 'figure')} drifted"] * (drifted > 0)
     return f"{', and '.join(parts)}."
 
 
@@ -77,10 +81,12 @@ def reason_for(findings: Sequence[Finding]) -> str:
     for shown in [finding.observed for finding in passed if finding.rule == VALUES][:1]:
         kept = "The change keeps every value that reaches a contract or an exposure"
         sentences.append(f"{kept}: {shown}.")
-    if failed:
+    if drifted := departures(failed):
+        sentences.append(f"Drifted: {_summaries(drifted)}.")
+    if failed := [finding for finding in failed if not is_drift(finding)]:
         sentences.append(f"Failed without blocking: {_summaries(failed)}.")
-    if skipped:
-        sentences.append(f"{counted(len(skipped), 'rule')} not evaluated.")
+    if rules := sum(not is_drift(finding) for finding in skipped):
+        sentences.append(f"{counted(rules, 'rule')} not evaluated.")
     return " ".join(sentences) or ("Nothing is weakened." if findings else "No contract applies.")
 
 
@@ -89,7 +95,7 @@ def _summaries(findings: Sequence[Finding]) -> str:
 
 
 def _summary(finding: Finding) -> str:
-    if finding.rule == CONNECTED:
+    if finding.rule == CONNECTED or is_drift(finding):
         return finding.observed
     if finding.rule in (CONSUMER, CONSUMER_UNKNOWN):
         return f"{finding.asset}: {finding.observed}"
@@ -160,7 +166,11 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
     ask = f"To go ahead, have an owner run {approve}, then build again."
     ask = ask if policy.approvers else ADD_AN_APPROVER
     if not (own := [finding for finding in broken if finding.rule != CONNECTED]):
-        return ask
+        return " ".join(filter(None, [broken[0].fix, ask]))
+    if departures(own):
+        ask += " Add --new-normal if later builds will be like this one." * bool(policy.approvers)
+    if all(map(is_drift, own)):
+        return f"Find out why the rows changed. If they are wrong, fix them and build again. {ask}"
     ask = f"{_as_a_version(decision, own)}{ask}"
     if all(finding.rule in OF_CONSUMERS for finding in own):
         return (

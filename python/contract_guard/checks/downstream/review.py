@@ -12,6 +12,7 @@ from contract_guard.checks.downstream.compile_check import (
     compile_consumers,
 )
 from contract_guard.checks.downstream.declared_columns import check_declarations
+from contract_guard.checks.drift.resets import unpromised
 from contract_guard.checks.relations import known_shape
 from contract_guard.core.decisions import Finding, Impact, Status
 from contract_guard.core.digests import digest
@@ -34,6 +35,8 @@ class Downstream:
     """None where there is no change to follow."""
     columns: Touched = field(default_factory=Touched)
     """How its shape differs from the deployed one."""
+    touched: Mapping[str, Touched] = field(default_factory=dict)
+    """By asset id, the values that its edit may change, as far as lineage tells."""
 
 
 def review_downstream(
@@ -47,10 +50,11 @@ def review_downstream(
     before, parts = context.deployed.shape(asset), context.diff.change(asset).code
     declared = list(_declared(context, warehouse, asset, shape))
     columns = difference.of_shapes(before, shape) if before else Touched()
-    if not (parts or columns.columns) or not context.guarded.has_consumers(asset):
+    is_followed = context.guarded.has_consumers(asset) or (parts and unpromised(context, asset))
+    if not ((parts or columns.columns) and is_followed):
         return Downstream(declared, () if parts else None, columns)
     project = context.guarded.graph
-    graph = _graph(context, warehouse, project)
+    graph = graph_of(context, warehouse, project)
     deployed = context.diff.deployed_queries(asset).get(branch)
     values = difference.of_code(graph, asset, parts, deployed, query)
     touched = Touched({*columns.columns, *values.columns}, columns.dropped, values.rows)
@@ -62,7 +66,7 @@ def review_downstream(
     named = {(finding.asset, finding.location) for finding in declared if finding.refuses}
     found = _findings(project, asset, radius, verdicts)
     findings = [finding for finding in found if (finding.asset, finding.location) not in named]
-    return Downstream([*declared, *findings], radius.impacts, columns)
+    return Downstream([*declared, *findings], radius.impacts, columns, radius.touched)
 
 
 def _declaring(context: Context, asset: Asset) -> list[Asset]:
@@ -91,7 +95,7 @@ def hides_its_shape(context: Context, asset: Asset) -> bool:
     return may_differ and (is_relied_on or bool(_declaring(context, asset)))
 
 
-def _graph(context: Context, warehouse: Warehouse, project: Project) -> ContextGraph:
+def graph_of(context: Context, warehouse: Warehouse, project: Project) -> ContextGraph:
     """From the ledger where it can be, which spares compiling and is not the writer's to edit."""
 
     def queries(asset: Asset) -> list[str]:

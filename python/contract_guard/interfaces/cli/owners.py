@@ -81,6 +81,10 @@ def _scope(*, only: bool) -> Callable[[_Command], _Command]:
 @click.command()
 @_signing
 @_scope(only=False)
+@click.option(
+    "--new-normal/--one-off",
+    help="Of drift: whether later builds will be like this one. The default is the second.",
+)
 @_expires
 @common()
 def approve(options: Options, **arguments: Any) -> None:
@@ -127,6 +131,7 @@ def _sign(
     only: bool = True,
     expires: str | None = None,
     rules: tuple[str, ...] = (),
+    new_normal: bool = False,
 ) -> None:
     from contract_guard.core.times import to_duration
     from contract_guard.interfaces import documents
@@ -142,7 +147,9 @@ def _sign(
         notices = service.trust_first_approvers(may_write=not to_file)
         request = service.narrowed(request, verdict, key.expanduser(), only=only)
         notes, reads = service.notes(request), service.context.deployed.exposure_inputs
-        statements = service.statements(request, verdict, checked_reason(reason), valid_for, rules)
+        statements = service.statements(
+            request, verdict, checked_reason(reason), valid_for, rules, is_new_normal=new_normal
+        )
     # The warehouse is let go while a person reads, or types a passphrase.
     evidence = signing_text.evidence(request, verdict, notes, reads, in_full=full)
     click.echo("\n".join([*map(printable, notices), *evidence, ""]), err=options.is_json)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import parse_type
-from contract_guard.ledger import seals
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import CHAIN, COLUMNS, IDENTITY, TEXTS
 from contract_guard.ledger.verification.checker import FaultError
@@ -21,9 +20,9 @@ def check_structure(ledger: Ledger, read: Reader) -> None:
     if IDENTITY in present:
         _check_identity(ledger, read)
         ledger.check_exists(read)
-    if lost := sorted({*COLUMNS} - present):
+    if lost := sorted({*COLUMNS} - ledger.missing - present):
         raise FaultError("removed", f"the table {lost[0]} is gone")
-    for table in (*seals.SEALED, CHAIN, TEXTS):
+    for table in (*ledger.sealed_tables, CHAIN, TEXTS):
         _check_columns(ledger, read, table)
         _check_times(ledger, read, table)
 

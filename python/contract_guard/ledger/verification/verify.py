@@ -38,7 +38,7 @@ def verify(
         if pinned := pinned_ledger():
             checker.is_ledger(pinned)
         begin(checker)
-        spans = {table: _spans(ledger, read, table) for table in seals.SEALED}
+        spans = {table: _spans(ledger, read, table) for table in ledger.sealed_tables}
         for links in _pages(ledger, read):
             for link, rows, damage in _records(
                 ledger, read, links, dict(_within(ledger, spans, links))

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from contract_guard.checks.candidate import Candidate
 from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.row_estimate import beyond_limit
+from contract_guard.checks.drift.memory import DriftMemory
 from contract_guard.checks.live_views import LiveViews
 from contract_guard.checks.preview import Preview
 from contract_guard.core.decisions import Outcome
@@ -155,6 +156,7 @@ class DryRun:
             entry = operation.decide(attempt)
         except Exception as cause:  # noqa: BLE001 - it becomes the decision
             entry = attempt.failure(cause)
+        self._runner.note_drift(entry)
         self.tried.append(Tried(operation.asset, entry, attempt, review))
         return entry
 
@@ -281,4 +283,10 @@ def _as_if_approved(context: Context, change_set: ChangeSet) -> Context:
     pending = context.pending | {
         n for n in change_set.reach & context.scope if n.startswith(BUILT_KINDS)
     }
-    return replace(context, guarded=guarded, invocation=invocation, pending=pending)
+    return replace(
+        context,
+        guarded=guarded,
+        invocation=invocation,
+        pending=pending,
+        drift=DriftMemory(context.drift),
+    )

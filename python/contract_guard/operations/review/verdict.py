@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from contract_guard.checks.context import Context
-from contract_guard.core.decisions import Decision, Finding, Mode, Outcome, Status
+from contract_guard.core.decisions import Decision, Finding, Mode, Outcome, Status, is_drift
 from contract_guard.core.text import listed
 from contract_guard.ledger.unfinished import REVIEW
 from contract_guard.manifest.project import Asset
@@ -85,14 +85,18 @@ def kept_review(context: Context, tried: Sequence[Tried]) -> Entry:
         asset=context.proposed.project.name,
         proposed_change=f"Review the change to {names}.",
         reason="All of it may be published. Later runs continue from this review.",
-        findings=tuple(
-            dict.fromkeys(f for each in tried for f in each.entry.decision.findings if f.escalates)
-        ),
+        findings=tuple(dict.fromkeys(f for each in tried for f in _of_the_change(each))),
         changes=tuple(
             replace(each.review.proposed(_is_signed_for(each)), diff="") for each in tried
         ),
     )
     return Entry(decision)
+
+
+def _of_the_change(each: Tried) -> Iterator[Finding]:
+    """The findings that a signer of the whole set has to see."""
+    findings = each.entry.decision.findings
+    return (f for f in findings if f.escalates and (f.refuses or not is_drift(f)))
 
 
 def _held(asset: Asset, refused: Sequence[Decision]) -> Finding:
@@ -125,7 +129,7 @@ def _with_the_rest(
     if not is_escalated:
         names = dict.fromkeys([*(e.asset.id for e in others), *(d.asset_id or "" for d in refused)])
         return replace(hold, others=[outline(context, assets[name], False) for name in names])
-    theirs = (f for each in others for f in each.entry.decision.findings if f.escalates)
+    theirs = (f for each in others for f in _of_the_change(each))
     sources = (assets[d.asset_id or ""] for d in refused if d.asset_id not in listed_ids)
     return Hold(
         findings=[*hold.findings, *dict.fromkeys(theirs)],

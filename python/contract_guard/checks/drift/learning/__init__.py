@@ -2,6 +2,6 @@
 
 from contract_guard.checks.drift.learning.assessment import Assessment, assess
 from contract_guard.checks.drift.learning.schedule import wanted
-from contract_guard.checks.drift.learning.wording import describe
+from contract_guard.checks.drift.learning.wording import describe, expected_range
 
-__all__ = ["Assessment", "assess", "describe", "wanted"]
+__all__ = ["Assessment", "assess", "describe", "expected_range", "wanted"]

@@ -35,8 +35,12 @@ def describe(asset_name: str, departure: Expectation) -> str:
         claim = f"{asset_name}.{column} is {_quoted(departure.value)} in {figure} of rows"
     else:
         claim = f"{asset_name}.{column} {_CLAIMS[name].format(figure)}"
-    expected = f"{_figure(name, departure.low)} to {_figure(name, departure.high)} was expected"
-    return f"{claim}; {departure.basis or expected}"
+    return f"{claim}; {departure.basis or f'{expected_range(departure)} was expected'}"
+
+
+def expected_range(expectation: Expectation) -> str:
+    name = expectation.metric.name
+    return f"{_figure(name, expectation.low)} to {_figure(name, expectation.high)}"
 
 
 def basis(metric: Metric, earlier: Sequence[tuple[Build, float]]) -> str:
