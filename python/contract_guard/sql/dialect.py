@@ -30,6 +30,8 @@ class Dialect:
     """Whether a distinct count slows the aggregates beside it by more than a second scan costs."""
     orders_every_type = True
     """Whether `min` takes a boolean, a uuid or a document."""
+    widens_sums = False
+    """Whether a sum of numbers of up to 20 digits never overflows."""
     takes_any_decimal = True
     """Whether dbt's own contract accepts, and casts, a decimal of another precision."""
     quotes_keep_case = True

@@ -14,10 +14,13 @@ from contract_guard.sql.dialect import Dialect
 
 MOST_MIX_VALUES = 20
 MIX_VALUE_LENGTH = 60
+_CASED_LENGTH = 200
+"""Letter case is judged on the start of a text, so that a sample of documents stays small."""
 _ROWS_PER_MIX_VALUE = 3
 """Values that repeat less than this on average may be names, and are not kept."""
 _HUGE = 1e140
 """The squares of smaller numbers can be added up without overflow."""
+_COUNTED = (types.Family.INTEGER, types.Family.BOOLEAN)
 _FAMILIES = {
     **dict.fromkeys(types.NUMERIC, Family.NUMBER),
     types.Family.TEXT: Family.TEXT,
@@ -31,7 +34,10 @@ class Sampled(NamedTuple):
     """An aggregate that costs too much to take over every row of a large table."""
 
     aggregate: str
-    value: str
+    kept: str
+    """What a sample keeps of each row."""
+    template: str = "{0}"
+    """Makes the aggregate's argument of that."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class Column:
         if self.is_hidden:
             return
         if self.family is Family.NUMBER:
-            yield "sum", self._call("plain_sum", self._number, otherwise="sum({0})")
+            yield "sum", self._sum
             yield from ((end, f"{end}({self.sql})") for end in ("min", "max"))
         elif self.family is Family.TIME and self.dialect.has("epoch"):
             is_date = self.type.family is types.Family.DATE and self.dialect.has("date_epoch")
@@ -82,16 +88,15 @@ class Column:
         if self.family is Family.NUMBER:
             yield "stddev", Sampled("stddev_pop", self._number)
         if self.family is Family.TEXT:
-            text = self._text
-            yield "texts", Sampled("count", self.sql)
-            yield "length", Sampled("avg", f"length({text})")
-            yield "filled", Sampled("count", f"nullif({text}, '')")
-            yield "upper", Sampled("count", f"nullif({text}, lower({text}))")
-            yield "lower", Sampled("count", f"nullif({text}, upper({text}))")
-        is_whole = self.family is Family.NUMBER and self.type.family is types.Family.INTEGER
-        if self.may_have_mix and self.family is Family.TEXT:
-            yield "mix", Sampled("mix", f"left({self._text}, {MIX_VALUE_LENGTH})")
-        elif self.may_have_mix and (is_whole or self.family is Family.BOOLEAN):
+            start, length = f"left({self._text}, {_CASED_LENGTH})", f"length({self._text})"
+            yield "texts", Sampled("count", length)
+            yield "length", Sampled("avg", length)
+            yield "filled", Sampled("count", length, "nullif({0}, 0)")
+            yield "upper", Sampled("count", start, "nullif({0}, lower({0}))")
+            yield "lower", Sampled("count", start, "nullif({0}, upper({0}))")
+            if self.may_have_mix:
+                yield "mix", Sampled("mix", start, f"left({{0}}, {MIX_VALUE_LENGTH})")
+        elif self.may_have_mix and self.family is not Family.OTHER and self.type.family in _COUNTED:
             yield "mix", Sampled("mix", self.sql)
 
     def profile(self, rows: int, measured: Mapping[str, Any]) -> ColumnProfile:
@@ -121,24 +126,30 @@ class Column:
     @property
     def _text(self) -> str:
         """Whatever the column's collation, and even if it is an enum."""
-        return self._call("plain_text", self.sql, otherwise="{0}")
+        return self.dialect.call_text("plain_text", self.sql)
+
+    @property
+    def _digits(self) -> float:
+        """How many the type's numbers can have."""
+        if self.type.family is types.Family.INTEGER:
+            return 39 if "128" in self.type.name else 20
+        return max(map(int, self.type.parameters), default=math.inf)
 
     @property
     def _number(self) -> str:
-        number = self.dialect.cast_text(self.sql, "DOUBLE")
+        """In a form that no aggregate overflows on, and else null."""
+        double = self.dialect.cast_text(self.sql, "DOUBLE")
         if self.type.family is types.Family.FLOAT:
-            return f"case when abs({self.sql}) < {_HUGE} then {number} end"
-        if self.type.family is types.Family.DECIMAL and not self._has_few_digits:
+            return f"case when abs({self.sql}) < {_HUGE} then {double} end"
+        if self._digits > math.log10(_HUGE):
+            # Too small a number is no double either, so these stay decimals.
             return f"case when abs({self.sql}) < {_HUGE} then {self.sql} end"
-        return number
+        return double
 
     @property
-    def _has_few_digits(self) -> bool:
-        return bool(self.type.parameters) and max(map(int, self.type.parameters)) < 100
-
-    def _call(self, function: str, value: str, *, otherwise: str) -> str:
-        has = self.dialect.has(function)
-        return self.dialect.call_text(function, value) if has else otherwise.format(value)
+    def _sum(self) -> str:
+        is_narrow = self.type.family is not types.Family.FLOAT and self._digits <= 20
+        return f"sum({self.sql if is_narrow and self.dialect.widens_sums else self._number})"
 
 
 def _finite(value: Any) -> float | None:

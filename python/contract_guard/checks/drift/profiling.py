@@ -102,8 +102,8 @@ def _sampled_share(read: Reader, engine: Engine, rows: Rows) -> float:
 class _Query:
     def __init__(self, engine: Engine, rows: Rows, columns: Sequence[Column], share: float) -> None:
         self._most, self._dialect, self._rows = engine.most_columns, engine.dialect, rows.sql
-        hashed = [value for column in columns if (value := column.hashable)]
-        self._share, self._is_sampled = share, share < 1 and bool(hashed)
+        hashed = [value for c in columns if (value := c.hashable)] if share < 1 else []
+        self._share, self._is_sampled = share, bool(hashed)
         self._threshold = round(share * _KEYS)
         if self._is_sampled:
             keys = (self._call("sample_input", value) for value in hashed[:_MOST_HASHED_COLUMNS])
@@ -141,26 +141,29 @@ class _Query:
         if isinstance(item, str):
             return item
         only = f" filter (where {_IS_SAMPLED})" if self._is_sampled else ""
+        value = item.template.format(item.kept)
         if item.aggregate == "mix":
-            return self._mix(self._call("collect", item.value) + only)
-        return f"{item.aggregate}({item.value}){only}"
+            return self._mix(self._call("collect", value) + only)
+        return f"{item.aggregate}({value}){only}"
 
     def _select_gathered(self, items: Sequence[str | Sampled], rows: str) -> str:
         """One aggregate gathers the sample, and an outer query measures it."""
-        inner, fields, outer = [], [], []
+        inner, outer = [], []
+        fields: dict[str, str] = {}
         for number, item in enumerate(items):
             name = f"guard_{number}"
             if isinstance(item, str):
                 inner.append(f"{item} as {name}")
                 outer.append(name)
                 continue
-            fields.append(self._call("gathered_field", name, item.value, _IS_SAMPLED))
-            values = self._call("transform", _SAMPLE, "guard_row", f"guard_row.{name}")
+            value = item.template.format(f"guard_row.{fields.setdefault(item.kept, name)}")
+            values = self._call("transform", _SAMPLE, "guard_row", value)
             if item.aggregate == "mix":
                 outer.append(self._mix(values))
             else:
                 outer.append(self._call("aggregate_list", values, item.aggregate))
-        inner.append(f"{self._call('gather', ', '.join(fields), _IS_SAMPLED)} as {_SAMPLE}")
+        kept = (self._call("gathered_field", n, sql, _IS_SAMPLED) for sql, n in fields.items())
+        inner.append(f"{self._call('gather', ', '.join(kept), _IS_SAMPLED)} as {_SAMPLE}")
         return f"select {', '.join(outer)} from (select {', '.join(inner)} from {rows}) as scanned"
 
     def _mix(self, values: str) -> str:

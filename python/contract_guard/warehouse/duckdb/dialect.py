@@ -71,8 +71,6 @@ _FUNCTIONS = {
     "collect": "list({0})",
     # histogram() takes a millisecond on any table.
     "mix": "case when list_unique({0}) <= {1} then to_json(list_aggregate({0}, 'histogram')) end",
-    # Unlike sum, it is not rewritten, which takes longer than a small table's scan.
-    "plain_sum": "fsum({0})",
     # An aggregate with a filter costs as much as one without, and its input is always computed.
     "gather": "list(struct_pack({0})) filter (where {1})",
     "gathered_field": "{0} := case when {2} then {1} end",
@@ -84,6 +82,7 @@ class DuckDBDialect(Dialect):
     name = "duckdb"
     functions = _FUNCTIONS
     skips_blocks = True
+    widens_sums = True
     takes_any_decimal = False
     quotes_keep_case = False
 

@@ -102,6 +102,7 @@ class PostgresDialect(Dialect):
     functions = _FUNCTIONS
     types = _TYPES
     counts_distinct_apart = True
+    widens_sums = True
     orders_every_type = False
 
     def declared(self, kind: ColumnType) -> ColumnType:
