@@ -258,7 +258,7 @@ class TestOnce:
         rules, foreign = "properties: [{name: %s, required: true}]", Profiling(is_foreign=True)
         result = audit(warehouse, rows, rules % "id", foreign)
         assert replace(result, findings=()) == type(result)(rows=5)
-        assert [finding.observed for finding in result.findings] == ["0 of 5 rows are null"]
+        assert [finding.observed for finding in result.findings] == ["0 of 5 rows fail"]
         with pytest.raises(GuardError, match="The audit query failed"):
             audit(warehouse, rows, rules % "broken", foreign)
 

@@ -15,6 +15,7 @@ customProperties:
   - {property: onViolation, value: quarantine}
   - {property: extraColumns, value: allow}
   - {property: maxRowsPerWrite, value: 5}
+  - {property: drift, value: {action: off}}
 properties:
   - {name: b, primaryKey: true, primaryKeyPosition: 2, unique: true}
   - {name: a, physicalName: A 1, primaryKey: true, primaryKeyPosition: 1, required: true}
@@ -38,6 +39,7 @@ properties:
     physicalType: decimal(8, 2)
     logicalType: number
     logicalTypeOptions: {exclusiveMinimum: 0, maximum: 9.5, multipleOf: 0.01}
+    quality: [{type: custom, engine: contract_guard, implementation: {sumChange: {fall: 2.5}}}]
   - name: at
     logicalType: timestamp
     logicalTypeOptions: {timezone: false, defaultTimezone: Europe/Berlin, minimum: '2020-01-01'}
@@ -53,6 +55,7 @@ relationships: [{from: [t.a, t.b], to: [u.a, u.b]}]
 quality:
   - {metric: rowCount, mustBeGreaterThan: 0}
   - {metric: duplicateValues, arguments: {properties: [code, price]}, mustBe: 0}
+  - {type: custom, engine: contract_guard, implementation: {rowCountChange: 0}}
   - {type: text, description: Looks right.}
   - {type: custom, engine: soda, implementation: {check: freshness}}
 """
@@ -78,5 +81,6 @@ def test_it_promises_the_same(text):
         body = {"schema": [object_of(stored, "t_v1", DUCKDB)]}
         (again,) = read(as_yaml(head | body | {"slaProperties": [*slas_of(stored, "t_v1")]}))
         assert list(changes.compare(as_renamed(contract, again, DUCKDB), again, DUCKDB)) == []
+        assert again.drift_action == contract.drift_action
         links = ([getattr(r, "references", None) for r in c.rules] for c in (contract, again))
         assert {*next(links)} == {*next(links)}

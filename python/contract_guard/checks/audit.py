@@ -19,6 +19,7 @@ from contract_guard.core.text import MASK, spell
 from contract_guard.core.types import Shape
 from contract_guard.manifest.project import Asset
 from contract_guard.rules import findings
+from contract_guard.rules.changes import Change
 from contract_guard.rules.compile import compile_rule
 from contract_guard.rules.freshness import Latency
 from contract_guard.rules.keys import ForeignKey
@@ -54,6 +55,8 @@ class Audit:
     """If not, late rows only warn, unless they are staler than the live ones."""
     profiled: Profiling | None = None
     """Given, the scan also takes the batch's profile."""
+    previous: Profile | None = None
+    """That of the previous published build, for the rules on change."""
 
     def everything(self) -> Result:
         shape = self.subject.batch.shape
@@ -78,7 +81,7 @@ class Audit:
             if isinstance(check, CompiledRule):
                 value = next(measured)
                 total = rows if check.total is None else int(next(measured))
-                results.append(self._judge(rule, check, value, total))
+                results.append(self._judge(rule, check, value, total, profile))
             else:
                 results.append(check)
         return Result(results, rows, profile=profile)
@@ -125,7 +128,11 @@ class Audit:
                 return findings.not_evaluated(self.contract, rule, "the column's type is wrong")
             return replace(findings.finding(self.contract, rule, Status.FAIL, str(cause)), fix=None)
 
-    def _judge(self, rule: Rule, check: CompiledRule, value: Any, total: int) -> Finding:
+    def _judge(
+        self, rule: Rule, check: CompiledRule, value: Any, total: int, profile: Profile | None
+    ) -> Finding:
+        if isinstance(rule, Change):
+            return findings.finding(self.contract, rule, *rule.judge(profile, self.previous))
         if isinstance(rule, Query):
             return findings.from_query(self.contract, rule, value)
         if isinstance(rule, Latency):

@@ -92,11 +92,11 @@ class _Reader:
         if self.problems:
             return []
         root.need("kind").choice(["DataContract"])
-        settings = Settings().within(root)
+        settings = Settings().within(root, is_table=True)
         contracts = []
         for node in root.items_of("schema"):
             with self.collecting():
-                contracts.append(self.schema_object(node, settings.within(node)))
+                contracts.append(self.schema_object(node, settings.within(node, is_table=True)))
         ignored = [
             Unenforced(id="key", location=n.location, promise=n.key, why="ODCS has no such key")
             for n in own_keys
@@ -141,6 +141,8 @@ class _Reader:
             most_rows_per_write=settings.most_rows_per_write,
             fields=fields,
             rules=tuple(rules),
+            drift_action=settings.drift.action,
+            drift_sensitivity=settings.drift.sensitivity,
         )
 
     def fields(self, parent: Node, path: FieldPath, settings: Settings) -> tuple[Field, ...]:

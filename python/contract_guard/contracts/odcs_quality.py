@@ -10,10 +10,13 @@ from typing import Any
 
 from contract_guard.contracts.odcs_settings import Settings
 from contract_guard.contracts.references import find_field
+from contract_guard.contracts.relative import check_keys, read_change
 from contract_guard.core.errors import Problem, closest, suggest
 from contract_guard.core.text import quoted
 from contract_guard.core.yaml_tree import Node, to_number
+from contract_guard.manifest.project import PACKAGE
 from contract_guard.rules import patterns
+from contract_guard.rules.changes import FIGURES
 from contract_guard.rules.keys import Distinct
 from contract_guard.rules.limits import NONE_ALLOWED, OPERATORS, Limit, Operand
 from contract_guard.rules.membership import Allowed, Present
@@ -85,6 +88,8 @@ def read_quality(node: Node, scope: Scope) -> Rule:
         return _library_rule(node, scope, common)
     if kind == "sql":
         return Query(id="sql", sql=_query(node.need("query"), scope), limit=_limit(node), **common)
+    if kind == "custom" and re.sub(r"[-\s]", "_", node.need("engine").text().lower()) == PACKAGE:
+        return _own_rule(node, scope, common)
     why = "a text rule is for people to check"
     if kind == "custom":
         why = f"the engine {quoted(node.need('engine').text())} is not run by the guard"
@@ -106,6 +111,16 @@ def _kind(node: Node) -> str:
     if stray := [key for other, key in kinds.items() if other != kind]:
         raise node.error(f"A {kind} rule cannot have '{stray[0]}'.", "Correct `type`, or split it.")
     return kind
+
+
+def _own_rule(node: Node, scope: Scope, common: dict[str, Any]) -> Rule:
+    given, field = node.need("implementation"), scope.field
+    check_keys(given, list(FIGURES), "implementation: {rowCountChange: 20}")
+    (rule_id, limits), *others = given.mapping().items()
+    if others:
+        raise given.error("The entry holds several rules.", "Give each an entry of its own.")
+    path, is_classified = (field.path, field.classified) if field else (None, False)
+    return read_change(rule_id, limits, path, is_classified=is_classified, **common)
 
 
 def _library_rule(node: Node, scope: Scope, common: dict[str, Any]) -> Rule:

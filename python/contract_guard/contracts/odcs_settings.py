@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from contract_guard.contracts.relative import DRIFT, DriftSetting
 from contract_guard.core.errors import closest
 from contract_guard.core.text import quoted
 from contract_guard.core.yaml_tree import Node
 from contract_guard.rules.model import OnViolation
 
 _OF_COLUMNS = ("valueMapping", "defaultValue", "immutable", "ownerOnly")
-_NAMES = ("onViolation", "extraColumns", "maxRowsPerWrite", *_OF_COLUMNS)
+_NAMES = ("onViolation", "extraColumns", "maxRowsPerWrite", DRIFT, *_OF_COLUMNS)
 _MILD_SEVERITIES = ("info", "information", "warn", "warning")
 
 
@@ -20,8 +21,9 @@ class Settings:
     on_violation: OnViolation = OnViolation.BLOCK
     allows_extra_columns: bool = False
     most_rows_per_write: int | None = None
+    drift: DriftSetting = DriftSetting()  # noqa: RUF009
 
-    def within(self, node: Node, *, is_column: bool = False) -> Settings:
+    def within(self, node: Node, *, is_column: bool = False, is_table: bool = False) -> Settings:
         """These settings as a contract, object, property or rule overrides them."""
         settings = self
         if (node.text_of("severity") or "").strip().lower() in _MILD_SEVERITIES:
@@ -44,6 +46,10 @@ class Settings:
                     f"maxRowsPerWrite is {quoted(given.text())}.", "Use a whole number."
                 )
             settings = replace(settings, most_rows_per_write=int(given.number()))
+        if given := own.get(DRIFT):
+            if not is_table:
+                raise given.error("drift is about the whole table.", "Move it to the object.")
+            settings = replace(settings, drift=settings.drift.overridden(given))
         return settings
 
 

@@ -230,6 +230,9 @@ class Contract(_Enforced):
     most_rows_per_write: int | None = None
     fields: tuple[Field, ...] = ()
     rules: tuple[Rule, ...] = ()
+    drift_action: str | None = None
+    drift_sensitivity: str | None = None
+    """These two are None where the contract leaves them to the policy."""
 
     stored = _Enforced.stored.extended(
         "Contract",
@@ -246,7 +249,7 @@ class Contract(_Enforced):
         most_rows_per_write=None,
         fields=(),
         rules=(),
-    )
+    ).with_later(drift_action=None, drift_sensitivity=None)
 
     @property
     def written_name(self) -> str:

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from contract_guard.contracts.codec import hashed_text
 from contract_guard.contracts.dbt.fields import fields_of
+from contract_guard.contracts.dbt.meta import changes_of, drift_of
 from contract_guard.contracts.dbt.places import Places
 from contract_guard.contracts.dbt.rules import rules_of
+from contract_guard.contracts.relative import DriftSetting
 from contract_guard.core.digests import digest
-from contract_guard.core.errors import GuardError, Location, Problem
+from contract_guard.core.errors import GuardError, Location, Problem, error
 from contract_guard.core.text import listed, quoted
 from contract_guard.core.type_order import is_refinement
 from contract_guard.core.types import Family, is_logically
@@ -29,24 +31,44 @@ _UPDATE = f"{_AGREE} After a change to the SQL, run `contract-guard draft --upda
 def native_contracts(
     project: Project, project_dir: Path, is_covered: Callable[[Asset], bool]
 ) -> Iterator[tuple[str, Contract]]:
-    """For the assets whose contract dbt enforces, and those that the policy covers."""
+    """For the assets whose contract dbt enforces, and those that the policy covers.
+
+    Any other model is held only to what it has under `meta.contract_guard`.
+    """
     places = Places(project_dir)
     for asset in project.assets.values():
-        if asset.kind not in BUILT_KINDS or not asset.is_stored or asset.is_ledger:
+        if asset.kind not in (*BUILT_KINDS, "source") or asset.is_ledger:
             continue
-        can_be_guarded = asset.materialized in GUARDED_MATERIALIZATIONS
-        if asset.has_enforced_contract or (can_be_guarded and is_covered(asset)):
-            contract = _contract(project, asset, places)
-            if contract.fields or contract.rules:
-                yield asset.id, contract
+        changes, drift = tuple(changes_of(asset, places)), drift_of(asset, places)
+        is_built = asset.kind != "source" and asset.is_stored
+        can_be_guarded = is_built and asset.materialized in GUARDED_MATERIALIZATIONS
+        if (is_built and asset.has_enforced_contract) or (can_be_guarded and is_covered(asset)):
+            fields = tuple(fields_of(asset, places))
+            own = _not_implied_by((), list(rules_of(project, asset, places)), project.dialect)
+            if (rules := (*own, *changes)) or fields or drift != DriftSetting():
+                yield asset.id, _contract(asset, fields, rules, drift, places)
+        elif can_be_guarded and (changes or drift != DriftSetting()):
+            masked = (field for field in fields_of(asset, places) if field.classified)
+            fields = tuple(replace(field, physical_type=None) for field in masked)
+            yield asset.id, _contract(asset, fields, changes, drift, places)
+        elif changes:
+            cause = f"{changes[0].id} cannot be checked in the `meta` of {asset.name}."
+            hint = "Put it on a table or view that dbt builds, or in a source's ODCS contract."
+            raise error(cause, hint, changes[0].location)
 
 
-def _contract(project: Project, asset: Asset, places: Places) -> Contract:
-    fields = tuple(fields_of(asset, places))
-    rules = tuple(_not_implied_by((), list(rules_of(project, asset, places)), project.dialect))
+def _contract(
+    asset: Asset,
+    fields: tuple[Field, ...],
+    rules: tuple[Rule, ...],
+    drift: DriftSetting,
+    places: Places,
+) -> Contract:
     is_open = not asset.has_enforced_contract
     nowhere = Location("", 0)
     parts: list[Field | Rule] = [*fields, *rules]
+    hashed = [is_open, [hashed_text(replace(part, location=nowhere)) for part in parts]]
+    settings = [] if drift == DriftSetting() else [[drift.action, drift.sensitivity]]
     return Contract(
         id=asset.id,
         version=str(asset.node.get("version") or 1),
@@ -54,12 +76,14 @@ def _contract(project: Project, asset: Asset, places: Places) -> Contract:
         physical_name=None,
         object_id=None,
         location=places.of(asset),
-        digest=digest([is_open, [hashed_text(replace(part, location=nowhere)) for part in parts]]),
+        digest=digest([*hashed, *settings]),
         asset=asset.name,
         owner=asset.owner,
         allows_extra_columns=is_open,
         fields=fields,
         rules=rules,
+        drift_action=drift.action,
+        drift_sensitivity=drift.sensitivity,
     )
 
 
@@ -93,6 +117,8 @@ def merged(odcs: Contract, native: Contract, dialect: Dialect) -> Contract:
         allows_extra_columns=not is_closed,
         fields=(*fields, *theirs.values()),
         rules=(*odcs.rules, *_not_implied_by(odcs.rules, native.rules, dialect)),
+        drift_action=odcs.drift_action or native.drift_action,
+        drift_sensitivity=odcs.drift_sensitivity or native.drift_sensitivity,
     )
 
 
@@ -122,6 +148,13 @@ def _conflicts(odcs: Contract, native: Contract) -> Iterator[Problem]:
                 f"{name} is {declared} here, but {other.physical_type.text} at {other.location}."
             )
             yield Problem(cause, _UPDATE, own.location)
+    for key, ours, dbts in (
+        ("action", odcs.drift_action, native.drift_action),
+        ("sensitivity", odcs.drift_sensitivity, native.drift_sensitivity),
+    ):
+        if ours and dbts and ours != dbts:
+            cause = f"The drift {key} is {ours} here, but {dbts} at {native.location}."
+            yield Problem(cause, _AGREE, odcs.location)
     for mine in _value_lists(odcs):
         for rule in _value_lists(native):
             values = [sorted(own.values or ()) for own in (mine, rule)]

@@ -154,6 +154,7 @@ class OdcsContracts:
             "onViolation": (str(deployed.on_violation), str(OnViolation.BLOCK)),
             "extraColumns": ("allow" if deployed.allows_extra_columns else "block", "block"),
             "maxRowsPerWrite": (deployed.most_rows_per_write, None),
+            "drift": (stored_contract.drift_setting(deployed), None),
         }
         drop(own.entry, "customProperties", lambda each: each.get("property") in settings)
         for name, (value, default) in settings.items():

@@ -8,9 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from contract_guard.contracts.files import FOLDER
+from contract_guard.contracts.relative import DRIFT, written_limits
 from contract_guard.core.yaml_tree import to_number
+from contract_guard.manifest.project import PACKAGE
 from contract_guard.operations.migrate.entries import Entry
 from contract_guard.rules.bounds import Bound, MultipleOf
+from contract_guard.rules.changes import Change
 from contract_guard.rules.collections import UniqueItems, UnitLength
 from contract_guard.rules.formats import Format
 from contract_guard.rules.freshness import Latency
@@ -43,6 +46,7 @@ def object_of(contract: Contract, name: str, dialect: Dialect) -> Entry:
         and str(contract.on_violation),
         "extraColumns": contract.allows_extra_columns and "allow",
         "maxRowsPerWrite": contract.most_rows_per_write,
+        DRIFT: drift_setting(contract),
     }
     entry = {
         "name": name,
@@ -53,6 +57,12 @@ def object_of(contract: Contract, name: str, dialect: Dialect) -> Entry:
         if not (is_sla(rule) or _is_on_a_property(contract, rule)):
             writer.add(entry, rule, contract.on_violation, None)
     return _tidy(entry)
+
+
+def drift_setting(contract: Contract) -> Entry | None:
+    return (
+        _tidy({"action": contract.drift_action, "sensitivity": contract.drift_sensitivity}) or None
+    )
 
 
 def is_sla(rule: Rule) -> bool:
@@ -162,6 +172,9 @@ class _Writer:
         if isinstance(rule, Query):
             own = self._dialect.name_of(self._contract.written_name)
             return {"type": "sql", "query": rule.sql.replace(own, "{object}"), **limit}
+        if isinstance(rule, Change):
+            limits = {rule.id: written_limits(rule)}
+            return {"type": "custom", "engine": PACKAGE, "implementation": limits}
         if rule.id in _METRICS:
             return {"metric": rule.id, "arguments": _arguments(rule, field), **limit}
         if not isinstance(rule, Unenforced):
