@@ -9,7 +9,13 @@ from contract_guard.checks.drift.learning.columns import Column
 from contract_guard.checks.drift.learning.figures import expect
 from contract_guard.checks.drift.learning.history import History, finite, is_rerun, runs
 from contract_guard.checks.drift.learning.mix import Mix
-from contract_guard.checks.drift.learning.tolerance import BUILDS_NEEDED, Tolerance
+from contract_guard.checks.drift.learning.tolerance import (
+    BUILDS_NEEDED,
+    FOR_FIGURES,
+    FOR_NEW_VALUES,
+    FOR_ROWS,
+    Tolerance,
+)
 from contract_guard.checks.drift.learning.volume import expect_rows
 from contract_guard.core.profiles import ROW_COUNT, Expectation, Metric, Profile, Sensitivity
 
@@ -59,7 +65,7 @@ def assess(profile: Profile, history: Sequence[Profile], sensitivity: Sensitivit
     rows = None
     with_rows = [build for build in past.of_rows() if build.profile.row_count]
     if None not in profile.resets and runs(with_rows) >= BUILDS_NEEDED:
-        rows = expect_rows(profile, past, Tolerance.shared(sensitivity, 1))
+        rows = expect_rows(profile, past, Tolerance.of(sensitivity, FOR_ROWS))
     columns, unjudged = [], []
     for name, column in profile.columns.items():
         earlier = [] if name in profile.resets else past.of_column(name, column.family)
@@ -87,8 +93,9 @@ def _expect_columns(
     figures = [list(column.figures()) for column in columns]
     mixes = [Mix.of(column) for column in columns]
     shares = sum(len(mix.shares) for mix in mixes if mix)
-    tolerance = Tolerance.shared(sensitivity, sum(map(len, figures)) + shares)
-    for_arrivals = Tolerance.shared(sensitivity, sum(1 for mix in mixes if mix))
+    tolerance = Tolerance.of(sensitivity, FOR_FIGURES, sum(map(len, figures)) + shares)
+    closed = sum(1 for mix in mixes if mix and mix.is_closed)
+    if_closed = Tolerance.of(sensitivity, FOR_NEW_VALUES, closed)
     for column, own, mix in zip(columns, figures, mixes, strict=True):
         for figure in own:
             is_mean = figure.metric.name == "mean"
@@ -99,7 +106,7 @@ def _expect_columns(
                     yield total
         if mix:
             found = [expect(figure, profile, tolerance) for figure in mix.figures()]
-            found.append(mix.unlikely_arrivals(for_arrivals))
+            found.append(mix.unlikely_arrivals(if_closed if mix.is_closed else tolerance))
             if judged := [expectation for expectation in found if expectation]:
                 yield next((each for each in judged if not each.is_met), judged[0])
 

@@ -55,7 +55,7 @@ class Column:
             yield length
         if distinct := self._figure("distinct_count"):
             distinct.least, distinct.least_plain = _LEAST_OF_DISTINCT, 3.0
-            distinct.row_deviation, distinct.rows = 0.5, max(distinct.earlier[-1], 1.0)
+            distinct.row_deviation, distinct.rows = 0.7, max(distinct.earlier[-1], 1.0)
             distinct.follows_rows = True
             yield distinct
 

@@ -14,8 +14,9 @@ from contract_guard.checks.drift.learning.forecast import (
     RECENT,
     Band,
     Limits,
-    band_for,
+    bands,
     best_forecast,
+    fitting,
 )
 from contract_guard.checks.drift.learning.history import Build
 from contract_guard.checks.drift.learning.series import Series, series_of
@@ -118,19 +119,22 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
         if is_growing(counts) and profile.row_count > counts[-1]:
             part = _new_part(profile.row_count, counts[-1])
         limits = _for_kept_rows(limits, series, counts, profile.row_count, part)
-    low, high = band_for(observed, series, forecast, limits)
-    centre = scale.back((low + high) / 2)
+    changes = [0.0]
     if figure.follows_rows:
-        changes = [math.log(profile.row_count / count) for count in (counts[-1], median(counts))]
-        low, high = low + min(*changes, 0.0), high + max(*changes, 0.0)
-    # A share moves in steps of one row, which a smooth band would split.
+        changes += [math.log(profile.row_count / count) for count in (counts[-1], median(counts))]
+    # A share moves in steps of one row, and a mix leaves out a value that only one row holds.
     step = 0.75 / rows if scale is ANGLE else 0.0
+    step_down = step if figure.value is None else step + 1 / rows
     plain = figure.least_plain * tolerance.leniency * part
-    return _clipped(
-        figure,
-        min(scale.back(low) - step, centre - plain),
-        max(scale.back(high) + step, centre + plain),
-    )
+
+    def in_own_unit(band: Band) -> Band:
+        centre = scale.back((band.low + band.high) / 2)
+        low = min(scale.back(band.low + min(changes)) - step_down, centre - plain)
+        return _clipped(
+            figure, low, max(scale.back(band.high + max(changes)) + step, centre + plain)
+        )
+
+    return fitting(figure.observed, map(in_own_unit, bands(series, forecast, limits)))
 
 
 def _for_kept_rows(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -57,7 +57,10 @@ def half_width(forecast: Forecast, limits: Limits) -> float:
     # Sampling noise is known. What the history shows beyond it is an estimate, so it gets a margin.
     known = limits.sampling**2
     excess = max((forecast.noise * limits.stretch) ** 2 - known, 0.0)
-    margin = 1 + limits.deviations / 2 / max(forecast.freedom, 3)
+    freedom = max(forecast.freedom, 3)
+    margin = 1 + limits.deviations / 2 / freedom
+    # Part of a small excess is luck.
+    excess *= excess / (excess + known * 4 / math.sqrt(freedom) or 1.0)
     return max(
         limits.deviations * math.sqrt(known + excess * margin**2),
         1.5 * forecast.reach,
@@ -65,23 +68,27 @@ def half_width(forecast: Forecast, limits: Limits) -> float:
     )
 
 
-def band_for(observed: float, series: Series, forecast: Forecast, limits: Limits) -> Band:
-    """The band around the forecast, or else around another level that explains `observed`."""
+def bands(series: Series, forecast: Forecast, limits: Limits) -> Iterator[Band]:
+    """The band around the forecast, and then those around other levels that would be no surprise."""
     width = half_width(forecast, limits)
     if series.since_move is not None and series.since_move < 3:
         width *= 1.2
-    if abs(observed - forecast.centre) > width:
-        for centre, allowed in _other_levels(series, forecast, width, limits):
-            if abs(observed - centre) <= allowed:
-                return Band(centre - allowed, centre + allowed)
-    return Band(forecast.centre - width, forecast.centre + width)
+    yield Band(forecast.centre - width, forecast.centre + width)
+    for centre, allowed in _other_levels(series, forecast, width):
+        yield Band(centre - allowed, centre + allowed)
+
+
+def fitting(observed: float, candidates: Iterator[Band]) -> Band:
+    """The first that holds `observed`, or else the first of all."""
+    first = next(candidates)
+    return next((b for b in chain([first], candidates) if b.low <= observed <= b.high), first)
 
 
 def _other_levels(
-    series: Series, forecast: Forecast, width: float, limits: Limits
+    series: Series, forecast: Forecast, width: float
 ) -> Iterator[tuple[float, float]]:
     """Trend and rhythm may be wrong about this build, so a figure may also stay as it was."""
-    close = min(width, max(limits.least, width / 2))
+    close = width / 2
     last = series.values[-1]
     yield last, close
     yield median(series.values[-7:]), close

@@ -11,10 +11,12 @@ BUILDS_NEEDED = 5
 
 # The chance of a false alarm in one build of a table, and a factor on the least change that counts.
 _SETTINGS = {
-    Sensitivity.HIGH: (0.03, 0.6),
-    Sensitivity.MEDIUM: (0.003, 1.0),
-    Sensitivity.LOW: (0.0001, 1.5),
+    Sensitivity.HIGH: (0.05, 0.6),
+    Sensitivity.MEDIUM: (0.005, 1.0),
+    Sensitivity.LOW: (0.0002, 1.5),
 }
+# How that chance is divided. New values get the most, as one row may be all that shows of them.
+FOR_ROWS, FOR_FIGURES, FOR_NEW_VALUES = 0.2, 0.2, 0.6
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,8 @@ class Tolerance:
     """A factor on the least change that counts."""
 
     @classmethod
-    def shared(cls, sensitivity: Sensitivity, figures: int) -> Tolerance:
-        """For each of several figures that share a third of the table's chance.
-
-        One third goes to the row count, one to new values, and one to all the other figures.
-        """
+    def of(cls, sensitivity: Sensitivity, part: float, figures: int = 1) -> Tolerance:
+        """For each of several figures that share a `part` of the table's chance."""
         chance, leniency = _SETTINGS[sensitivity]
-        chance /= 3 * max(figures, 1)
+        chance *= part / max(figures, 1)
         return cls(chance, -NormalDist().inv_cdf(chance / 2), leniency)

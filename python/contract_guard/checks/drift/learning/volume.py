@@ -14,8 +14,9 @@ from contract_guard.checks.drift.learning.forecast import (
     Band,
     Forecast,
     Limits,
-    band_for,
+    bands,
     best_forecast,
+    fitting,
     half_width,
 )
 from contract_guard.checks.drift.learning.history import Build, History
@@ -60,12 +61,12 @@ def is_growing(counts: Sequence[float]) -> bool:
 
 
 def _table_band(profile: Profile, series: Series, history: History, tolerance: Tolerance) -> Band:
-    observed = math.log(profile.row_count or 0.5)
     limits = Limits(tolerance.deviations, _LEAST_OF_TABLE * tolerance.leniency)
     counts = [math.exp(value) for value in series.values[-RECENT:]]
     last = counts[-1]
     if not is_growing([round(count) for count in counts]):
-        low, high = map(math.exp, band_for(observed, series, best_forecast(series), limits))
+        logs = bands(series, best_forecast(series), limits)
+        low, high = fitting(profile.row_count, (Band(*map(math.exp, band)) for band in logs))
         return Band(max(min(low, last - _FEW_ROWS), 1), max(high, last + _FEW_ROWS))
     added = [b - a for a, b in pairwise(counts) if b > a]
     usual = max(median(added), median(added[-3:]))
@@ -83,7 +84,6 @@ def _table_band(profile: Profile, series: Series, history: History, tolerance: T
 
 def _batch_band(profile: Profile, series: Series, history: History, tolerance: Tolerance) -> Band:
     rows = profile.row_count
-    observed = math.log(rows or 0.5)
     limits = Limits(tolerance.deviations, _LEAST_OF_BATCH * tolerance.leniency)
     plain = best_forecast(series)
     chosen, forecast = series, plain
@@ -94,7 +94,8 @@ def _batch_band(profile: Profile, series: Series, history: History, tolerance: T
             rival = best_forecast(rescaled)
             if half_width(rival, limits) < 0.8 * half_width(forecast, limits):
                 chosen, forecast = rescaled, rival
-    band = _with_arrivals(band_for(observed, chosen, forecast, limits), forecast, limits)
+    logs = bands(chosen, forecast, limits)
+    band = fitting(rows, (_with_arrivals(each, forecast, limits) for each in logs))
     if band.low <= rows <= band.high:
         return band
 

@@ -58,11 +58,13 @@ def basis(metric: Metric, earlier: Sequence[tuple[Build, float]]) -> str:
     return f"{_the_last(count, earlier[-1][0])}{' that did not drift' * skipped} had {span}"
 
 
-def new_values(builds: Sequence[Build], values: Sequence[str]) -> str:
-    named = [_quoted(value) for value in values[:_VALUES_QUOTED]]
-    if more := len(values) - len(named):
+def new_values(builds: Sequence[Build], new: Sequence[str], known: Sequence[str]) -> str:
+    """A profile does not name every new value, and then the known ones are given."""
+    named = [_quoted(value) for value in (new or known)[:_VALUES_QUOTED]]
+    if more := len(new or known) - len(named):
         named.append(f"{more} more")
-    return f"{_the_last(runs(builds), builds[-1])} never had {' or '.join(named)}"
+    had = f"never had {' or '.join(named)}" if new else f"had only {' and '.join(named)}"
+    return f"{_the_last(runs(builds), builds[-1])} {had}"
 
 
 def batch_length(profile: Profile, usual: float | None) -> str:
