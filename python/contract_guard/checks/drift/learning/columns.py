@@ -138,7 +138,7 @@ class Column:
 
 def _row_deviation(earlier: Sequence[float], own: float) -> float:
     """A few large values widen this build's own spread, which excuses its mean up to a point."""
-    return max(median(earlier), min(own, 3 * max(earlier)))
+    return max(median(earlier), min(0.8 * own, 3 * max(earlier)))
 
 
 @lru_cache(maxsize=4096)

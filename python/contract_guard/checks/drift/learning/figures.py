@@ -112,7 +112,9 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
     smaller = median(counts) / profile.row_count
     rows = min(figure.rows, SAMPLED_ROWS) if figure.is_sampled else figure.rows
     sampling = figure.row_deviation * math.sqrt((1 + 1 / (smaller * len(counts))) / rows)
-    limits = Limits(tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)))
+    limits = Limits(
+        tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)), has_long_tails=True
+    )
     part = 1.0
     is_exact = not figure.is_sampled or profile.row_count <= SAMPLED_ROWS
     if not profile.is_batch and is_exact and not figure.follows_rows:
@@ -130,9 +132,8 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
     def in_own_unit(band: Band) -> Band:
         centre = scale.back((band.low + band.high) / 2)
         low = min(scale.back(band.low + min(changes)) - step_down, centre - plain)
-        return _clipped(
-            figure, low, max(scale.back(band.high + max(changes)) + step, centre + plain)
-        )
+        high = max(scale.back(band.high + max(changes)) + step, centre + plain)
+        return _clipped(figure, low, high)
 
     return fitting(figure.observed, map(in_own_unit, bands(series, forecast, limits)))
 
@@ -149,7 +150,7 @@ def _for_kept_rows(
         limits = limits._replace(
             least=limits.least * part, stretch=min(max(changed / usual_change, 1.0), 10.0)
         )
-    if steps and median(steps) > 0.5 * limits.sampling:
+    if steps and sum(steps) / len(steps) > 0.5 * limits.sampling:
         return limits
     fresh = changed if part < 1 else max(changed, 0.25)
     return limits._replace(sampling=limits.sampling * math.sqrt(fresh))

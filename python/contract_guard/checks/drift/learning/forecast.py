@@ -34,6 +34,8 @@ class Limits(NamedTuple):
     """The standard deviation that comes from having only so many rows."""
     stretch: float = 1.0
     """How much noisier than usual this build should be, as it is smaller or adds more rows."""
+    has_long_tails: bool = False
+    """Whether a figure that varies much on most days may vary far more on a few."""
 
 
 class Band(NamedTuple):
@@ -61,6 +63,9 @@ def half_width(forecast: Forecast, limits: Limits) -> float:
     margin = 1 + limits.deviations / 2 / freedom
     # Part of a small excess is luck.
     excess *= excess / (excess + known * 4 / math.sqrt(freedom) or 1.0)
+    if limits.has_long_tails and excess:
+        restlessness = min(1.5 * math.sqrt(excess) / limits.least, 1.0)
+        margin *= 1 + restlessness * (excess / (excess + known)) ** 3
     return max(
         limits.deviations * math.sqrt(known + excess * margin**2),
         1.5 * forecast.reach,
@@ -69,10 +74,12 @@ def half_width(forecast: Forecast, limits: Limits) -> float:
 
 
 def bands(series: Series, forecast: Forecast, limits: Limits) -> Iterator[Band]:
-    """The band around the forecast, and then those around other levels that would be no surprise."""
+    """The band around the forecast, then those around other levels that would be no surprise."""
     width = half_width(forecast, limits)
     if series.since_move is not None and series.since_move < 3:
         width *= 1.2
+    if limits.has_long_tails and forecast.noise > max(limits.least / 5, 2 * limits.sampling):
+        width = max(width, 1.5 * _recurring_spike(series, forecast.centre))
     yield Band(forecast.centre - width, forecast.centre + width)
     for centre, allowed in _other_levels(series, forecast, width):
         yield Band(centre - allowed, centre + allowed)
@@ -82,6 +89,12 @@ def fitting(observed: float, candidates: Iterator[Band]) -> Band:
     """The first that holds `observed`, or else the first of all."""
     first = next(candidates)
     return next((b for b in chain([first], candidates) if b.low <= observed <= b.high), first)
+
+
+def _recurring_spike(series: Series, centre: float) -> float:
+    """The size of the second largest, so that one alone widens nothing."""
+    sizes = sorted(abs(value - centre) for build, value in series.spikes if build.accepted)
+    return sizes[-2] if len(sizes) > 1 else 0.0
 
 
 def _other_levels(
@@ -117,7 +130,7 @@ def _rivals(series: Series, with_rhythm: bool) -> Iterator[Forecast]:
     centre = median(flat)
     yield _scored(centre, [value - centre for value in flat], 2, 1 + 5 / len(values))
     for period in range(len(series.builds[-1].slots)) if with_rhythm else ():
-        if rhythm := _rhythm(series, period, slope):
+        if rhythm := _rhythm(series, period):
             yield rhythm
 
 
@@ -133,19 +146,22 @@ def _slope(moments: Sequence[float], values: Sequence[float]) -> float:
     return median(slopes) if slopes else 0.0
 
 
-def _rhythm(series: Series, period: int, slope: float) -> Forecast | None:
-    """Each build is forecast by the last few in its slot of the week or day."""
-    by_slot: dict[int, list[float]] = {}
-    errors = []
+def _rhythm(series: Series, period: int) -> Forecast | None:
+    """Each build is forecast by the last few in its slot of the week or day, and by the trend."""
+    by_slot: dict[int, list[tuple[float, float]]] = {}
     for build, value in zip(series.builds, series.values, strict=True):
-        flat = value - slope * build.moment
-        peers = by_slot.setdefault(build.slots[period], [])
-        if peers:
-            errors.append(flat - median(peers[-4:]))
-        peers.append(flat)
-    if 0 not in by_slot or len(errors) < 4:
+        by_slot.setdefault(build.slots[period], []).append((build.moment, value))
+    ends = [(own[0], own[-1]) for own in by_slot.values() if own[0][0] != own[-1][0]]
+    if 0 not in by_slot or len(series.values) - len(by_slot) < 4 or not ends:
         return None
-    return _scored(median(by_slot[0][-4:]), errors[-RECENT:], 0, 1.0)
+    slope = median([(b[1] - a[1]) / (b[0] - a[0]) for a, b in ends])
+    flat = {slot: [value - slope * at for at, value in own] for slot, own in by_slot.items()}
+    errors = [
+        own[index] - median(own[max(index - 4, 0) : index])
+        for own in flat.values()
+        for index in range(1, len(own))
+    ]
+    return _scored(median(flat[0][-4:]), errors, 1, 1.0)
 
 
 def _scored(centre: float, errors: Sequence[float], fitted: int, variance: float) -> Forecast:

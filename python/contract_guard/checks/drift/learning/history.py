@@ -116,12 +116,22 @@ def _without_reruns(published: Sequence[Profile]) -> list[Build]:
     builds: list[Build] = []
     for profile in published:
         accepted = dict.fromkeys(profile.drifted, profile.acceptance or Acceptance.WARNED)
-        if builds and not profile.resets and is_rerun(profile, builds[-1].profile):
+        if builds and not profile.resets and _repeats(profile, builds[-1].profile):
             builds[-1].runs += 1
             builds[-1].accepted.update(accepted)
         else:
             builds.append(Build(profile, accepted, profile.resets))
     return builds
+
+
+def _repeats(profile: Profile, before: Profile) -> bool:
+    """A batch for another day is a build of its own, even if its figures are the same."""
+    if not is_rerun(profile, before):
+        return False
+    if not profile.is_batch or not profile.row_count:
+        return not profile.is_batch
+    moves = [(_latest(profile, n) or 0) - (_latest(before, n) or 0) for n in profile.columns]
+    return max([abs((profile.at - before.at).total_seconds()), *moves]) < schedule.DAY / 2
 
 
 def _latest(profile: Profile, name: str) -> float | None:

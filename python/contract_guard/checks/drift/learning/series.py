@@ -26,6 +26,8 @@ class Series:
 
 
 def series_of(metric: Metric, builds: Sequence[Build], values: Sequence[float]) -> Series:
+    if builds and not builds[-1].profile.is_batch:
+        builds, values = _without_repeats(metric, builds, values)
     if not any(metric in build.accepted for build in builds if build.accepted):
         return Series(list(builds), list(values))
     series = Series([], [])
@@ -47,6 +49,22 @@ def series_of(metric: Metric, builds: Sequence[Build], values: Sequence[float]) 
     series.ways_back = _ways_back(moves)
     series.since_move = None if moved_at is None else len(series.values) - moved_at
     return series
+
+
+def _without_repeats(
+    metric: Metric, builds: Sequence[Build], values: Sequence[float]
+) -> tuple[list[Build], list[float]]:
+    """A rerun that changes another column, such as a run's id, is no news of this figure."""
+    kept = [
+        index
+        for index, build in enumerate(builds)
+        if not index
+        or values[index] != values[index - 1]
+        or build.profile.row_count != builds[index - 1].profile.row_count
+        or metric in build.accepted
+        or metric in builds[index - 1].accepted
+    ]
+    return [builds[index] for index in kept], [values[index] for index in kept]
 
 
 def _level(series: Series) -> float:

@@ -56,8 +56,10 @@ def expect_rows(profile: Profile, history: History, tolerance: Tolerance) -> Exp
 
 
 def is_growing(counts: Sequence[float]) -> bool:
+    """Whether most builds add rows, and hardly any are ever lost."""
     steps = [b - a for a, b in pairwise(counts[-RECENT:])]
-    return sum(step > 0 for step in steps) >= max(3, len(steps) / 2) and min(steps) >= 0
+    gains = [step for step in steps if step > 0]
+    return len(gains) >= max(3, len(steps) / 2) and sum(steps) >= 0.95 * sum(gains)
 
 
 def _table_band(profile: Profile, series: Series, history: History, tolerance: Tolerance) -> Band:
@@ -74,7 +76,11 @@ def _table_band(profile: Profile, series: Series, history: History, tolerance: T
     strides = max(-series.builds[-1].moment / history.gap, 2.0)
     most = max(usual * (1.25 * strides + 1), 1.5 * max(added)) * max(tolerance.leniency, 0.8)
     high = max(last + most, last * math.exp(limits.least), last + _FEW_ROWS)
-    low = max(last - max(last * _LEAST_LOSS_WHILE_GROWING * tolerance.leniency, _FEW_ROWS), 1)
+    # A few rises in a row may be chance, and the table may then fall back.
+    by_chance = min(last - counts[0], 0.08 * last) if len(added) < 7 else 0.0
+    lost = 3 * max(a - b for a, b in pairwise(counts))
+    least = last * _LEAST_LOSS_WHILE_GROWING * tolerance.leniency
+    low = max(last - max(least, by_chance, lost, _FEW_ROWS), 1)
     for way in (0.0, *series.ways_back):
         band = Band(low * math.exp(way - (limits.least if way else 0)), high * math.exp(way))
         if band.low <= profile.row_count <= band.high:
@@ -119,7 +125,7 @@ def _batch_band(profile: Profile, series: Series, history: History, tolerance: T
 def _with_arrivals(logs: Band, forecast: Forecast, limits: Limits) -> Band:
     """In rows, and wide enough for rows that arrive at random, unless they are clearly steadier."""
     centre = math.exp((logs.low + logs.high) / 2)
-    steadiness = min(max(1.5 * forecast.noise * math.sqrt(centre), 0.55), 1.0)
+    steadiness = min(max(1.3 * forecast.noise * math.sqrt(centre), 0.55), 1.0)
     spread = limits.deviations * steadiness / 2  # The root of a Poisson count deviates by a half.
     low = min(math.exp(logs.low), max(math.sqrt(centre) - spread, 0.0) ** 2, centre - _FEW_ROWS)
     return Band(low, max(math.exp(logs.high), (math.sqrt(centre) + spread) ** 2))
