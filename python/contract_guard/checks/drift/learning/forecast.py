@@ -156,12 +156,16 @@ def _rhythm(series: Series, period: int) -> Forecast | None:
         return None
     slope = median([(b[1] - a[1]) / (b[0] - a[0]) for a, b in ends])
     flat = {slot: [value - slope * at for at, value in own] for slot, own in by_slot.items()}
-    errors = [
-        own[index] - median(own[max(index - 4, 0) : index])
-        for own in flat.values()
-        for index in range(1, len(own))
-    ]
-    return _scored(median(flat[0][-4:]), errors, 1, 1.0)
+    centre = median(flat[0][-4:])
+    errors, alike = [], []
+    for own in flat.values():
+        for index in range(1, len(own)):
+            forecast = median(own[max(index - 4, 0) : index])
+            errors.append(own[index] - forecast)
+            if abs(forecast - centre) < math.log(2):
+                alike.append(errors[-1])
+    # The few rows of a quiet night vary far more than those of a busy hour.
+    return _scored(centre, alike if len(alike) >= 10 else errors, 1, 1.0)
 
 
 def _scored(centre: float, errors: Sequence[float], fitted: int, variance: float) -> Forecast:
