@@ -55,7 +55,7 @@ class Column:
             yield length
         if distinct := self._figure("distinct_count"):
             distinct.least, distinct.least_plain = _LEAST_OF_DISTINCT, 3.0
-            distinct.row_deviation, distinct.rows = 0.5, max(distinct.earlier[-1], 1.0)
+            distinct.row_deviation, distinct.rows = 0.7, max(distinct.earlier[-1], 1.0)
             distinct.follows_rows = True
             yield distinct
 
@@ -138,7 +138,7 @@ class Column:
 
 def _row_deviation(earlier: Sequence[float], own: float) -> float:
     """A few large values widen this build's own spread, which excuses its mean up to a point."""
-    return max(median(earlier), min(own, 3 * max(earlier)))
+    return max(median(earlier), min(0.8 * own, 3 * max(earlier)))
 
 
 @lru_cache(maxsize=4096)
