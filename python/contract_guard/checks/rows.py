@@ -19,6 +19,7 @@ from contract_guard.checks.row_resolver import RowResolver
 from contract_guard.core.decisions import Finding, Status
 from contract_guard.core.profiles import DriftAction
 from contract_guard.policy.facts import Kind
+from contract_guard.rules.changes import Change
 from contract_guard.rules.compile import is_about_table
 from contract_guard.rules.keys import Distinct, ForeignKey
 from contract_guard.rules.model import Contract, FieldPath, Rule
@@ -62,7 +63,7 @@ def check(context: Context, warehouse: Warehouse, candidate: Candidate) -> Resul
     resolver = RowResolver(context, warehouse, candidate.asset, candidate.table, context.pending)
     audit = _audit(warehouse, candidate, _subject(resolver, candidate))
     if baseline := _baseline(context, warehouse, candidate):
-        audit = replace(audit, profiled=baseline.profiling(context))
+        audit = replace(audit, profiled=baseline.profiling(context), previous=baseline.previous)
     audited = audit.run(rules, findings)
     assets = context.guarded.project.assets
     unforeseen = [assets[name].name for name, is_seen in resolver.awaited.items() if not is_seen]
@@ -82,6 +83,7 @@ def _baseline(context: Context, warehouse: Warehouse, candidate: Candidate) -> B
     """None where no profile is to be taken, as of rows that are not the real ones."""
     asset, contract = candidate.asset, _contract(candidate)
     is_off = settings_of(context, asset, contract).action is DriftAction.OFF
+    is_off = is_off and not any(isinstance(rule, Change) for rule in contract.rules)
     if is_off or candidate.kind not in (Kind.BUILD, Kind.SOURCE_AUDIT) or candidate.partial:
         return None
     if incomplete_input(context, asset) or (candidate.is_live and context.invocation.partial):

@@ -80,9 +80,9 @@ class Runner:
         with self._noting:
             context, done = progress.context, {asset_id}
             deployed = context.deployed.after(entry.states)
+            self.note_drift(entry)
             if decision.is_publishable:
                 progress.held -= done
-                self.note_drift(entry)
             elif context.proposed.is_present(asset_id):
                 done.update(context.guarded.project.descendants(asset_id))
             if context.invocation.is_check:
@@ -96,7 +96,10 @@ class Runner:
                 progress.listed_impacts += len(decision.impacts)
 
     def note_drift(self, entry: Entry) -> None:
-        self.context.drift.note(entry.observations, entry.resets, entry.decision.decided_at)
+        """A dry run goes on as if the edit were published."""
+        decision, context = entry.decision, self.context
+        resets = entry.resets if decision.is_publishable or context.drift.outer else {}
+        context.drift.note(entry.observations, resets, decision.decided_at)
 
     def guard(self, guarded: GuardedProject, held: Iterable[str] | None = None) -> None:
         """While a run starts, as more becomes known of what it is to enforce."""

@@ -31,9 +31,10 @@ class Baseline:
 
     @property
     def previous(self) -> Profile | None:
-        """That of the build before, or of the period before."""
+        """That of the build before. Of batches, the last earlier one that had rows."""
         earlier = [each for each in self.history if each.at < self.frame.at]
-        return earlier[-1] if earlier else None
+        filled = [each for each in earlier if each.row_count or not each.is_batch]
+        return filled[-1] if filled else None
 
     def profiling(self, context: Context) -> Profiling:
         last = next((each for each in reversed(self.history) if each.row_count), None)

@@ -30,7 +30,7 @@ _SCALE_WITH_ROWS = ("row_count", "sum", "distinct_count")
 class Cause:
     asset: Asset
     acceptance: Acceptance | None
-    """None if it is held, which only a dry run looks past."""
+    """None if it is held."""
     metrics: frozenset[Metric]
     """Those of the table below that it accounts for."""
 
@@ -49,10 +49,16 @@ def causes(
     stored = metrics.drifts(context.ledger, warehouse.read, above, since)
     recent = [*context.drift.drifts(), *((each.asset_id, each.profile) for each in beside)]
     graph = graph_of(context, warehouse, project)
-    # Nobody has agreed to a drift that was only warned of.
-    is_strict = baseline.settings.action is DriftAction.HOLD
+    read = {each.id for each in project.inputs(own, through=("ephemeral", "view"))}
+
+    def counts(asset_id: str, acceptance: Acceptance | None) -> bool:
+        if acceptance is None:  # It is held, so only a dry run or a reader that waits sees it.
+            return asset_id in read or asset_id in context.previews
+        # Nobody has agreed to a drift that was only warned of.
+        return acceptance is not Acceptance.WARNED or baseline.settings.action is DriftAction.WARN
+
     for asset_id, profile in (*stored, *recent):
-        if asset_id in above and not (is_strict and profile.acceptance is Acceptance.WARNED):
+        if asset_id in above and counts(asset_id, profile.acceptance):
             source = project.assets[asset_id]
             explained = frozenset(_explained(graph, source, profile, own, drifted))
             yield Cause(source, profile.acceptance, explained)
