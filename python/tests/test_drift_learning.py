@@ -52,7 +52,7 @@ def orders(day, rows, *, seed=None, times=1.0, nulls=0.0, statuses=STATUSES, apa
     seed = day if seed is None else seed
     amounts = random.Random(seed)
     mix = Counter(random.Random(-seed - 1).choices([*statuses], [*statuses.values()], k=rows))
-    first = day * 10_000 if fields.get("is_batch") else 0
+    first = round(day * 10_000) if fields.get("is_batch") else 0
     columns = [
         number("line", range(first, first + rows)),
         number("amount", [amounts.uniform(10, 100) * times for _ in range(rows)]),
@@ -314,6 +314,71 @@ class TestAcceptance:
         days = [change] * 3 + [{}] * 2 + [change, further]
         drifted = [metric in publish(history, day(10 + n, **each)) for n, each in enumerate(days)]
         assert drifted == [True, False, False, False, False, True, True]
+
+
+def test_the_same_stores_in_each_batch_are_judged_by_their_history_and_not_their_spread():
+    def batch(day, times=1.0):
+        sales = [1.2**store * (1 + day % 3 / 100) * times for store in range(30)]
+        return replace(orders(day, 30, is_batch=True), columns={"amount": number("amount", sales)})
+
+    history = [batch(day) for day in range(7)]
+    assert (told(batch(7), history), told(batch(7, times=2), history)) == ([], [MEAN])
+
+
+def test_a_change_of_unit_shows_in_values_on_both_sides_of_zero():
+    def build(day, times=1):
+        chance = random.Random(day)
+        halves = [chance.gauss(0, 10) * times for _ in range(100)]
+        column = number("amount", [*halves, *(-half for half in halves)])
+        return replace(orders(day, 200), columns={"amount": column})
+
+    history = [build(day) for day in range(8)]
+    assert told(build(8), history) == []
+    assert told(build(8, times=100), history) == [Metric("amount", "stddev")]
+
+
+def test_a_value_that_the_mix_does_not_name_counts_as_new_in_a_settled_list():
+    history = noisy(20, 20, is_batch=True, statuses={"paid": 1, "open": 1})
+    today = orders(20, 20, is_batch=True)
+    known = with_column(today, "status", mix={"paid": 0.95}, distinct_count=2)
+    assert "new values" not in "".join(describe("t", d) for d in judge(known, history).departures)
+    unknown = with_column(today, "status", mix={"paid": 0.5, "open": 0.4}, distinct_count=4)
+    assert [describe("orders", d) for d in judge(unknown, history).departures] == [
+        "orders.status has new values in 10% of rows; "
+        "that is one batch, where the last 20 batches had only 'open' and 'paid'"
+    ]
+
+
+@pytest.mark.parametrize("is_batch", [False, True])
+def test_any_history_gives_ordered_bands_and_a_reason_for_each_departure(is_batch):
+    chance = random.Random(0)
+    for _ in range(40):
+        history, day = [], 0.0
+        for _ in range(25):
+            day += chance.choice([0, 1e-4, 0.04, 1, 1, 1, 9, -3 * is_batch])
+            build = orders(
+                day,
+                chance.choice([0, 1, 3, 30, 30, 30, 31, 200]),
+                seed=chance.randrange(3),
+                times=chance.choice([1, 1, 1, 0, -1, 1e-9, 1e12]),
+                nulls=chance.choice([0, 0, 0.5, 1]),
+                statuses=chance.choice([STATUSES, STATUSES, {"new": 1}]),
+                is_batch=is_batch,
+                covers_seconds=chance.choice([None, 0, 5, DAY, 9 * DAY]) if is_batch else None,
+                resets=frozenset(chance.choices([None, "amount"], k=chance.random() < 0.05)),
+            )
+            assessment = judge(build, history)
+            assert all(-math.inf < e.low <= e.high < math.inf for e in assessment.expectations)
+            assert bool(assessment.departures) == bool(assessment.drifted)
+            assert all(d.basis in describe("t", d) and d.basis for d in assessment.departures)
+            publish(history, build, chance.choice(list(Acceptance)))
+
+
+def test_a_trend_is_not_followed_far_across_a_long_pause():
+    history = [orders(n, 1000 - 40 * n + n % 2 * 50, apart=300, seed=0) for n in range(14)]
+    rows = judge(orders(365, 500, seed=0), history).expectations[0]
+    assert (rows.is_met, rows.high < 1000) == (True, True)
+    assert told(orders(365, 20, seed=0), history) == [ROW_COUNT]
 
 
 def test_a_wide_table_alarms_no_more_than_a_narrow_one():

@@ -117,7 +117,7 @@ class Column:
             if build.accepted.get(mean.metric) in (None, Acceptance.NEW_NORMAL)
         ] or [mean.builds[-1].profile.columns[self.name]]
         stddev = finite(self.now.stddev) or 0.0
-        if min(mean.earlier) > 0 and all((column.min or 0) >= 0 for column in usual):
+        if _is_well_above_zero(mean, usual):
             spreads = [(finite(column.stddev) or 0.0) / (column.mean or 1) for column in usual]
             own = stddev / mean.observed if mean.observed > 0 else 0.0
             mean.least = math.log(1 + _LEAST_OF_MEAN)
@@ -134,6 +134,17 @@ class Column:
         if spread and min(spread.earlier) > 0 and (self.now.min or 0) < 0:
             spread.least, spread.row_deviation, spread.is_sampled = _LEAST_OF_STDDEV, 1.5, True
             yield spread
+
+
+def _is_well_above_zero(mean: Figure, usual: Sequence[ColumnProfile]) -> bool:
+    """If so, a ratio describes its changes. That holds for amounts with a few refunds."""
+    lowest = min(mean.earlier)
+    if lowest <= 0:
+        return False
+    if all((column.min or 0) >= 0 for column in usual):
+        return True
+    error = median(finite(column.stddev) or 0.0 for column in usual) / math.sqrt(mean.rows)
+    return len(mean.earlier) >= 10 and lowest > max(0.3 * median(mean.earlier), 3 * error)
 
 
 def _row_deviation(earlier: Sequence[float], own: float) -> float:

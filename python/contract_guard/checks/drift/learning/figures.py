@@ -115,6 +115,10 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
     limits = Limits(
         tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)), has_long_tails=True
     )
+    if figure.metric.name == "mean" and scale is not ANGLE and forecast.freedom >= 4:
+        # The same stores or states in each build vary less than rows drawn at random would.
+        most = forecast.noise * limits.stretch * (1 + 6 / math.sqrt(forecast.freedom))
+        limits = limits._replace(sampling=min(sampling, max(most, sampling / 4)))
     part = 1.0
     is_exact = not figure.is_sampled or profile.row_count <= SAMPLED_ROWS
     if not profile.is_batch and is_exact and not figure.follows_rows:

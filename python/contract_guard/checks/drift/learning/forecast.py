@@ -52,7 +52,11 @@ def best_forecast(series: Series, *, with_rhythm: bool = True) -> Forecast:
         return best
     # The plain level wins a near tie, as one of several rivals would often beat it by luck.
     rival = min(_rivals(series, with_rhythm), key=_cost)
-    return rival if _cost(rival) < 0.9 * _cost(best) else best
+    if _cost(rival) >= 0.9 * _cost(best):
+        return best
+    # After a long pause, a trend is followed no further than it has already come.
+    low, high = min(series.values), max(series.values)
+    return rival._replace(centre=min(max(rival.centre, 2 * low - high), 2 * high - low))
 
 
 def half_width(forecast: Forecast, limits: Limits) -> float:

@@ -75,7 +75,7 @@ class History:
         """The builds with rows since the column appeared, changed family or was reset."""
         found = []
         for build in reversed(self.builds):
-            if build.profile.row_count:
+            if build.profile.row_count and build.profile.columns:
                 column = build.profile.columns.get(name)
                 if column is None or column.family is not family:
                     break
