@@ -18,7 +18,7 @@ from contract_guard.checks.drift.learning.forecast import (
     best_forecast,
     fitting,
 )
-from contract_guard.checks.drift.learning.history import Build
+from contract_guard.checks.drift.learning.history import HUGE, Build
 from contract_guard.checks.drift.learning.series import Series, series_of
 from contract_guard.checks.drift.learning.tolerance import Tolerance
 from contract_guard.checks.drift.learning.volume import is_growing
@@ -27,6 +27,7 @@ from contract_guard.core.profiles import Expectation, Metric, Profile
 SAMPLED_ROWS = 100_000
 """On a larger table, text figures and the mix come from a sample of about this many rows."""
 _CHARTED = ("mean", "null_share")
+_MOST_LOG = math.log(HUGE)
 
 
 class Scale(NamedTuple):
@@ -37,7 +38,7 @@ class Scale(NamedTuple):
 
 
 LINEAR = Scale(float, float)
-LOG = Scale(lambda x: math.log(x) if x > 0 else -700.0, lambda y: math.exp(min(y, 700.0)))
+LOG = Scale(lambda x: math.log(x) if x > 0 else -700.0, lambda y: math.exp(min(y, _MOST_LOG)))
 ANGLE = Scale(
     lambda share: math.asin(math.sqrt(min(max(share, 0.0), 1.0))) if share else 0.0,
     lambda angle: math.sin(min(max(angle, 0.0), math.pi / 2)) ** 2,
