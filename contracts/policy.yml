@@ -41,6 +41,13 @@ approvals:
   # required:
   #   - {team: Finance, count: 2}
 
+# What to do with a build whose figures are unlike those of earlier builds: warn, hold or off.
+drift:
+  action: warn
+  sensitivity: medium
+  # folders:
+  #   - {folder: models/finance, action: hold}
+
 # Direct writes need an approval if they update or delete more than `rows` rows and also more than
 # `percent` of the table, or more than `most_rows` rows. Writes within the window are added up.
 writes: {rows: 10, percent: 10, most_rows: 1000, window_minutes: 60}

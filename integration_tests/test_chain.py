@@ -10,7 +10,7 @@ import pytest
 import contract_guard
 from contract_guard.checks.invocation import Invocation
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.ledger import chain, formats, seals, tables
+from contract_guard.ledger import chain, seals, tables
 from contract_guard.operations.audit import audit_live
 from contract_guard.operations.write.targets import find_asset
 from contract_guard.pipeline.load import deployed_context
@@ -310,19 +310,32 @@ def test_a_stored_ledger_of_each_format_opens_whole(stored):
     assert contract_guard.check(project_dir=stored.path).outcome == "escalated"
 
 
+def test_a_stored_ledger_is_read_as_it_is_until_a_build_upgrades_it(stored):
+    versions = "select max(format_version) from contract_guard_ledger"
+    before = stored.sql(versions)
+    for command in (
+        "verify",
+        "traces",
+        "status",
+        "pending",
+        "report",
+        "check --read-only",
+        "audit",
+    ):
+        assert stored.cli(*command.split()).exit_code == 0, command
+    assert stored.sql(versions) == before
+    assert stored.build().success
+    assert stored.sql(versions) == [(tables.FORMAT_VERSION,)]
+    assert stored.sql("select 1 from decision_metrics where asset = 'people'")
+
+
 def test_a_later_format_is_migrated_to_and_an_older_plugin_refuses_it(stored, monkeypatch):
     later = tables.FORMAT_VERSION + 1
-
-    def step(ledger):
-        return [
-            f"alter table {ledger.relation(tables.IMPACTS)} add column if not exists note varchar"
-        ]
-
     with monkeypatch.context() as patched:
         patched.setattr(tables, "FORMAT_VERSION", later)
-        patched.setitem(tables.COLUMNS[tables.IMPACTS], "note", "VARCHAR")
-        patched.setitem(formats.STEPS, later, step)
-        assert "earlier format" in stored.cli("traces").output
+        patched.setitem(tables.COLUMNS, "contract_guard_notes", {"note": "VARCHAR"})
+        patched.setitem(tables.ADDED_IN, "contract_guard_notes", later)
+        assert stored.cli("traces").exit_code == 0
         assert stored.build().success
         assert fault(stored) is None
     assert f"The ledger has format {later}" in stored.build().output

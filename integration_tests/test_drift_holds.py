@@ -9,6 +9,7 @@ from drifting import ORDERS, Shop, drifted, ref, setting, unjudged
 pytestmark = pytest.mark.slow
 
 HALF, DOUBLE, NO_EMAILS = {"rows": 250}, {"times": 2}, {"emails": "n % 10 = 0"}
+EXTRA_COLUMNS = "customProperties: [{property: extraColumns, value: allow}]"
 SOURCES = 'sources: [{name: raw, schema: "{{ target.schema }}", tables: [{name: raw_feed}]}]'
 
 
@@ -125,7 +126,8 @@ def edits(new_project, keys):
     shop.pipeline("stg", None)
     project.model("mart", f"select * from {ref('stg')}", ORDERS)
     shop.totals("totals", "mart")
-    shop.pipeline("loose", "properties: [{name: id}]")
+    shop.pipeline("loose", "properties: [{name: id}]", EXTRA_COLUMNS)
+    project.model("loose", "select id, amount, email, status from raw_loose")
     for name in ("laxer", "stricter", "moved"):
         shop.pipeline(name)
     shop.learn()

@@ -12,6 +12,8 @@ from contract_guard.core.decisions import (
     Decision,
     Finding,
     Status,
+    departures,
+    is_drift,
     violations,
 )
 from contract_guard.core.text import counted, listed
@@ -96,6 +98,8 @@ class Summary:
         yield Section("To fix", _once([*errors, *map(_described, breaches)]), share=3)
         moved = figures(self._traces, self.reads)
         yield from self._moves(moved, is_complete=is_complete)
+        drifted = [finding.observed for finding in departures(self._escalations)]
+        yield Section("Figures that drifted", _once(drifted), share=3)
         broken = broken_consumers(self._escalations, self._whole.impacts, self._stale)
         yield Section("Consumers that break", broken, share=2)
         weakened = _weakened(self._escalations, None if is_complete else 130)
@@ -138,10 +142,15 @@ class Summary:
         for finding in self._escalations:
             if finding.rule == VALUES_UNKNOWN:
                 unknown[finding.observed].append(finding.asset)
-            elif not (finding.direction or finding.rule in (VALUES, *OF_CONSUMERS)):
+            elif not (
+                finding.direction or is_drift(finding) or finding.rule in (VALUES, *OF_CONSUMERS)
+            ):
                 lines.append(_described(finding))
         lines[:0] = (f"The effect on {_some(own, 60)} is {why}" for why, own in unknown.items())
-        for finding in self._whole.findings:
+        lines += [
+            f"Drift: {f.observed}" for f in departures(self._whole.findings) if not f.blocking
+        ]
+        for finding in (each for each in self._whole.findings if not is_drift(each)):
             if finding.status is Status.NOT_EVALUATED:
                 unevaluated[finding.observed].append(_title(finding))
             elif finding.status is Status.FAIL and not finding.blocking:
