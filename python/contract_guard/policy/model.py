@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import calendar
+import re
 from collections.abc import Collection
 from datetime import date, datetime
 from fnmatch import fnmatchcase
@@ -57,6 +58,12 @@ def is_web_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def _site(url: str) -> str:
+    if not (is_web_address(url) and re.fullmatch(r"https?://[\w.:\[\]-]+/?", url, re.ASCII)):
+        raise ValueError("it is not the address of a site. Write it as https://review.example.com")
+    return url.rstrip("/").lower()
 
 
 _Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
@@ -349,6 +356,9 @@ class Policy(_Section):
         "refers. A direct write that does so is always blocked.",
     )
     webhooks: tuple[Webhook, ...] = ()
+    review_url: Annotated[str, AfterValidator(_site)] | None = Field(
+        default=None, description="Where owners reach `contract-guard serve`. Notices link to it."
+    )
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
@@ -369,6 +379,10 @@ class Policy(_Section):
 
     def mode_for(self, target: str, folder: str | None = None) -> Mode:
         return next((r.mode for r in self.modes[::-1] if r.applies(target, folder)), self.mode)
+
+    def link_to(self, trace_id: str) -> str | None:
+        """The review page of a decision, or of the proposal that it belongs to."""
+        return self.review_url and f"{self.review_url}/review/{trace_id}"
 
     def limits_for(self, actor: str) -> list[Limits]:
         named = (w for w in self.writers if fnmatchcase(actor.lower(), w.name.lower()))
