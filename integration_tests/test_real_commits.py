@@ -75,3 +75,20 @@ def test_a_semantic_model_is_told_from_the_model_of_its_name(story):
 
 def test_an_edit_that_several_contracts_share_is_one_line(story):
     assert "stg.opened, shops.opened (contract.columnRemoved)" in summary(story.escalated)
+
+
+def test_a_signed_value_is_recorded_once_beside_a_semantic_model_of_its_name(new_project, keys):
+    project = new_project()
+    project.policy(approvers=[approver(keys["olga"])])
+    project.write("models/properties.yml", PROPERTIES)
+    project.model("metricflow_time_spine", "select current_date as date_day")
+    project.model("stg", "select 2020 as opened")
+    project.model(
+        "shops", "select 1 as id, 2020 as opened", "properties: [{name: id}, {name: opened}]"
+    )
+    assert project.build().success
+    project.replace("models/shops.sql", "2020", "2021")
+    project.approve(project.build().trace("shops"), keys["olga"])
+    signed = project.build()
+    assert signed.published("shops")
+    assert [f["column_name"] for f in signed.findings_of("shops")] == ["opened"]

@@ -69,7 +69,8 @@ class EarlierReview:
             passed = (f for f in by_asset.get(member.name, ()) if f.status is Status.PASS)
             own = [f for f in passed if f.rule == VALUES and f.location == member.location]
             if not own and self.parts[member.id].needs_signature:
-                own = list(self._failures(context, member, by_asset))
+                # A semantic model often has its model's name, and so the same findings.
+                own = list(dict.fromkeys(self._failures(context, member, by_asset)))
             if own:
                 found[member.id] = RecordedValues(self.parts.keys(), own)
         return found
