@@ -132,7 +132,7 @@ def run_engine(engine: str, seed: int, kills: int, repeats: int, only: str) -> I
 
 def report(results: list[Result]) -> None:
     def line(label: str, cells: list[object]) -> None:
-        print(f"{label:40}" + "".join(f"{cell:>14}" for cell in cells))
+        print(f"{label:40}" + "".join(f"{cell:>16}" for cell in cells))
 
     groups: dict[str, list[Result]] = {}
     for result in results:
