@@ -172,7 +172,7 @@ def test_each_kind_of_node_can_be_a_task(new_project, keys):
 
 def test_unchanged_models_below_a_change_count_on_each_other_once(new_project, keys):
     project = new_project()
-    project.policy(approvers=[approver(keys["olga"])], orchestrated=True)
+    project.policy(approvers=[approver(keys["olga"])], orchestrated=True, referenced_keys="block")
     project.raw("raw", "select 1 as id, 10 as amount union all select 2, 20")
     project.model("stg", "select id, amount, 1 as spare from raw")
     project.model("dim", f"select * from {ref('stg')}")
