@@ -17,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from contract_guard.core.decisions import Mode
 from contract_guard.core.profiles import DriftAction, Sensitivity
+from contract_guard.policy.passkeys import Passkey
 
 POLICY = "policy"
 """Its id among the assets'."""
@@ -36,6 +37,10 @@ def public_key(text: str) -> str:
     if not (is_whole and kind.startswith(_KEY_TYPES) and len(data) >= 68):
         raise ValueError("it is not an OpenSSH public key. Use the line in the .pub file")
     return f"{kind} {data}"
+
+
+def _passkey(text: str) -> str:
+    return str(Passkey.parse(text))
 
 
 def _zone(name: str) -> str:
@@ -81,12 +86,26 @@ class _Section(BaseModel):
 
 class Approver(_Section):
     name: _Name
-    key: Annotated[str, AfterValidator(public_key)] = Field(
-        description="An OpenSSH public key, as in its .pub file."
+    key: Annotated[str, AfterValidator(public_key)] | None = Field(
+        default=None, description="An OpenSSH public key, as in its .pub file."
+    )
+    passkeys: tuple[Annotated[str, AfterValidator(_passkey)], ...] = Field(
+        default=(), description="One line for each, from `contract-guard invitations`."
     )
     teams: tuple[_Name, ...] = Field(
         default=(), description="If given, they sign only for what these teams own."
     )
+
+    @model_validator(mode="after")
+    def _has_a_key(self) -> Self:
+        if not self.all_keys:
+            raise ValueError("'key' is missing. Add `key:` or `passkeys:`")
+        return self
+
+    @property
+    def all_keys(self) -> tuple[str, ...]:
+        """Whichever of them signs, it is one signer."""
+        return (self.key, *self.passkeys) if self.key else self.passkeys
 
 
 class ModeRule(_Section):
@@ -362,9 +381,11 @@ class Policy(_Section):
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:
+        keys = [a.key for a in self.approvers if a.key]
+        keys += [Passkey.parse(p).public_key.hex() for a in self.approvers for p in a.passkeys]
         for what, names in {
             "approvers have the same name": [a.name.lower() for a in self.approvers],
-            "approvers have the same key": [a.key for a in self.approvers],
+            "approvers have the same key": keys,
             "webhooks have the same name": [webhook.name for webhook in self.webhooks],
         }.items():
             if len(set(names)) < len(names):

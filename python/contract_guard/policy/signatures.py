@@ -1,4 +1,4 @@
-"""OpenSSH signatures, made and checked by `ssh-keygen` as git does it."""
+"""Who signed a text. OpenSSH signatures are made and checked by `ssh-keygen`, as git does it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from contract_guard.core.errors import error
+from contract_guard.policy import passkeys
 from contract_guard.policy.model import Approver
+from contract_guard.policy.passkeys import Assertion, Passkey
 
 NAMESPACE = "contract-guard"
 """Keeps a signature made for git or for a file from standing as an approval."""
@@ -46,20 +48,37 @@ def sign(text: str, key: Path) -> str:
 
 
 def signer(text: str, signature: str, approvers: Sequence[Approver]) -> Approver | None:
-    """The approver whose key signed exactly this text."""
+    """The approver whose key or passkey signed exactly this text."""
+    holders = {key: approver for approver in approvers for key in approver.all_keys}
+    key = signing_key(text, signature, list(holders))
+    return holders[key] if key else None
+
+
+def signing_key(text: str, signature: str, keys: Sequence[str]) -> str | None:
+    """The one that signed exactly this text. Each is written as in the policy, and given once."""
+    if assertion := Assertion.parse(signature):
+        expected = passkeys.challenge(passkeys.STATEMENT, text)
+        own = filter(_is_passkey, keys)
+        return next((k for k in own if Passkey.parse(k).has_signed(expected, assertion)), None)
+    return _openssh_key(text, signature, [key for key in keys if not _is_passkey(key)])
+
+
+def _is_passkey(key: str) -> bool:
+    return key.startswith(passkeys.PREFIX)
+
+
+def _openssh_key(text: str, signature: str, keys: Sequence[str]) -> str | None:
     with TemporaryDirectory() as folder:
-        keys, signed = Path(folder, "approvers"), Path(folder, "signature")
-        keys.write_text(
-            "".join(f"{n} {a.key}\n" for n, a in enumerate(approvers)), encoding="utf-8"
-        )
+        allowed, signed = Path(folder, "approvers"), Path(folder, "signature")
+        allowed.write_text("".join(f"{n} {key}\n" for n, key in enumerate(keys)), encoding="utf-8")
         signed.write_bytes(signature.encode(errors="replace"))
-        files = ("-f", keys, "-s", signed)
+        files = ("-f", allowed, "-s", signed)
         number = _keygen("-Y", "find-principals", *files).stdout.decode().strip()
         if not number.isdecimal():
             return None
         message = text.encode(errors="replace")
         verified = _keygen("-Y", "verify", "-n", NAMESPACE, "-I", number, *files, message=message)
-        return None if verified.returncode else approvers[int(number)]
+        return None if verified.returncode else keys[int(number)]
 
 
 def holder(key: Path, approvers: Sequence[Approver]) -> Approver | None:
@@ -67,7 +86,7 @@ def holder(key: Path, approvers: Sequence[Approver]) -> Approver | None:
     words = (
         _keygen("-l", "-E", "sha256", "-f", key.resolve()).stdout.decode(errors="replace").split()
     )
-    return next((each for each in approvers if fingerprint(each.key) in words[1:2]), None)
+    return next((a for a in approvers if a.key and fingerprint(a.key) in words[1:2]), None)
 
 
 def new_key(path: Path) -> Path:
@@ -77,9 +96,15 @@ def new_key(path: Path) -> Path:
 
 
 def fingerprint(key: str) -> str:
-    """As `ssh-keygen -l` prints it."""
+    """That of an OpenSSH key is as `ssh-keygen -l` prints it."""
+    if _is_passkey(key):
+        return Passkey.parse(key).fingerprint
     digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
     return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
+
+
+def fingerprints(approver: Approver) -> str:
+    return ", ".join(map(fingerprint, approver.all_keys))
 
 
 def _keygen(

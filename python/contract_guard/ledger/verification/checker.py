@@ -67,8 +67,9 @@ class Checker:
     position: int = 0
     hash: str = seals.NOTHING
     signatures: int = 0
-    _last_signers: dict[Signed, Approver | None] = field(default_factory=dict)
-    _signers_by_signature: dict[str, Approver | None] = field(default_factory=dict)
+    _last_signers: dict[Signed, str | None] = field(default_factory=dict)
+    _signers_by_signature: dict[str, str | None] = field(default_factory=dict)
+    """Both hold the keys that signed."""
 
     def __post_init__(self) -> None:
         if self.earlier:
@@ -147,21 +148,21 @@ class Checker:
             return "no approver of this ledger signed its approval"
         self.signatures += len(signers)
         if trace.get("action") in _GRANTING and trace.get("passed"):
-            keys = {a.key for a in self.approvers if a.name == trace.get("approved_by")}
-            if not any(signer and signer.key in keys for signer in signers):
+            named = (a for a in self.approvers if a.name == trace.get("approved_by"))
+            if not any(key in signers for approver in named for key in approver.all_keys):
                 return f"it has no signature by {trace.get('approved_by')}"
         return None
 
-    def _signer_of_bare(self, signature: str) -> Approver | None:
+    def _signer_of_bare(self, signature: str) -> str | None:
         if signature not in self._signers_by_signature:
             text = self.statement_of(signature)
             signer = self._signer(Signed(text, signature)) if text else None
             self._signers_by_signature[signature] = signer
         return self._signers_by_signature[signature]
 
-    def _signer(self, signed: Signed) -> Approver | None:
-        one_for_each_key = list({approver.key: approver for approver in self.approvers}.values())
-        signer = signatures.signer(signed.text, signed.signature, one_for_each_key)
+    def _signer(self, signed: Signed) -> str | None:
+        keys = dict.fromkeys(key for approver in self.approvers for key in approver.all_keys)
+        signer = signatures.signing_key(signed.text, signed.signature, list(keys))
         is_ours = signer and signed.statement.ledger_id == self.identity["ledger_id"]
         return signer if is_ours else None
 

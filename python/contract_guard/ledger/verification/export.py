@@ -32,6 +32,7 @@ from contract_guard.policy.model import Approver
 from contract_guard.warehouse.engine import Reader
 
 _SELECTION = Stored("asset since before")
+_SIGNER = {"name", "key", "passkeys"}
 _LONGEST_LINE = 200_000_000
 
 
@@ -69,7 +70,7 @@ def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) ->
             format_version=tables.FORMAT_VERSION,
             identity={name: checker.identity[name] for name in ("ledger_id", "target_name")},
             selection=_SELECTION.write(selection),
-            approvers=[{"name": each.name, "key": each.key} for each in approvers],
+            approvers=[a.model_dump(include=_SIGNER, exclude_defaults=True) for a in approvers],
         )
 
     def visit(link: Record, rows: seals.Contents) -> None:

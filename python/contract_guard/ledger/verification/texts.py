@@ -20,11 +20,11 @@ _PAGE = 200
 def approvers_ever(ledger: Ledger, read: Reader) -> list[Approver]:
     """A damaged policy has none. The walk names its record before any signature that needs it."""
     states = ledger.plain_rows(read, STATE, f"asset_id = '{POLICY}' order by revision")
-    found: dict[tuple[str, str], Approver] = {}
+    found: dict[tuple[str, ...], Approver] = {}
     for _, text in _stored(ledger, read, [key for row in states for key in _keys_of(row)]):
         with suppress(*UNREADABLE):
             own = map(Approver.model_validate, json.loads(text or "")["terms"]["approvers"])
-            found |= {(approver.name, approver.key): approver for approver in own}
+            found |= {(approver.name, *approver.all_keys): approver for approver in own}
     return [found[name] for name in sorted(found)]
 
 
