@@ -23,6 +23,7 @@ from contract_guard.pipeline.runner import Runner
 from contract_guard.policy import drift, signatures
 from contract_guard.policy.approvals import Signed, Statement, Verdict, breach_digest, text_of
 from contract_guard.policy.files import load_policy
+from contract_guard.policy.model import Approver
 from contract_guard.policy.reasons import NO_APPROVER
 from contract_guard.policy.signature_store import APPROVALS, as_file
 from contract_guard.warehouse.protocol import Warehouse
@@ -91,10 +92,11 @@ class ApprovalService:
         (unfixed,) = standing(context, read, [sets if proposals.to_fix(sets) else []])
         return Request(trace, [own, *escalated], blocked_by=proposals.to_fix(unfixed))
 
-    def narrowed(self, request: Request, verdict: Verdict, key: Path, *, only: bool) -> Request:
-        """To the sets that the holder of this key signs for. `only` keeps to the trace's own."""
-        context, (own, *others) = self.context, request.sets
-        signer = signatures.holder(key, context.policy.approvers) if others else None
+    def narrowed(
+        self, request: Request, verdict: Verdict, signer: Approver | None, *, only: bool
+    ) -> Request:
+        """To the sets that this approver signs for. `only` keeps to the trace's own."""
+        context, own = self.context, request.sets[0]
 
         def obstacle(each: RefusedSet) -> str | None:
             if each is not own and signers.is_rejected(context, each):

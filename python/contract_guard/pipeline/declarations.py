@@ -28,7 +28,7 @@ from contract_guard.policy.facts import Kind
 from contract_guard.policy.limits import finding_for, risk_of
 from contract_guard.policy.model import POLICY, Policy
 from contract_guard.policy.reasons import ADD_AN_APPROVER
-from contract_guard.policy.signatures import fingerprint
+from contract_guard.policy.signatures import fingerprints
 from contract_guard.rules.model import Contract
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -117,7 +117,7 @@ def _decide_policy(runner: Runner, warehouse: Warehouse) -> None:
 
 def _take_on_trust(runner: Runner, warehouse: Warehouse, policy: Policy, reason: str) -> None:
     context = runner.context
-    if names := listed(f"{a.name} ({fingerprint(a.key)})" for a in policy.approvers):
+    if names := listed(f"{a.name} ({fingerprints(a)})" for a in policy.approvers):
         reason += f" These approvers are trusted on first use: {names}."
     decision = new_trace(
         context,

@@ -18,6 +18,7 @@ from contract_guard.core.text import quoted
 from contract_guard.core.yaml_tree import Node
 from contract_guard.manifest.project import Asset, Project
 from contract_guard.policy.model import Policy
+from contract_guard.policy.passkeys import Passkey
 
 FILE = f"{FOLDER}/policy.yml"
 _NAMES = ("policy.yml", "policy.yaml")
@@ -115,11 +116,18 @@ def compare(old: Policy, new: Policy) -> Iterator[Difference]:
 def _settings(plain: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in plain.items():
         if key in ("approvers", "webhooks"):
-            yield from ((f"{key}.{entry['name']}", _spelled(entry)) for entry in value)
+            yield from ((f"{key}.{entry['name']}", _spelled(_short(entry))) for entry in value)
         elif isinstance(value, dict):
             yield from ((f"{key}.{name}", _spelled(part)) for name, part in value.items())
         else:
             yield key, _spelled(value)
+
+
+def _short(entry: dict[str, Any]) -> dict[str, Any]:
+    """Passkeys by their fingerprints, which whoever signs the edit is to compare."""
+    rest = {name: value for name, value in entry.items() if name != "passkeys"}
+    own = [f"{p.fingerprint} at {p.origin}" for p in map(Passkey.parse, entry.get("passkeys", ()))]
+    return rest | ({"passkeys": own} if own else {})
 
 
 def _spelled(value: object) -> str:

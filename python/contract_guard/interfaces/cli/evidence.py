@@ -108,7 +108,7 @@ def _summary(verified: Verified) -> str:
 
 
 def _contents(exported: Export) -> list[str]:
-    from contract_guard.policy.signatures import fingerprint
+    from contract_guard.policy.signatures import fingerprints
 
     limits = [
         f"{name} {quoted(value)}" for name, value in asdict(exported.selection).items() if value
@@ -116,7 +116,7 @@ def _contents(exported: Export) -> list[str]:
     return [
         f"It has in full {counted(exported.selected, 'decision')}: {', '.join(limits) or 'all'}.",
         *(
-            f"It names the approver {printable(a.name)}, {fingerprint(a.key)}."
+            f"It names the approver {printable(a.name)}, {fingerprints(a)}."
             for a in exported.approvers
         ),
     ]
@@ -131,7 +131,9 @@ def _document(exported: Export) -> dict[str, Any]:
         "selection": asdict(exported.selection),
         "decisions": exported.selected,
         "approvers": [
-            {"name": a.name, "fingerprint": fingerprint(a.key)} for a in exported.approvers
+            {"name": a.name, "fingerprint": fingerprint(key)}
+            for a in exported.approvers
+            for key in a.all_keys
         ],
     }
 

@@ -41,15 +41,22 @@ for _command in (
     "approvers",
     multiple=True,
     metavar="NAME=PUBLIC_KEY_FILE",
-    help="Add to the policy.",
+    help="Add to the policy. A passkey's line can stand in place of the file.",
 )
+@click.option("--team", "teams", multiple=True, help="Let that approver sign only for this team.")
 @click.option("--production", metavar="TARGET", help="Make the profile's other targets sandboxes.")
 @click.option("--remove", is_flag=True, help="Undo it. Your contracts and the ledger stay.")
 @common()
 def init(
-    options: Options, approvers: tuple[str, ...], production: str | None, remove: bool
+    options: Options,
+    approvers: tuple[str, ...],
+    teams: tuple[str, ...],
+    production: str | None,
+    remove: bool,
 ) -> None:
     """Wire a dbt project to the guard. Safe to run again."""
+    if teams and not approvers:
+        raise error("--team goes with --approver.", "Name the approver too.")
     if remove and approvers:
         raise error("--remove takes no --approver.", "To drop an approver, edit the policy.")
     if remove and production is not None:
@@ -57,7 +64,7 @@ def init(
     if remove:
         _remove(options)
     else:
-        _wire(options, approvers, production)
+        _wire(options, approvers, teams, production)
 
 
 def _remove(options: Options) -> None:
@@ -74,7 +81,9 @@ def _remove(options: Options) -> None:
     options.show("\n".join(map(printable, lines + removal.notes)), vars(removal))
 
 
-def _wire(options: Options, approvers: tuple[str, ...], target: str | None) -> None:
+def _wire(
+    options: Options, approvers: tuple[str, ...], teams: tuple[str, ...], target: str | None
+) -> None:
     from contract_guard.interfaces.cli import production, roles
     from contract_guard.operations.init import profiles
     from contract_guard.operations.init.sandboxes import Targets
@@ -83,7 +92,8 @@ def _wire(options: Options, approvers: tuple[str, ...], target: str | None) -> N
     place = options.place()
     chosen, outputs = profiles.outputs(place.directory, place.profiles_dir, target or place.target)
     targets = None if target is None else Targets.of(target, outputs, place.directory)
-    changed = wire(place.directory, approvers, [each.get("type", "") for each in outputs], targets)
+    adapters = [each.get("type", "") for each in outputs]
+    changed = wire(place.directory, approvers, adapters, targets, teams)
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines += map(printable, production.notes(place.directory, outputs, targets, changed))
     lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")

@@ -138,6 +138,7 @@ def _sign(
     from contract_guard.interfaces.cli import signing_text
     from contract_guard.operations.approve import checked_reason, sign
     from contract_guard.policy.approvals import Verdict, spelled
+    from contract_guard.policy.signatures import holder
 
     verdict, valid_for = Verdict(action), to_duration(expires) if expires else None
     if expires is not None and valid_for is None:
@@ -145,7 +146,8 @@ def _sign(
     with _approval_service(options, read_only=to_file) as service:
         request = service.request(trace_id, verdict)
         notices = service.trust_first_approvers(may_write=not to_file)
-        request = service.narrowed(request, verdict, key.expanduser(), only=only)
+        signer = holder(key.expanduser(), service.context.policy.approvers)
+        request = service.narrowed(request, verdict, signer, only=only)
         notes, reads = service.notes(request), service.context.deployed.exposure_inputs
         statements = service.statements(
             request, verdict, checked_reason(reason), valid_for, rules, is_new_normal=new_normal

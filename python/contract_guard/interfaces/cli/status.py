@@ -32,7 +32,8 @@ def as_document(found: Survey, limit: int) -> dict[str, Any]:
         "policy": policy and ("in_force" if found.deployed else "proposed"),
         "approvers": policy
         and [
-            {"name": a.name, "fingerprint": fingerprint(a.key), "teams": a.teams}
+            {"name": a.name, "fingerprint": a.key and fingerprint(a.key), "teams": a.teams}
+            | ({"passkeys": list(map(fingerprint, a.passkeys))} if a.passkeys else {})
             for a in policy.approvers
         ],
         "pending": found.pending

@@ -50,6 +50,7 @@ def wire(
     approvers: Sequence[str] = (),
     adapters: Sequence[str] = (),
     targets: Targets | None = None,
+    teams: Sequence[str] = (),
 ) -> list[str]:
     """Returns the paths that it changed. Works everything out before it writes anything."""
     layout = Layout(project_dir)
@@ -70,7 +71,7 @@ def wire(
         project_dir / PROJECT_FILE: yaml_editor.edited(text, PROJECT_FILE, _add_hooks),
         shim_file: "\n".join([_SHIM_HEADER, *(line for each in wired for line in shims(each)), ""]),
     }
-    wanted |= policy_files(project_dir, approvers, targets)
+    wanted |= policy_files(project_dir, approvers, targets, teams)
     obsolete: list[Path] = []
     packages_file, own_entry = layout.packages_file, layout.guard_entry()
     listing = read(packages_file) if packages_file.exists() else ""
