@@ -38,6 +38,8 @@ approvals:
   count: 1
   valid_days: 7
   rollback_days: 7
+  # Approvers who may waive a breach alone, for on_call_hours. The owners are told.
+  # on_call: [omar]
   # required:
   #   - {team: Finance, count: 2}
 

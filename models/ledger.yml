@@ -65,6 +65,8 @@ models:
       - {name: rows_changed, description: "How many rows both versions give, but with different values."}
       - {name: approved_by, description: "Who approved or waived this failure."}
       - {name: remedy, description: "What was done with the failing rows: quarantined or fixed. Null if neither."}
+      - {name: failing_keys, description: "The keys of up to five failing rows, if the table has a key."}
+      - {name: failing_query, description: "SQL that returns the failing rows, also after they were refused."}
 
   - name: decision_impacts
     description: One row for each consumer that a changed or refused asset affects.

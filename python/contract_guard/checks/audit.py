@@ -12,6 +12,8 @@ from typing import Any
 from contract_guard.checks import relations
 from contract_guard.checks.candidate import Result
 from contract_guard.checks.drift.profiling import Profiling, scan
+from contract_guard.checks.failing_rows import located
+from contract_guard.checks.merge import Merge
 from contract_guard.core.decisions import Finding, Sample, Status
 from contract_guard.core.errors import UnsupportedError, WarehouseError, error
 from contract_guard.core.profiles import Profile
@@ -138,7 +140,19 @@ class Audit:
         if isinstance(rule, Latency):
             return self._judge_latency(rule, value)
         found = findings.from_count(self.contract, rule, int(value), total)
-        if found.status is Status.PASS or check.samples is None or not value:
+        if found.status is Status.PASS or not value:
+            return found
+        if check.offends and rule.blocking:
+            merge_key = Merge(self.replaces, self.warehouse.engine).key if self.replaces else ()
+            found = located(
+                found,
+                check.offends(),
+                self.contract,
+                self.subject,
+                self.warehouse,
+                [name.lower() for name in merge_key],
+            )
+        if check.samples is None:
             return found
         samples = [
             Sample(*row)

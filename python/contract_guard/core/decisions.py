@@ -130,6 +130,10 @@ class Finding:
     """Who approved or waived its failure."""
     remedy: str | None = None
     """`quarantined` or `fixed`, if that is what became of the failing rows."""
+    failing_keys: str | None = None
+    """The keys of the first few rows that fail, such as "id = 7; id = 9"."""
+    failing_query: str | None = None
+    """SQL that returns the rows that fail, also after a refusal has discarded them."""
 
     @property
     def refuses(self) -> bool:
@@ -255,6 +259,8 @@ class Decision:
     # The last sentences of `reason` again, for messages. A stored trace has only the whole.
     _notes: tuple[str, ...] = field(default=(), repr=False, compare=False)
     _aftermath: str | None = field(default=None, repr=False, compare=False)
+    _is_recorded: bool = field(default=True, repr=False, compare=False)
+    """False in a read-only check, whose ids no command can look up."""
 
     @property
     def is_publishable(self) -> bool:

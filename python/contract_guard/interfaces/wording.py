@@ -169,7 +169,7 @@ def _violations(decision: Decision, broken: Sequence[Finding], most: int) -> Ite
         (shown if is_own else others).append(finding)
     others.sort(key=lambda finding: (finding.escalates, is_echo(finding)))
     for number, finding in enumerate([*shown, *others[:most]], start=1):
-        yield from _violation(number, finding, decision.asset)
+        yield from _violation(number, finding, decision.asset, 3 * most)
     yield from ["", *_more(len(others) - most, "finding")] if others[most:] else ()
     yield from [""] if consumers else ()
     for finding in consumers[:most]:
@@ -179,7 +179,7 @@ def _violations(decision: Decision, broken: Sequence[Finding], most: int) -> Ite
         yield f"- and {len(rest):,} more, each with its cause in the trace"
 
 
-def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
+def _violation(number: int, finding: Finding, asset: str, most_lines: int) -> Iterator[str]:
     yield ""
     yield f"{number}. {_title(finding, asset)}" + f" at {finding.location}" * bool(finding.location)
     labels = ("deployed", "proposed") if finding.direction else ("expected", "observed")
@@ -187,8 +187,15 @@ def _violation(number: int, finding: Finding, asset: str) -> Iterator[str]:
     yield f"   {labels[1]}: {finding.observed}"
     for sample in finding.samples if finding.rule == VALUES else ():
         yield f"   row:      {sample.value}"
+    if finding.failing_keys:
+        yield f"   rows:     {finding.failing_keys}"
     if finding.fix:
         yield f"   fix:      {finding.fix}"
+    lines = (finding.failing_query or "").expandtabs().splitlines()
+    if len(lines) > most_lines:
+        yield "   query:    `contract-guard explain` prints one that returns the failing rows."
+    elif lines:
+        yield from (f"   {'' if n else 'query:':10}{line}" for n, line in enumerate(lines))
 
 
 def _context(decision: Decision, most: int) -> Iterator[str]:
@@ -220,7 +227,8 @@ def _context(decision: Decision, most: int) -> Iterator[str]:
 def _ending(decision: Decision) -> Iterator[str]:
     if decision.next_step:
         yield f"Next step: {decision.next_step}"
-    yield f"Trace: {decision.trace_id}"
+    if decision._is_recorded:
+        yield f"Trace: {decision.trace_id}"
 
 
 def _joined(lines: Sequence[str]) -> str:

@@ -207,9 +207,7 @@ class Writer:
 def perform(runner: Runner, warehouse: Warehouse, asset: Asset, request: Request) -> WriteResult:
     context = runner.context
     result = write_to(runner, warehouse, target_of(context, warehouse, asset), request)
-    has_notices = not result.is_replay and any(
-        notices.for_decision(result.decision, context.policy)
-    )
+    has_notices = not result.is_replay and any(notices.for_decision(context, result.decision))
     if has_notices and (delivery := notices.deliver(context, warehouse)).problems:
         _LOG.warning("contract_guard: %s", printable(str(delivery)))
     return result

@@ -6,12 +6,14 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-from contract_guard.core.decisions import Mode
+from contract_guard.core.decisions import Finding, Mode
 from contract_guard.core.digests import digest
 from contract_guard.core.text import listed
 from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.proposed import ProposedState
 from contract_guard.ledger.state import DeployedAsset
+from contract_guard.lineage.flow import ways
+from contract_guard.lineage.graph import ContextGraph
 from contract_guard.manifest import code
 from contract_guard.manifest.code import Code
 from contract_guard.manifest.project import BUILT_KINDS, Asset
@@ -235,6 +237,22 @@ class StateDiff:
 
     def name_of(self, asset_id: str) -> str | None:
         return definition.name if (definition := self.proposed.definition(asset_id)) else None
+
+    def inherits(self, breach: Finding, asset: str, column: str | None) -> bool:
+        """Only in a build: a direct write takes its values from nowhere."""
+        project = self.proposed.project
+
+        def queries(each: Asset) -> list[str]:
+            return [*self.deployed_queries(each).values()]
+
+        def columns(each: Asset) -> list[str] | None:
+            return [name for name, _ in self.deployed.shape(each) or ()] or None
+
+        graph = ContextGraph(project, queries, columns, lambda _: None)
+        return bool(self.selected) and any(
+            not any(self.has_new_code(project.assets[name]) for name in between)
+            for between in ways(graph, (asset, column), (breach.asset, breach.column))
+        )
 
     def _rests_on(self, asset_id: str) -> str:
         """The code that its definition leaves out, and the code upstream. See `is_pinned_by`."""

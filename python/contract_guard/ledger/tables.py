@@ -74,7 +74,8 @@ COLUMNS = {
     FINDINGS: _columns(
         "trace_id finding_number asset rule rule_name column_name status severity expected "
         "observed failing_rows samples fix contract_file contract_line escalates direction "
-        "value_before value_after rows_added rows_removed rows_changed approved_by remedy",
+        "value_before value_after rows_added rows_removed rows_changed approved_by remedy "
+        "failing_keys failing_query",
         escalates="BOOLEAN",
         rows_added="BIGINT",
         rows_removed="BIGINT",
@@ -115,7 +116,10 @@ COLUMNS = {
     ),
     OUTBOX: _columns("notice_id trace_id created_at webhook notice", created_at="TIMESTAMP"),
     DELIVERIES: _columns(
-        "notice_id attempted_at delivered detail", attempted_at="TIMESTAMP", delivered="BOOLEAN"
+        "notice_id attempted_at delivered detail retry_at",
+        attempted_at="TIMESTAMP",
+        retry_at="TIMESTAMP",
+        delivered="BOOLEAN",
     ),
     CHAIN: _columns(
         "position trace_id decided_at asset seal in_force previous hash",
@@ -146,7 +150,16 @@ KEYS = {
     METRICS: [Key("asset_id, measured_at"), _BY_TRACE],
     **{table: [_BY_TRACE] for table in (FINDINGS, IMPACTS, CHANGES)},
 }
-_AS_NAMED = ("escalates", "rows_added", "rows_removed", "rows_changed", "approved_by", "remedy")
+_AS_NAMED = (
+    "escalates",
+    "rows_added",
+    "rows_removed",
+    "rows_changed",
+    "approved_by",
+    "remedy",
+    "failing_keys",
+    "failing_query",
+)
 _CHANGE = Stored("asset asset_id starts_from proposed rests_on needs_signature summary diff")
 _SAMPLE = Stored("value rows")
 _DERIVED = ("passed", "impacted_models", "impacted_exposures", "seal")

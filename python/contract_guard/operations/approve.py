@@ -17,7 +17,7 @@ from contract_guard.ledger.tables import TRACES
 from contract_guard.operations import signers
 from contract_guard.operations.pending import Pending, pending, standing
 from contract_guard.operations.signers import Needs
-from contract_guard.pipeline import declarations
+from contract_guard.pipeline import declarations, notices
 from contract_guard.pipeline.entry import Entry, new_trace
 from contract_guard.pipeline.runner import Runner
 from contract_guard.policy import drift, signatures
@@ -217,8 +217,16 @@ class ApprovalService:
             if statement.verdict is Verdict.APPROVE and any(s.statement.drift for s in by_set):
                 nature = "the new normal" if statement.is_new_normal else "a one-off"
                 reason += f" The drift is {nature}."
-            reason += f" It holds until {statement.expires_at:%Y-%m-%d %H:%M} UTC."
+            alone = approvals.on_call_until(signed)
+            reason += f" It holds until {statement.expires_at:%Y-%m-%d %H:%M} UTC"
+            is_cut = alone and alone < statement.expires_at
+            reason += (
+                f", and without the usual signatures until {alone:%Y-%m-%d %H:%M} UTC."
+                if is_cut
+                else "."
+            )
         verb = statement.verdict.capitalize()
+        is_on_call = not flaw and approvals.on_call_until(signed) is not None
         decision = new_trace(
             self.context,
             outcome,
@@ -233,10 +241,14 @@ class ApprovalService:
             risk=Risk.HIGH,
             mode=Mode.ENFORCE,
             approved_by=signer.name if signer and outcome.passed else None,
+            impacts=trace.impacts if is_on_call else (),
         )
         store = approvals.store()
         if not to_file:
-            self.runner.record(self.warehouse, Entry(decision, signatures=() if flaw else by_set))
+            entry = Entry(decision, signatures=() if flaw else by_set, is_news=is_on_call)
+            self.runner.record(self.warehouse, entry)
+            if is_on_call:
+                notices.deliver_any(context, self.warehouse)
         if flaw:
             raise error(reason, "Have an approver who owns it, other than its writer, sign it.")
         with_it = replace(store, entries=(*store.entries, *by_set))
@@ -244,7 +256,7 @@ class ApprovalService:
         needs = signers.united(
             signers.needs_of(after, refused, each.statement)
             for refused, each in zip(request.sets, by_set, strict=True)
-            if not is_rejection
+            if not (is_rejection or is_on_call)
         )
         return Receipt(decision, needs, self._write(decision, signed) if to_file else None)
 

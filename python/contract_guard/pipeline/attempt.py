@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from contract_guard.checks import registry
@@ -10,6 +10,7 @@ from contract_guard.checks.audit import skipped
 from contract_guard.checks.backfill import with_backfills
 from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Phase, Result
 from contract_guard.checks.context import Context
+from contract_guard.checks.failing_rows import lasting
 from contract_guard.core.decisions import Decision, Finding, Impact, Outcome, departures, violations
 from contract_guard.core.errors import GuardError
 from contract_guard.core.profiles import Observation
@@ -66,6 +67,10 @@ class Proposer:
     def remedy(self, attempt: Attempt, candidate: Candidate) -> Remedy | None:
         """How staged rows can be fixed or quarantined, if the contract asks for that."""
         return None
+
+    def repeatable(self, query: str) -> str | None:
+        """A query on the audited rows, in a form that can be run later. None if there is none."""
+        return None if self.kind is Kind.WRITE else lasting(query)
 
     def built(self) -> Built | None:
         """What to deploy, if publishing deploys the asset's proposed code and contract."""
@@ -131,7 +136,8 @@ class Attempt:
     def follow_up(self, phase: Phase, live: Rows) -> None:
         due = [each for each in self.follow_ups if each.phase is phase]
         self.follow_ups = [each for each in self.follow_ups if each.phase is not phase]
-        self.add(sum((each.run(live, self.findings) for each in due), Result()))
+        result = sum((each.run(live, self.findings) for each in due), Result())
+        self.add(_with_queries(result, lambda _: None))  # A refusal takes these rows back.
 
     def waits_for(self, phase: Phase) -> bool:
         return any(each.phase is phase for each in self.follow_ups)
@@ -209,7 +215,7 @@ class Attempt:
                 result += remedy.apply(check.run, candidate)
             else:
                 result += check.run(context, self._warehouse, candidate)
-        return result
+        return _with_queries(result, self._proposer.repeatable)
 
     def _refuse(self) -> None:
         self._proposer.on_refusal()
@@ -334,6 +340,16 @@ class Attempt:
         named = (n for n in guarded.contracts if guarded.project.assets[n].name in names)
         contracts = map(guarded.contracts.__getitem__, named)
         return next((c.owner for c in contracts if c.location.file in files and c.owner), None)
+
+
+def _with_queries(result: Result, reworded: Callable[[str], str | None]) -> Result:
+    def own(findings: Sequence[Finding]) -> list[Finding]:
+        return [
+            replace(f, failing_query=reworded(f.failing_query)) if f.failing_query else f
+            for f in findings
+        ]
+
+    return replace(result, findings=own(result.findings), dropped_keys=own(result.dropped_keys))
 
 
 def _has_breach(findings: Sequence[Finding]) -> bool:

@@ -33,6 +33,8 @@ class Entry:
     """Who approved that it breaks each of these consumers."""
     observations: Sequence[Observation] = ()
     resets: Resets = field(default_factory=dict)
+    is_news: bool = False
+    """Whether the owners are to be told, whatever its outcome."""
 
     def statements(self, context: Context) -> list[str]:
         """For one transaction. A `check` stores no state."""
@@ -41,7 +43,9 @@ class Entry:
         further = {
             SIGNATURES: list(self._signature_rows(context)),
             KEPT: [record | {"trace_id": decision.trace_id} for record in self.backups],
-            OUTBOX: list(notices.for_decision(decision, context.policy)),
+            OUTBOX: list(
+                notices.for_decision(context, decision, self.signatures, is_news=self.is_news)
+            ),
             METRICS: [
                 row
                 for each in self.observations

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 
 from contract_guard.core.decisions import Finding, Impact
 from contract_guard.core.text import listed, quoted
@@ -88,7 +88,19 @@ class ApprovalMatcher:
         if not finding.refuses or finding.escalates:
             return Approval()
         valid = [each for each in self.store().waivers if self._waives(each, asset_id, finding)]
+        for signed in valid:
+            end, signer = self.on_call_until(signed), self.signer(signed)
+            if signer and end and self.now < end:
+                return Approval([signed], signer.name)
         return self._enough(valid, None, ())
+
+    def on_call_until(self, signed: Signed) -> datetime | None:
+        """Until when it is enough by itself, if it is a waiver by somebody on call."""
+        statement, signer, rules = signed.statement, self.signer(signed), self.policy.approvals
+        is_on_call = signer and signer.name.lower() in map(str.lower, rules.on_call)
+        if not (is_on_call and statement.verdict is Verdict.WAIVE):
+            return None
+        return min(statement.expires_at, statement.signed_at + timedelta(hours=rules.on_call_hours))
 
     def unwaived(self, asset_id: str, findings: Sequence[Finding]) -> list[Finding]:
         """The violations that no waiver covers."""
@@ -108,7 +120,8 @@ class ApprovalMatcher:
         if statement.verdict is not Verdict.REJECT and is_the_writer:
             return "is signed by the writer of the change"
         holders = self.store().match(signed, self.proposal).holders
-        if not has_a_say(signer, self.stakes(statement, holders), self.policy):
+        stands_in = self.now < (self.on_call_until(signed) or self.now)
+        if not (stands_in or has_a_say(signer, self.stakes(statement, holders), self.policy)):
             return f"is signed by {signer.name}, whose teams own none of it"
         if statement.verdict is Verdict.REJECT:
             return None
@@ -186,14 +199,21 @@ class ApprovalMatcher:
 
     def _waives(self, signed: Signed, asset_id: str, breach: Finding) -> bool:
         statement = signed.statement
-        if breach_digest(breach) not in statement.waived:
-            return False
         # A finding has only the plain name, which a model's versions and its source can share.
         names = list(map(self.proposal.name_of, {asset_id, statement.parts[0].asset_id}))
+        is_named = breach_digest(breach) in statement.waived and names != [breach.asset] * 2
         return (
-            names != [breach.asset, breach.asset]
+            (is_named or self._follows(statement, breach))
             and all(p.proposed == self.proposal.digests(p.asset_id)[2] for p in statement.parts)
             and not self.flaw(signed)
+        )
+
+    def _follows(self, statement: Statement, breach: Finding) -> bool:
+        """Whether it is a waived breach of the same rule, showing again further down."""
+        return any(
+            breach_digest(replace(breach, asset=asset, column=column)) in statement.waived
+            and self.proposal.inherits(breach, asset, column)
+            for asset, _, column in statement.breaches
         )
 
 

@@ -224,6 +224,12 @@ class Approvals(_Section):
     valid_days: Annotated[_Days, Field(gt=0)] = Field(
         default=7, description="The longest that an approval or a waiver lasts."
     )
+    on_call: tuple[_Name, ...] = Field(
+        default=(), description="Approvers who may waive any breach alone. The owners are told."
+    )
+    on_call_hours: Annotated[float, Field(gt=0, le=72)] = Field(
+        default=4, description="How long such a waiver holds without the usual signatures."
+    )
     rollback_days: _Days = Field(
         default=7, description="How long the previous relation is kept. With 0, no copy is made."
     )
@@ -328,6 +334,10 @@ class Webhook(_Section):
     )
     timeout_seconds: Annotated[float, Field(gt=0, le=60)] = 5
     retries: Annotated[int, Field(ge=0, le=5)] = 2
+    pause_seconds: Annotated[float, Field(ge=0, le=30)] = Field(
+        default=1, description="The least time between two posts."
+    )
+    sandboxes: bool = Field(default=False, description="Whether it also hears from sandboxes.")
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -392,6 +402,10 @@ class Policy(_Section):
                 raise ValueError(f"two {what}. Give each its own")
         if 0 < len(self.approvers) < self.approvals.count:
             raise ValueError("it asks for more signatures than it has approvers. Add some")
+        if unknown := {*map(str.lower, self.approvals.on_call)} - {
+            a.name.lower() for a in self.approvers
+        }:
+            raise ValueError(f"{min(unknown)} is on call and is no approver. Add them to approvers")
         for rule in self.approvals.required if self.approvers else ():
             members = [a for a in self.approvers if rule.team.lower() in map(str.lower, a.teams)]
             if len(members) < rule.count:

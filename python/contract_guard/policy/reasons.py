@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,6 +37,10 @@ NO_APPROVER = Problem(
     "Add the first with `contract-guard init --approver NAME=PUBLIC_KEY_FILE`.",
 )
 ADD_AN_APPROVER = str(NO_APPROVER)
+_RECORD_IT = (
+    "It needs an owner's signature. A read-only check records nothing to sign, so run "
+    "`contract-guard check` without --read-only, or build it."
+)
 
 
 def let_through(mode: Mode) -> str:
@@ -72,7 +77,8 @@ def reason_for(findings: Sequence[Finding]) -> str:
     sentences = []
     for verb, escalates in (("Approved", True), ("Waived", False)):
         if some := [finding for finding in signed if finding.escalates == escalates]:
-            sentences.append(f"{verb} by {some[0].approved_by}: {_summaries(some)}.")
+            agreed = listed(map(_as_agreed, some), 3, "; ")
+            sentences.append(f"{verb} by {some[0].approved_by}: {agreed}.")
     for remedy in dict.fromkeys(filter(None, (finding.remedy for finding in findings))):
         some = [finding for finding in findings if finding.remedy == remedy]
         sentences.append(f"{remedy.capitalize()}: {_summaries(some)}.")
@@ -103,6 +109,16 @@ def _summary(finding: Finding) -> str:
     if finding.direction:
         return f"{subject} ({finding.rule}): from {finding.before} to {finding.after}"
     return f"{subject} ({finding.rule}): expected {finding.expected}, observed {finding.observed}"
+
+
+def _as_agreed(finding: Finding) -> str:
+    """What an owner has accepted, which is no longer a failure to meet an expectation."""
+    subject = f"{finding.asset}.{finding.column}" if finding.column else finding.asset
+    if finding.rule == VALUES and finding.before:
+        return f"{subject} changes from {finding.before} to {finding.after}"
+    if finding.direction or is_drift(finding) or finding.rule in (CONSUMER, CONSUMER_UNKNOWN):
+        return _summary(finding)
+    return f"{subject} ({finding.rule}): {finding.observed}"
 
 
 def with_aftermath(decision: Decision, sentence: str) -> Decision:
@@ -158,7 +174,10 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
         if kind is not Kind.WRITE and any(IF_MEANT in (finding.fix or "") for finding in broken):
             instead = f"{IF_MEANT} It says what an owner then has to sign."
         instead = f"{_as_a_version(decision, broken)}{instead}"
-        return f"Fix every violation, then {retry(decision, kind)}.{whose} {instead}"
+        fix = f"Fix every violation, then {retry(decision, kind)}.{whose} {instead}"
+        return f"{fix}{_offer_to_waive(decision, broken)}"
+    if not decision._is_recorded:
+        return _RECORD_IT
     approve = f"`contract-guard approve {decision.trace_id[:8]} --key FILE --reason TEXT`"
     if kind is Kind.WRITE:
         again = "then send the same write again. Smaller writes count together."
@@ -178,6 +197,30 @@ def next_step(decision: Decision, kind: Kind, policy: Policy) -> str:
             f"`dbt build --select {_selector(decision)}`. {ask}"
         )
     return f"Undo the change, unless it is meant. {ask}"
+
+
+def _offer_to_waive(decision: Decision, broken: Sequence[Finding]) -> str:
+    """For bad rows. Nobody should live with wrong columns for a night."""
+    own = [finding for finding in broken if not finding.escalates]
+    if not decision._is_recorded or any(IF_MEANT in (finding.fix or "") for finding in own):
+        return ""
+    rules = dict.fromkeys(f"{f.rule}:{f.column}" if f.column else f.rule for f in own)
+    named = " ".join(f"--rule {shlex.quote(rule)}" for rule in rules)
+    return (
+        " In an emergency, an approver can let these rows through for a while: "
+        f"`contract-guard waive {decision.trace_id[:8]} {named} --key FILE --reason TEXT`."
+    )
+
+
+def unrecorded(decision: Decision, policy: Policy) -> Decision:
+    """For a read-only check, after which there is no trace to sign."""
+    decision = replace(decision, _is_recorded=False)
+    names_it = decision.trace_id[:8] in (decision.next_step or "")
+    return (
+        replace(decision, next_step=next_step(decision, Kind.BUILD, policy))
+        if names_it
+        else decision
+    )
 
 
 def _as_a_version(decision: Decision, broken: Sequence[Finding]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from contract_guard.core.decisions import Finding
 from contract_guard.policy.approvals import Ownership, Part, Statement
 from contract_guard.policy.model import POLICY
 
@@ -26,6 +27,9 @@ class Proposal(Protocol):
         """As deployed, so that neither the writer nor a signer can name the owner."""
 
     def name_of(self, asset_id: str) -> str | None: ...
+
+    def inherits(self, breach: Finding, asset: str, column: str | None) -> bool:
+        """Whether the breach is in values that unedited code takes from this place upstream."""
 
 
 class Holder(NamedTuple):

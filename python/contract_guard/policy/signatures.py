@@ -5,13 +5,17 @@ from __future__ import annotations
 import base64
 import hashlib
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from contract_guard.core.errors import error
+from contract_guard.core.text import printable
 from contract_guard.policy import passkeys
 from contract_guard.policy.model import Approver
 from contract_guard.policy.passkeys import Assertion, Passkey
@@ -19,6 +23,7 @@ from contract_guard.policy.passkeys import Assertion, Passkey
 NAMESPACE = "contract-guard"
 """Keeps a signature made for git or for a file from standing as an approval."""
 _PATIENCE_SECONDS = 120
+_PROMPT = re.compile(r"user presence|\btouch\b|\bPIN\b", re.I)
 
 
 def sign(text: str, key: Path) -> str:
@@ -28,23 +33,37 @@ def sign(text: str, key: Path) -> str:
     with TemporaryDirectory() as folder:
         message = Path(folder, "statement")
         message.write_bytes(text.encode())
-        done = _keygen(
-            "-Y",
-            "sign",
-            "-n",
-            NAMESPACE,
-            "-f",
-            key.resolve(),
-            message,
-            may_prompt=sys.stdin.isatty(),
-        )
+        with _prompts_shown() as (stderr, lines):
+            arguments = ("-Y", "sign", "-n", NAMESPACE, "-f", key.resolve(), message)
+            done = _keygen(*arguments, may_prompt=sys.stdin.isatty(), stderr=stderr)
         if done.returncode:
-            lines = done.stderr.decode(errors="replace").strip().splitlines()
             raise error(
                 f"Cannot sign with {key}: {' '.join(lines[-2:]).rstrip('.')}.",
                 "Use a private key that only you can read, or `ssh-add` it and pass its .pub file.",
             )
         return message.with_suffix(".sig").read_text(encoding="ascii")
+
+
+@contextmanager
+def _prompts_shown() -> Iterator[tuple[int, list[str]]]:
+    """A pipe, and the lines written to it. A hardware key asks to be touched while it waits."""
+    lines: list[str] = []
+    readable, writable = os.pipe()
+
+    def listen() -> None:
+        with os.fdopen(readable, errors="replace") as pipe:
+            for line in filter(None, map(str.strip, pipe)):
+                lines.append(line)
+                if _PROMPT.search(line):
+                    print(printable(line), file=sys.stderr, flush=True)
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    try:
+        yield writable, lines
+    finally:
+        os.close(writable)
+        listener.join(1)
 
 
 def signer(text: str, signature: str, approvers: Sequence[Approver]) -> Approver | None:
@@ -108,13 +127,17 @@ def fingerprints(approver: Approver) -> str:
 
 
 def _keygen(
-    *arguments: str | Path, message: bytes = b"", may_prompt: bool = False
+    *arguments: str | Path,
+    message: bytes = b"",
+    may_prompt: bool = False,
+    stderr: int = subprocess.PIPE,
 ) -> subprocess.CompletedProcess[bytes]:
     try:
         return subprocess.run(
             ["ssh-keygen", *arguments],
             input=None if may_prompt else message,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
             check=False,
             timeout=_PATIENCE_SECONDS,
             # Without a terminal of its own, it cannot wait for a passphrase.

@@ -24,7 +24,8 @@ _BY_SQLSTATE: dict[object, type[WarehouseError]] = {
 }
 _NAMES_ONLY = re.compile(
     r"(Binder|Catalog|Parser) Error|(column|relation|function|operator)\b.* does not exist"
-    r"|permission denied|\[(UNRESOLVED_|TABLE_OR_VIEW_NOT_FOUND|DATATYPE_MISMATCH)"
+    r"|(column|table) reference .* is ambiguous|missing FROM-clause entry"
+    r"|permission denied|\[(UNRESOLVED_|AMBIGUOUS_|TABLE_OR_VIEW_NOT_FOUND|DATATYPE_MISMATCH)"
 )
 
 
@@ -38,6 +39,13 @@ def gist(cause: object, *, masked: bool = False) -> str:
     """A warehouse error on one line. Such errors quote values, which may be classified."""
     text = " ".join(re.split(r"\n\s*(LINE |JVM stacktrace)| SQLSTATE: ", str(cause))[0].split())
     text = re.sub(r"^((Runtime|Database|Compilation) Error( in \w+ \S+ \(.*?\))? )+", "", text)
-    if masked and not _NAMES_ONLY.match(text):
+    if masked and not (_NAMES_ONLY.match(text) or _is_about_the_statement(cause)):
         text = re.sub(r"""['"\d].*""", MASK, text)
     return text[:1000].rstrip(".") + "."
+
+
+def _is_about_the_statement(cause: object) -> bool:
+    """The SQL standard's class 42 is raised before any row is read, so it quotes none."""
+    while isinstance(cause, BaseException) and cause.__cause__:
+        cause = cause.__cause__
+    return str(getattr(cause, "pgcode", "")).startswith("42")

@@ -45,7 +45,8 @@ class Summary:
     def on_one_screen(self, height: int = HEIGHT, *, has_next_step: bool = True) -> list[str]:
         head = wrapped(self._headline(), 1)
         ending = [*self._reach(), *self._undo(), *(self._next_steps() if has_next_step else ())]
-        ending.append(f"All of it: `contract-guard explain {self._whole.trace_id[:8]} --full`")
+        if self._whole._is_recorded:
+            ending.append(f"All of it: `contract-guard explain {self._whole.trace_id[:8]} --full`")
         room = height - len(head) - len(ending)
         return [*head, *fitted(list(self._sections(is_complete=False)), room), *ending]
 
@@ -205,7 +206,7 @@ class Summary:
         lines = wrapped(f"Next step: {lead.next_step}", None) if lead.next_step else []
         if len(lines) > 5:  # The command to approve comes last.
             lines = [*wrapped(f"Next step: {lead.next_step}", 3), *lines[-2:]]
-        if len(leads) > 1:
+        if len(leads) > 1 and lead._is_recorded:
             approve = f"contract-guard approve {leads[True].trace_id[:8]} --key FILE --reason TEXT"
             lines.append(f"The policy edit is signed by itself: `{approve}`.")
         return lines

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from contract_guard.checks.candidate import NOT_STAGED, Candidate, Phase, Result
+from contract_guard.checks.failing_rows import lasting, on_the_model
 from contract_guard.checks.invocation import Partial
 from contract_guard.checks.merge import Merge
 from contract_guard.core.decisions import Finding, ImpactStatus, Status
@@ -97,6 +98,21 @@ class Build(Proposer):
             attempt.context, self.warehouse, self.merge, self._stage, candidate
         )
         return self._remedy
+
+    def repeatable(self, query: str) -> str | None:
+        stage = self._stage.sql
+        if not (stage and stage in query):
+            return lasting(query)
+        if self._query is None or not self._reads_live_inputs:
+            return None
+        return on_the_model(self.runner.context, self.asset, query, self._stage, self._query)
+
+    @property
+    def _reads_live_inputs(self) -> bool:
+        context = self.runner.context
+        return not any(
+            each.id in context.previews for each in context.guarded.project.inputs(self.asset)
+        )
 
     def check_sources(self, attempt: Attempt) -> None:
         findings = list(source_findings(self.runner, self.warehouse, self.asset))

@@ -1,0 +1,87 @@
+"""Tells whoever is on call which rows fail a rule: a few keys, and a query for all of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from contract_guard.checks.context import Context
+from contract_guard.core.decisions import Finding
+from contract_guard.core.text import MASK, quoted
+from contract_guard.core.types import spelling_in
+from contract_guard.manifest import code
+from contract_guard.manifest.project import Asset
+from contract_guard.rules.keys import Distinct
+from contract_guard.rules.limits import NONE_ALLOWED
+from contract_guard.rules.model import Contract
+from contract_guard.rules.subject import MOST_SAMPLES, SAMPLE_LENGTH, Subject
+from contract_guard.sql.nodes import Expression, as_rows
+from contract_guard.sql.rows import Rows
+from contract_guard.warehouse.engine import SCRATCH_PREFIX
+from contract_guard.warehouse.protocol import Warehouse
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_SHORT_LIVED = re.compile(rf"{SCRATCH_PREFIX}|contract_guard_(stage|reviewed)_")
+_LONGEST_QUERY = 200_000
+
+
+def located(
+    failed: Finding,
+    offends: Expression,
+    contract: Contract,
+    subject: Subject,
+    warehouse: Warehouse,
+    merge_key: Sequence[str],
+) -> Finding:
+    """Its query still reads the audited rows, wherever those are."""
+    dialect, rows = subject.dialect, subject.batch
+    where = f"where {dialect.render(offends)}"
+    failed = replace(failed, failing_query=dialect.select(["*"], rows.sql, where))
+    present = {name.lower() for name, _ in rows.shape}
+    names = next((key for key in (*_keys(contract), merge_key) if key and {*key} <= present), ())
+    if not names:
+        return failed
+    key = [dialect.name_of(spelling_in(rows.shape, name)) for name in names]
+    texts = [f"left({dialect.cast_text(part, 'VARCHAR')}, {SAMPLE_LENGTH})" for part in key]
+    by_key = f"group by {', '.join(key)} order by {', '.join(key)} limit {MOST_SAMPLES}"
+    named = [f"{text} as guard_key_{number}" for number, text in enumerate(texts)]
+
+    def shown(name: str, value: str | None) -> str:
+        if contract.is_classified((name,)):
+            return f"{name} = {MASK}"
+        return f"{name} = {value if value and _NUMBER.fullmatch(value) else quoted(value)}"
+
+    found = warehouse.read(dialect.select(named, rows.sql, f"{where} {by_key}"))
+    keys = (", ".join(map(shown, names, row)) for row in found)
+    return replace(failed, failing_keys="; ".join(dict.fromkeys(keys)) or None)
+
+
+def _keys(contract: Contract) -> list[list[str]]:
+    """The primary key first."""
+    unique = [r for r in contract.rules if isinstance(r, Distinct) and r.limit == NONE_ALLOWED]
+    unique.sort(key=lambda rule: rule.id != "primaryKey")
+    flat = (rule.paths for rule in unique if not any(path[1:] for path in rule.paths))
+    return [[str(path[0]).lower() for path in paths] for paths in flat]
+
+
+def lasting(query: str) -> str | None:
+    """None if it reads a table that is gone by the time that anyone could run it."""
+    return None if _SHORT_LIVED.search(query) or len(query) > _LONGEST_QUERY else query
+
+
+def on_the_model(context: Context, asset: Asset, query: str, stage: Rows, sql: str) -> str | None:
+    """With the model's own SQL in place of its stage."""
+    environment = context.proposed.settings.environment
+    read = code.environment_read(context.proposed.whole_code(asset))
+    has_secret = any(
+        code.is_secret(f"env {n}", environment[n]) and environment[n] in sql for n in read
+    )
+    # A model without inputs spells its rows in its SQL.
+    is_classified = any(
+        name.lower() in context.guarded.classified_columns for name, _ in stage.shape
+    )
+    if has_secret or (is_classified and not asset.parents):
+        return None
+    own = query.replace(stage.sql, "proposed")
+    return lasting(f"with proposed as {as_rows(sql.strip())}\n{own}")
