@@ -21,9 +21,7 @@ pytestmark = pytest.mark.slow
 
 ROWS = "select 1 as id, 'active' as status union all select 7, '%s' union all select 9, '%s'"
 RENAMED = STATUS_CONTRACT.replace("name: status", "name: state")
-CLASSIFIED = STATUS_CONTRACT.replace(
-    "primaryKey: true", "primaryKey: true\n    classification: restricted"
-)
+CLASSIFIED = STATUS_CONTRACT.replace("name: id", "name: ssn\n    classification: restricted")
 
 
 class Channel(BaseHTTPRequestHandler):
@@ -82,7 +80,7 @@ def night(new_project, keys, channel):
     project.model("joined", joined, STATUS_CONTRACT)
     project.model("stg", "select * from shared_raw")
     project.model("left_one", f"select * from {ref('stg')}", STATUS_CONTRACT)
-    project.model("right_one", f"select * from {ref('stg')}", CLASSIFIED)
+    project.model("right_one", f"select id as ssn, status from {ref('stg')}", CLASSIFIED)
     project.exposure("close", "renamed")
     assert project.build().success
     for name in ("raw", "other_raw", "shared_raw"):
@@ -117,7 +115,7 @@ def test_the_query_of_a_view_runs_on_the_refused_rows_of_its_parent(night):
 
 
 def test_a_classified_key_is_masked(night):
-    assert night.refused.findings_of("right_one")[0]["failing_keys"] == "id = ***"
+    assert night.refused.findings_of("right_one")[0]["failing_keys"] == "ssn = ***"
 
 
 def test_one_incident_is_one_message_that_names_the_target(night):
@@ -220,7 +218,7 @@ def test_a_hardware_keys_prompt_is_shown(keys, tmp_path, monkeypatch, capfd):
 
 def test_an_error_that_names_only_columns_is_not_masked(new_project):
     project = new_project()
-    project.model("people", ROWS % ("active", "paused"), CLASSIFIED)
+    project.model("people", "select 1 as ssn, 'active' as status", CLASSIFIED)
     project.raw("raw", "select 1 as id, 'web' as channel")
     project.model("sales", "select channel from raw a join raw b on a.id = b.id")
     project.model("grouped", "select channel, count(*) as n from raw")
