@@ -76,6 +76,7 @@ FUNCTIONS = {
     "count_nulls": "value: an aggregate",
     "sampled_distinct": "scalar, whether the row is sampled, the sample's last key, its share",
     "gather": "gathered fields, a condition: an aggregate, a list of the rows that meet it",
-    "gathered_field": "name, value, that condition",
+    "gathered_field": "name, value",
+    "repeats": "list: for k from 0 to 3, how many items follow at least k equal ones",
     "aggregate_list": "list, the name of an aggregate",
 }

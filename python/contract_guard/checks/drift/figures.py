@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from contract_guard.core import types
@@ -14,8 +15,8 @@ from contract_guard.sql.dialect import Dialect
 
 MOST_MIX_VALUES = 20
 MIX_VALUE_LENGTH = 60
-_CASED_LENGTH = 200
-"""Letter case is judged on the start of a text, so that a sample of documents stays small."""
+_KEPT_LENGTH = 500
+"""A sample that is held in memory keeps only the start of a document."""
 _ROWS_PER_MIX_VALUE = 3
 """Values that repeat less than this on average may be names, and are not kept."""
 _HUGE = 1e140
@@ -34,10 +35,11 @@ class Sampled(NamedTuple):
     """An aggregate that costs too much to take over every row of a large table."""
 
     aggregate: str
-    kept: str
-    """What a sample keeps of each row."""
+    value: str
     template: str = "{0}"
-    """Makes the aggregate's argument of that."""
+    """Makes the aggregate's argument of the value."""
+    shortened: str | None = None
+    """What a sample in memory keeps in place of a value that may be long."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class Column:
     type: types.ColumnType
     dialect: Dialect
     is_hidden: bool
-    may_have_mix: bool
+    has_few_values: bool | None
+    """In the previous build. None if that is unknown."""
 
     @property
     def family(self) -> Family:
@@ -63,7 +66,7 @@ class Column:
     def hashable(self) -> str | None:
         """The value, if every engine can hash its type."""
         if self.family is Family.TEXT:
-            return self._text
+            return self._text(self.sql)
         return self.sql if self.family is not Family.OTHER or self.type.name == "UUID" else None
 
     def exact(self) -> Iterator[tuple[str, str]]:
@@ -86,18 +89,34 @@ class Column:
         if self.is_hidden:
             return
         if self.family is Family.NUMBER:
-            yield "stddev", Sampled("stddev_pop", self._number)
+            yield "stddev", self._sampled("stddev_pop", self._number("{0}"))
+        has_mix = self.has_few_values is not False
         if self.family is Family.TEXT:
-            start, length = f"left({self._text}, {_CASED_LENGTH})", f"length({self._text})"
-            yield "texts", Sampled("count", length)
-            yield "length", Sampled("avg", length)
-            yield "filled", Sampled("count", length, "nullif({0}, 0)")
-            yield "upper", Sampled("count", start, "nullif({0}, lower({0}))")
-            yield "lower", Sampled("count", start, "nullif({0}, upper({0}))")
-            if self.may_have_mix:
-                yield "mix", Sampled("mix", start, f"left({{0}}, {MIX_VALUE_LENGTH})")
-        elif self.may_have_mix and self.family is not Family.OTHER and self.type.family in _COUNTED:
-            yield "mix", Sampled("mix", self.sql)
+            text = self._text("{0}")
+            if self.has_few_values:
+                yield "length", self._sampled("avg", f"length({text})")
+            else:
+                length = f"length({self._text(self.sql)})"
+                yield "length", Sampled("avg", length, shortened=length)
+            yield "texts", self._sampled("count", "{0}")
+            yield "blank", self._sampled("count", f"{text} = '' or null")
+            yield "upper", self._sampled("count", f"{text} <> lower({text}) or null")
+            yield "lower", self._sampled("count", f"{text} <> upper({text}) or null")
+            if has_mix:
+                yield "mix", self._sampled("mix", f"left({text}, {MIX_VALUE_LENGTH})")
+        elif has_mix and self.family is not Family.OTHER and self.type.family in _COUNTED:
+            yield "mix", self._sampled("mix", "{0}")
+
+    def sampled_hashes(self) -> Sampled:
+        value = self._text("{0}") if self.family is Family.TEXT else "{0}"
+        hashed = self.dialect.call_text("hash", value)
+        return self._sampled("repeats", f"case when {{0}} is not null then {hashed} end")
+
+    def _sampled(self, aggregate: str, template: str) -> Sampled:
+        # Shortening costs a little for every row, sampled or not.
+        may_be_long = self.family is Family.TEXT and not self.has_few_values
+        start = f"left({self._text(self.sql)}, {_KEPT_LENGTH})" if may_be_long else None
+        return Sampled(aggregate, self.sql, template, start)
 
     def profile(self, rows: int, measured: Mapping[str, Any]) -> ColumnProfile:
         count, distinct = int(measured.get("count", 0)), measured.get("distinct")
@@ -117,16 +136,15 @@ class Column:
             min=low,
             max=high,
             mean_length=_finite(measured.get("length")),
-            blank_share=(texts - measured["filled"]) / texts if texts else None,
+            blank_share=measured["blank"] / texts if texts else None,
             upper_share=measured["upper"] / texts if texts else None,
             lower_share=measured["lower"] / texts if texts else None,
             mix=_shares(measured.get("mix")),
         )
 
-    @property
-    def _text(self) -> str:
+    def _text(self, value: str) -> str:
         """Whatever the column's collation, and even if it is an enum."""
-        return self.dialect.call_text("plain_text", self.sql)
+        return self.dialect.call_text("plain_text", value)
 
     @property
     def _digits(self) -> float:
@@ -135,21 +153,31 @@ class Column:
             return 39 if "128" in self.type.name else 20
         return max(map(int, self.type.parameters), default=math.inf)
 
-    @property
-    def _number(self) -> str:
+    def _number(self, value: str) -> str:
         """In a form that no aggregate overflows on, and else null."""
-        double = self.dialect.cast_text(self.sql, "DOUBLE")
+        double = self.dialect.cast_text(value, "DOUBLE")
         if self.type.family is types.Family.FLOAT:
-            return f"case when abs({self.sql}) < {_HUGE} then {double} end"
+            return f"case when abs({value}) < {_HUGE} then {double} end"
         if self._digits > math.log10(_HUGE):
             # Too small a number is no double either, so these stay decimals.
-            return f"case when abs({self.sql}) < {_HUGE} then {self.sql} end"
+            return f"case when abs({value}) < {_HUGE} then {value} end"
         return double
 
     @property
     def _sum(self) -> str:
         is_narrow = self.type.family is not types.Family.FLOAT and self._digits <= 20
-        return f"sum({self.sql if is_narrow and self.dialect.widens_sums else self._number})"
+        is_safe = is_narrow and self.dialect.widens_sums
+        return f"sum({self.sql if is_safe else self._number(self.sql)})"
+
+
+def distinct_from(repeats: Sequence[int], share: float) -> float:
+    """Chao and Lin's estimate: the more values a sample holds only once, the more it missed.
+
+    `repeats[k]` counts the sampled rows that follow at least k others with the same value.
+    """
+    seen, again, often = (a - b for a, b in pairwise(repeats))
+    once, twice = seen - again, again - often
+    return seen + (once**2 / (2 * twice + once * share / (1 - share)) if once else 0)
 
 
 def _finite(value: Any) -> float | None:

@@ -1,8 +1,8 @@
 """Takes a `Profile` with aggregates that share the audit's scan.
 
 The row count, null shares, sums and ranges cover every row. In a large table, the figures on text,
-the mix and the spread come from a sample. A hash of each row chooses it, so the same rows always
-give the same figures.
+the mix, the spread and on some engines the distinct counts come from a sample. A hash of each row
+chooses it, so the same rows always give the same figures.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from contract_guard.checks.drift.figures import MOST_MIX_VALUES, Column, Sampled
+from contract_guard.checks.drift.figures import MOST_MIX_VALUES, Column, Sampled, distinct_from
 from contract_guard.core.profiles import Profile
 from contract_guard.sql.nodes import ROWS
 from contract_guard.sql.rows import Rows
@@ -46,8 +46,11 @@ def mixes_after(previous: Profile | None) -> frozenset[str] | None:
     """The columns that had few values, with room for the error of a distinct count."""
     if previous is None or not previous.row_count:
         return None
-    counts = ((name, column.distinct_count or 0) for name, column in previous.columns.items())
-    return frozenset(name for name, count in counts if count <= 2 * MOST_MIX_VALUES)
+    return frozenset(
+        name
+        for name, column in previous.columns.items()
+        if (column.distinct_count or 0) <= 2 * MOST_MIX_VALUES
+    )
 
 
 def sample_size(row_count: int, column_count: int) -> int:
@@ -70,11 +73,12 @@ def scan(
             kind,
             engine.dialect,
             is_hidden=name.lower() in profiling.hidden,
-            may_have_mix=profiling.mixes is None or name.lower() in profiling.mixes,
+            has_few_values=None if profiling.mixes is None else name.lower() in profiling.mixes,
         )
         for name, kind in rows.shape
     ]
-    query = _Query(engine, rows, columns, _sampled_share(read, engine, rows))
+    share = _sampled_share(read, engine, rows)
+    query = _Query(engine, rows, columns, share)
     figures = [list(query.figures(column)) for column in columns]
     items = [item for own in figures for _, item in own]
     values = query.values(read, [*measures, *items])
@@ -84,6 +88,8 @@ def scan(
     for column, own in zip(columns, figures, strict=True):
         found = [(name, item, next(measured)) for name, item in own]
         kept = {name: value for name, item, value in found if is_fair or isinstance(item, str)}
+        if repeats := kept.get("repeats"):
+            kept["distinct"] = distinct_from(repeats, share)
         profiles[column.name.lower()] = column.profile(row_count, kept)
     profile = Profile(
         at=datetime.now(UTC), row_count=row_count, columns=profiles, is_batch=profiling.is_batch
@@ -104,6 +110,7 @@ class _Query:
         self._most, self._dialect, self._rows = engine.most_columns, engine.dialect, rows.sql
         hashed = [value for c in columns if (value := c.hashable)] if share < 1 else []
         self._share, self._is_sampled = share, bool(hashed)
+        self._is_gathered = self._is_sampled and self._dialect.has("gather")
         self._threshold = round(share * _KEYS)
         if self._is_sampled:
             keys = (self._call("sample_input", value) for value in hashed[:_MOST_HASHED_COLUMNS])
@@ -115,7 +122,10 @@ class _Query:
         if not self._dialect.has("sample_key"):
             return
         if value := column.hashable:
-            yield "distinct", self._distinct(value)
+            if self._is_gathered:
+                yield "repeats", column.sampled_hashes()
+            else:
+                yield "distinct", self._distinct(value)
         yield from column.sampled()
 
     def values(self, read: Reader, items: Sequence[str | Sampled]) -> list[Any]:
@@ -132,7 +142,7 @@ class _Query:
 
     def _select(self, items: Sequence[str | Sampled]) -> str:
         rows = f"{self._rows} as {self._dialect.name_of(ROWS)}"
-        if self._is_sampled and self._dialect.has("gather"):
+        if self._is_gathered:
             return self._select_gathered(items, rows)
         named = (f"{self._aggregate(item)} as guard_{n}" for n, item in enumerate(items))
         return f"select {', '.join(named)} from {rows}"
@@ -141,7 +151,7 @@ class _Query:
         if isinstance(item, str):
             return item
         only = f" filter (where {_IS_SAMPLED})" if self._is_sampled else ""
-        value = item.template.format(item.kept)
+        value = item.template.format(item.value)
         if item.aggregate == "mix":
             return self._mix(self._call("collect", value) + only)
         return f"{item.aggregate}({value}){only}"
@@ -156,14 +166,17 @@ class _Query:
                 inner.append(f"{item} as {name}")
                 outer.append(name)
                 continue
-            value = item.template.format(f"guard_row.{fields.setdefault(item.kept, name)}")
+            kept = f"case when {_IS_SAMPLED} then {item.shortened} end" if item.shortened else None
+            value = item.template.format(f"guard_row.{fields.setdefault(kept or item.value, name)}")
             values = self._call("transform", _SAMPLE, "guard_row", value)
             if item.aggregate == "mix":
                 outer.append(self._mix(values))
+            elif item.aggregate == "repeats":
+                outer.append(self._call("repeats", values))
             else:
                 outer.append(self._call("aggregate_list", values, item.aggregate))
-        kept = (self._call("gathered_field", n, sql, _IS_SAMPLED) for sql, n in fields.items())
-        inner.append(f"{self._call('gather', ', '.join(kept), _IS_SAMPLED)} as {_SAMPLE}")
+        named = (self._call("gathered_field", name, sql) for sql, name in fields.items())
+        inner.append(f"{self._call('gather', ', '.join(named), _IS_SAMPLED)} as {_SAMPLE}")
         return f"select {', '.join(outer)} from (select {', '.join(inner)} from {rows}) as scanned"
 
     def _mix(self, values: str) -> str:

@@ -73,7 +73,11 @@ _FUNCTIONS = {
     "mix": "case when list_unique({0}) <= {1} then to_json(list_aggregate({0}, 'histogram')) end",
     # An aggregate with a filter costs as much as one without, and its input is always computed.
     "gather": "list(struct_pack({0})) filter (where {1})",
-    "gathered_field": "{0} := case when {2} then {1} end",
+    "gathered_field": "{0} := {1}",
+    "repeats": (
+        "list_transform([list_sort({0})], lambda s: list_transform([1, 2, 3, 4], lambda k: "
+        "len(list_filter(list_zip(s, s[k:]), lambda p: p[1] = p[2]))))[1]"
+    ),
     "aggregate_list": "list_aggregate({0}, '{1}')",
 }
 
