@@ -80,6 +80,7 @@ class Runner:
         with self._noting:
             context, done = progress.context, {asset_id}
             deployed = context.deployed.after(entry.states)
+            self.note_drift(entry)
             if decision.is_publishable:
                 progress.held -= done
             elif context.proposed.is_present(asset_id):
@@ -93,6 +94,12 @@ class Runner:
             if is_listed:
                 progress.decisions.append(decision)
                 progress.listed_impacts += len(decision.impacts)
+
+    def note_drift(self, entry: Entry) -> None:
+        """A dry run goes on as if the edit were published."""
+        decision, context = entry.decision, self.context
+        resets = entry.resets if decision.is_publishable or context.drift.outer else {}
+        context.drift.note(entry.observations, resets, decision.decided_at)
 
     def guard(self, guarded: GuardedProject, held: Iterable[str] | None = None) -> None:
         """While a run starts, as more becomes known of what it is to enforce."""

@@ -55,7 +55,7 @@ class Column:
             yield length
         if distinct := self._figure("distinct_count"):
             distinct.least, distinct.least_plain = _LEAST_OF_DISTINCT, 3.0
-            distinct.row_deviation, distinct.rows = 0.5, max(distinct.earlier[-1], 1.0)
+            distinct.row_deviation, distinct.rows = 0.7, max(distinct.earlier[-1], 1.0)
             distinct.follows_rows = True
             yield distinct
 
@@ -117,7 +117,7 @@ class Column:
             if build.accepted.get(mean.metric) in (None, Acceptance.NEW_NORMAL)
         ] or [mean.builds[-1].profile.columns[self.name]]
         stddev = finite(self.now.stddev) or 0.0
-        if min(mean.earlier) > 0 and all((column.min or 0) >= 0 for column in usual):
+        if _is_well_above_zero(mean, usual):
             spreads = [(finite(column.stddev) or 0.0) / (column.mean or 1) for column in usual]
             own = stddev / mean.observed if mean.observed > 0 else 0.0
             mean.least = math.log(1 + _LEAST_OF_MEAN)
@@ -136,9 +136,20 @@ class Column:
             yield spread
 
 
+def _is_well_above_zero(mean: Figure, usual: Sequence[ColumnProfile]) -> bool:
+    """If so, a ratio describes its changes. That holds for amounts with a few refunds."""
+    lowest = min(mean.earlier)
+    if lowest <= 0:
+        return False
+    if all((column.min or 0) >= 0 for column in usual):
+        return True
+    error = median(finite(column.stddev) or 0.0 for column in usual) / math.sqrt(mean.rows)
+    return len(mean.earlier) >= 10 and lowest > max(0.3 * median(mean.earlier), 3 * error)
+
+
 def _row_deviation(earlier: Sequence[float], own: float) -> float:
     """A few large values widen this build's own spread, which excuses its mean up to a point."""
-    return max(median(earlier), min(own, 3 * max(earlier)))
+    return max(median(earlier), min(0.8 * own, 3 * max(earlier)))
 
 
 @lru_cache(maxsize=4096)

@@ -14,10 +14,11 @@ from contract_guard.checks.drift.learning.forecast import (
     RECENT,
     Band,
     Limits,
-    band_for,
+    bands,
     best_forecast,
+    fitting,
 )
-from contract_guard.checks.drift.learning.history import Build
+from contract_guard.checks.drift.learning.history import HUGE, Build
 from contract_guard.checks.drift.learning.series import Series, series_of
 from contract_guard.checks.drift.learning.tolerance import Tolerance
 from contract_guard.checks.drift.learning.volume import is_growing
@@ -26,6 +27,7 @@ from contract_guard.core.profiles import Expectation, Metric, Profile
 SAMPLED_ROWS = 100_000
 """On a larger table, text figures and the mix come from a sample of about this many rows."""
 _CHARTED = ("mean", "null_share")
+_MOST_LOG = math.log(HUGE)
 
 
 class Scale(NamedTuple):
@@ -36,7 +38,7 @@ class Scale(NamedTuple):
 
 
 LINEAR = Scale(float, float)
-LOG = Scale(lambda x: math.log(x) if x > 0 else -700.0, lambda y: math.exp(min(y, 700.0)))
+LOG = Scale(lambda x: math.log(x) if x > 0 else -700.0, lambda y: math.exp(min(y, _MOST_LOG)))
 ANGLE = Scale(
     lambda share: math.asin(math.sqrt(min(max(share, 0.0), 1.0))) if share else 0.0,
     lambda angle: math.sin(min(max(angle, 0.0), math.pi / 2)) ** 2,
@@ -111,26 +113,34 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
     smaller = median(counts) / profile.row_count
     rows = min(figure.rows, SAMPLED_ROWS) if figure.is_sampled else figure.rows
     sampling = figure.row_deviation * math.sqrt((1 + 1 / (smaller * len(counts))) / rows)
-    limits = Limits(tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)))
+    limits = Limits(
+        tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)), has_long_tails=True
+    )
+    if figure.metric.name == "mean" and scale is not ANGLE and forecast.freedom >= 4:
+        # The same stores or states in each build vary less than rows drawn at random would.
+        most = forecast.noise * limits.stretch * (1 + 6 / math.sqrt(forecast.freedom))
+        limits = limits._replace(sampling=min(sampling, max(most, sampling / 4)))
     part = 1.0
     is_exact = not figure.is_sampled or profile.row_count <= SAMPLED_ROWS
     if not profile.is_batch and is_exact and not figure.follows_rows:
         if is_growing(counts) and profile.row_count > counts[-1]:
             part = _new_part(profile.row_count, counts[-1])
         limits = _for_kept_rows(limits, series, counts, profile.row_count, part)
-    low, high = band_for(observed, series, forecast, limits)
-    centre = scale.back((low + high) / 2)
+    changes = [0.0]
     if figure.follows_rows:
-        changes = [math.log(profile.row_count / count) for count in (counts[-1], median(counts))]
-        low, high = low + min(*changes, 0.0), high + max(*changes, 0.0)
-    # A share moves in steps of one row, which a smooth band would split.
+        changes += [math.log(profile.row_count / count) for count in (counts[-1], median(counts))]
+    # A share moves in steps of one row, and a mix leaves out a value that only one row holds.
     step = 0.75 / rows if scale is ANGLE else 0.0
+    step_down = step if figure.value is None else step + 1 / rows
     plain = figure.least_plain * tolerance.leniency * part
-    return _clipped(
-        figure,
-        min(scale.back(low) - step, centre - plain),
-        max(scale.back(high) + step, centre + plain),
-    )
+
+    def in_own_unit(band: Band) -> Band:
+        centre = scale.back((band.low + band.high) / 2)
+        low = min(scale.back(band.low + min(changes)) - step_down, centre - plain)
+        high = max(scale.back(band.high + max(changes)) + step, centre + plain)
+        return _clipped(figure, low, high)
+
+    return fitting(figure.observed, map(in_own_unit, bands(series, forecast, limits)))
 
 
 def _for_kept_rows(
@@ -145,7 +155,7 @@ def _for_kept_rows(
         limits = limits._replace(
             least=limits.least * part, stretch=min(max(changed / usual_change, 1.0), 10.0)
         )
-    if steps and median(steps) > 0.5 * limits.sampling:
+    if steps and sum(steps) / len(steps) > 0.5 * limits.sampling:
         return limits
     fresh = changed if part < 1 else max(changed, 0.25)
     return limits._replace(sampling=limits.sampling * math.sqrt(fresh))

@@ -14,8 +14,9 @@ from contract_guard.checks.drift.learning.forecast import (
     Band,
     Forecast,
     Limits,
-    band_for,
+    bands,
     best_forecast,
+    fitting,
     half_width,
 )
 from contract_guard.checks.drift.learning.history import Build, History
@@ -55,17 +56,19 @@ def expect_rows(profile: Profile, history: History, tolerance: Tolerance) -> Exp
 
 
 def is_growing(counts: Sequence[float]) -> bool:
+    """Whether most builds add rows, and hardly any are ever lost."""
     steps = [b - a for a, b in pairwise(counts[-RECENT:])]
-    return sum(step > 0 for step in steps) >= max(3, len(steps) / 2) and min(steps) >= 0
+    gains = [step for step in steps if step > 0]
+    return len(gains) >= max(3, len(steps) / 2) and sum(steps) >= 0.95 * sum(gains)
 
 
 def _table_band(profile: Profile, series: Series, history: History, tolerance: Tolerance) -> Band:
-    observed = math.log(profile.row_count or 0.5)
     limits = Limits(tolerance.deviations, _LEAST_OF_TABLE * tolerance.leniency)
     counts = [math.exp(value) for value in series.values[-RECENT:]]
     last = counts[-1]
     if not is_growing([round(count) for count in counts]):
-        low, high = map(math.exp, band_for(observed, series, best_forecast(series), limits))
+        logs = bands(series, best_forecast(series), limits)
+        low, high = fitting(profile.row_count, (Band(*map(math.exp, band)) for band in logs))
         return Band(max(min(low, last - _FEW_ROWS), 1), max(high, last + _FEW_ROWS))
     added = [b - a for a, b in pairwise(counts) if b > a]
     usual = max(median(added), median(added[-3:]))
@@ -73,7 +76,11 @@ def _table_band(profile: Profile, series: Series, history: History, tolerance: T
     strides = max(-series.builds[-1].moment / history.gap, 2.0)
     most = max(usual * (1.25 * strides + 1), 1.5 * max(added)) * max(tolerance.leniency, 0.8)
     high = max(last + most, last * math.exp(limits.least), last + _FEW_ROWS)
-    low = max(last - max(last * _LEAST_LOSS_WHILE_GROWING * tolerance.leniency, _FEW_ROWS), 1)
+    # A few rises in a row may be chance, and the table may then fall back.
+    by_chance = min(last - counts[0], 0.08 * last) if len(added) < 7 else 0.0
+    lost = 3 * max(a - b for a, b in pairwise(counts))
+    least = last * _LEAST_LOSS_WHILE_GROWING * tolerance.leniency
+    low = max(last - max(least, by_chance, lost, _FEW_ROWS), 1)
     for way in (0.0, *series.ways_back):
         band = Band(low * math.exp(way - (limits.least if way else 0)), high * math.exp(way))
         if band.low <= profile.row_count <= band.high:
@@ -83,7 +90,6 @@ def _table_band(profile: Profile, series: Series, history: History, tolerance: T
 
 def _batch_band(profile: Profile, series: Series, history: History, tolerance: Tolerance) -> Band:
     rows = profile.row_count
-    observed = math.log(rows or 0.5)
     limits = Limits(tolerance.deviations, _LEAST_OF_BATCH * tolerance.leniency)
     plain = best_forecast(series)
     chosen, forecast = series, plain
@@ -94,7 +100,8 @@ def _batch_band(profile: Profile, series: Series, history: History, tolerance: T
             rival = best_forecast(rescaled)
             if half_width(rival, limits) < 0.8 * half_width(forecast, limits):
                 chosen, forecast = rescaled, rival
-    band = _with_arrivals(band_for(observed, chosen, forecast, limits), forecast, limits)
+    logs = bands(chosen, forecast, limits)
+    band = fitting(rows, (_with_arrivals(each, forecast, limits) for each in logs))
     if band.low <= rows <= band.high:
         return band
 
@@ -118,7 +125,7 @@ def _batch_band(profile: Profile, series: Series, history: History, tolerance: T
 def _with_arrivals(logs: Band, forecast: Forecast, limits: Limits) -> Band:
     """In rows, and wide enough for rows that arrive at random, unless they are clearly steadier."""
     centre = math.exp((logs.low + logs.high) / 2)
-    steadiness = min(max(1.5 * forecast.noise * math.sqrt(centre), 0.55), 1.0)
+    steadiness = min(max(1.3 * forecast.noise * math.sqrt(centre), 0.55), 1.0)
     spread = limits.deviations * steadiness / 2  # The root of a Poisson count deviates by a half.
     low = min(math.exp(logs.low), max(math.sqrt(centre) - spread, 0.0) ** 2, centre - _FEW_ROWS)
     return Band(low, max(math.exp(logs.high), (math.sqrt(centre) + spread) ** 2))
