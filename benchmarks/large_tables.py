@@ -1,17 +1,30 @@
 """Times the audit of 20 rules on DuckDB: a large table, ten times that, and a keyed batch.
 
 python benchmarks/large_tables.py [--rows 10000000] [--rounds 5] [--huge] [--peers]
+
+`--only profile` times the audit alone, with and without the profile that drift is judged from.
 """
 
 import argparse
+import sys
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
+
+import duckdb
 
 import orders
 import peers
+from contract_guard.checks.audit import Audit
+from contract_guard.checks.drift.profiling import Profiling, mixes_after, profile_of
+from contract_guard.rules.subject import Subject
 from costs import Cost, median
 from measuring import Shop, by_label, measure, paired, print_table
+
+sys.path.append(str(Path(__file__).parents[1] / "python" / "tests"))
+from contract_text import read
+from plain_duckdb import Connection
 
 BATCH = 100_000
 EXTRA, AUDIT, SCAN = "guarded minus bare", "  the audit alone", "plain scan"
@@ -91,8 +104,27 @@ def batches(folder: Path, options: argparse.Namespace) -> None:
         print(f"{label.strip()}: {growth:.2f}x the CPU with ten times the stored rows")
 
 
+def profiles(folder: Path, options: argparse.Namespace) -> None:
+    """Without dbt. A first profile looks for a mix in every column, and a later one in few."""
+    warehouse, (contract,) = Connection(), read(orders.contract())
+    warehouse.connection = duckdb.connect(folder / "orders.duckdb")
+    for size, count in ((100, 20 * options.rounds), (options.rows, options.rounds)):
+        query = orders.rows(size, key=options.key)
+        warehouse.execute(f"create or replace table orders as {query}; checkpoint")
+        rows = warehouse.rows("orders")
+        subject = Subject(rows, rows, warehouse.rows, lambda _: None, dialect=warehouse.dialect)
+        later = Profiling(mixes=mixes_after(profile_of(warehouse, rows)))
+        ways = {"no profile": None, "a first profile": Profiling(), "a later profile": later}
+        work = {SCAN: partial(warehouse.execute, orders.plain_scan())} | {
+            f"audit with {label}": Audit(contract, subject, warehouse, profiled=way).everything
+            for label, way in ways.items()
+        }
+        rounds = [{label: measure(each) for label, each in work.items()} for _ in range(count)]
+        print_table(f"{size:,} rows", by_label(rounds), SCAN)
+
+
 def main() -> None:
-    parts = {"table": whole_table, "batch": batches}
+    parts = {"table": whole_table, "batch": batches, "profile": profiles}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--rounds", type=int, default=5)
