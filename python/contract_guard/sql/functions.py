@@ -74,7 +74,6 @@ FUNCTIONS = {
     "is_listed": "value, a comma-separated list: whether it is among them",
     "bitmap": "integer: an aggregate of which of 64 neighbours are there, as one number's bits",
     "count_nulls": "value: an aggregate",
-    "sampled_distinct": "scalar, whether the row is sampled, the sample's last key, its share",
     "gather": "gathered fields, a condition: an aggregate, a list of the rows that meet it",
     "gathered_field": "name, value",
     "repeats": "list: for k from 0 to 3, how many items follow at least k equal ones",

@@ -25,6 +25,8 @@ _SAMPLE_VALUES = 5_000_000
 _KEYS = 2**30
 """A dialect's `sample_key` is below this."""
 _MOST_HASHED_COLUMNS = 32
+_OF_LISTS = ("mix", "repeats")
+"""These are a dialect's functions of a list, where the rest are aggregates."""
 _IS_SAMPLED, _SAMPLE = "guard_is_sampled", "guard_sample"
 
 Reader = Callable[[str], list[Row]]
@@ -110,11 +112,9 @@ class _Query:
         self._most, self._dialect, self._rows = engine.most_columns, engine.dialect, rows.sql
         hashed = [value for c in columns if (value := c.hashable)] if share < 1 else []
         self._share, self._is_sampled = share, bool(hashed)
-        self._is_gathered = self._is_sampled and self._dialect.has("gather")
-        self._threshold = round(share * _KEYS)
         if self._is_sampled:
             keys = (self._call("sample_input", value) for value in hashed[:_MOST_HASHED_COLUMNS])
-            marked = f"{self._call('sample_key', *keys)} < {self._threshold} as {_IS_SAMPLED}"
+            marked = f"{self._call('sample_key', *keys)} < {round(share * _KEYS)} as {_IS_SAMPLED}"
             self._rows = self._call("with_column", rows.sql, marked)
 
     def figures(self, column: Column) -> Iterator[tuple[str, str | Sampled]]:
@@ -122,10 +122,10 @@ class _Query:
         if not self._dialect.has("sample_key"):
             return
         if value := column.hashable:
-            if self._is_gathered:
+            if self._is_sampled and self._dialect.has("repeats"):
                 yield "repeats", column.sampled_hashes()
             else:
-                yield "distinct", self._distinct(value)
+                yield "distinct", self._call("rough_distinct", value)
         yield from column.sampled()
 
     def values(self, read: Reader, items: Sequence[str | Sampled]) -> list[Any]:
@@ -142,7 +142,7 @@ class _Query:
 
     def _select(self, items: Sequence[str | Sampled]) -> str:
         rows = f"{self._rows} as {self._dialect.name_of(ROWS)}"
-        if self._is_gathered:
+        if self._is_sampled and self._dialect.has("gather"):
             return self._select_gathered(items, rows)
         named = (f"{self._aggregate(item)} as guard_{n}" for n, item in enumerate(items))
         return f"select {', '.join(named)} from {rows}"
@@ -152,8 +152,8 @@ class _Query:
             return item
         only = f" filter (where {_IS_SAMPLED})" if self._is_sampled else ""
         value = item.template.format(item.value)
-        if item.aggregate == "mix":
-            return self._mix(self._call("collect", value) + only)
+        if item.aggregate in _OF_LISTS:
+            return self._of_list(item, self._call("collect", value) + only)
         return f"{item.aggregate}({value}){only}"
 
     def _select_gathered(self, items: Sequence[str | Sampled], rows: str) -> str:
@@ -169,24 +169,15 @@ class _Query:
             kept = f"case when {_IS_SAMPLED} then {item.shortened} end" if item.shortened else None
             value = item.template.format(f"guard_row.{fields.setdefault(kept or item.value, name)}")
             values = self._call("transform", _SAMPLE, "guard_row", value)
-            if item.aggregate == "mix":
-                outer.append(self._mix(values))
-            elif item.aggregate == "repeats":
-                outer.append(self._call("repeats", values))
-            else:
-                outer.append(self._call("aggregate_list", values, item.aggregate))
+            outer.append(self._of_list(item, values))
         named = (self._call("gathered_field", name, sql) for sql, name in fields.items())
         inner.append(f"{self._call('gather', ', '.join(named), _IS_SAMPLED)} as {_SAMPLE}")
         return f"select {', '.join(outer)} from (select {', '.join(inner)} from {rows}) as scanned"
 
-    def _mix(self, values: str) -> str:
-        return self._call("mix", values, str(MOST_MIX_VALUES))
-
-    def _distinct(self, value: str) -> str:
-        if self._is_sampled and self._dialect.has("sampled_distinct"):
-            share = (str(self._threshold), str(self._share))
-            return self._call("sampled_distinct", value, _IS_SAMPLED, *share)
-        return self._call("rough_distinct", value)
+    def _of_list(self, item: Sampled, values: str) -> str:
+        if item.aggregate in _OF_LISTS:
+            return self._call(item.aggregate, values, str(MOST_MIX_VALUES))
+        return self._call("aggregate_list", values, item.aggregate)
 
     def _call(self, function: str, *arguments: str) -> str:
         return self._dialect.call_text(function, *arguments)

@@ -13,7 +13,6 @@ TRY_CAST = "pg_temp.contract_guard_try_cast"
 _JSONB = "cast({0} as jsonb)"
 _OBJECT = f"case jsonb_typeof({_JSONB}) when 'object' then {_JSONB} end"
 _HASH = "hash_array_extended(array[{0}], 0)"
-_SOME_VALUES = f"count(distinct {_HASH}) filter (where {_HASH} & 1073741823 < {{2}})"
 
 _FUNCTIONS = {
     "try_cast": f"cast({TRY_CAST}({{0}}, {{2}}, cast(null as {{1}})) as {{1}})",
@@ -68,10 +67,10 @@ _FUNCTIONS = {
     "with_column": "(select *, {1} from {0} as unmarked offset 0)",
     "plain_text": '(cast({0} as text) collate "default")',
     "rough_distinct": f"count(distinct {_HASH}) filter (where {{0}} is not null)",
-    # Few values all show in the sampled rows. Of many, a share is counted, chosen by their hash.
-    "sampled_distinct": (
-        f"greatest(count(distinct {_HASH}) filter (where {{1}} and {{0}} is not null), "
-        f"case when {_SOME_VALUES} >= 100 then {_SOME_VALUES} / {{3}} end)"
+    "repeats": (
+        "(select array[sum(n), sum(greatest(n - 1, 0)), sum(greatest(n - 2, 0)), "
+        "sum(greatest(n - 3, 0))]::float8[] from (select count(*) as n from unnest({0}) as guard_i "
+        "where guard_i is not null group by guard_i) as guard_counts having count(*) > 0)"
     ),
     "collect": "array_agg({0})",
     "mix": (
