@@ -381,6 +381,16 @@ def test_a_trend_is_not_followed_far_across_a_long_pause():
     assert told(orders(365, 20, seed=0), history) == [ROW_COUNT]
 
 
+@pytest.mark.parametrize(
+    ("shares", "warnings"), [((0.2, 0.6, 0.4, 0.5, 0.3), 3), ((0.5, 0.5, 0.5, 0.5, 0.5), 5)]
+)
+def test_a_figure_that_comes_and_goes_stops_warning_and_a_repeated_fault_does_not(shares, warnings):
+    history = noisy(10)
+    days = [share for spike in shares for share in (spike, 0, 0, 0, 0)]
+    drifted = [publish(history, orders(10 + n, 1000, nulls=share)) for n, share in enumerate(days)]
+    assert sum(NULLS in each for each in drifted) == warnings
+
+
 def test_a_wide_table_alarms_no_more_than_a_narrow_one():
     chance = random.Random(0)
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from contract_guard.checks.drift.learning.history import HUGE, Build
 from contract_guard.checks.drift.learning.series import Series, series_of
 from contract_guard.checks.drift.learning.tolerance import Tolerance
 from contract_guard.checks.drift.learning.volume import is_growing
-from contract_guard.core.profiles import Expectation, Metric, Profile
+from contract_guard.core.profiles import Acceptance, Expectation, Metric, Profile
 
 SAMPLED_ROWS = 100_000
 """On a larger table, text figures and the mix come from a sample of about this many rows."""
@@ -140,7 +140,26 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
         high = max(scale.back(band.high + max(changes)) + step, centre + plain)
         return _clipped(figure, low, high)
 
-    return fitting(figure.observed, map(in_own_unit, bands(series, forecast, limits)))
+    candidates = chain(bands(series, forecast, limits), _erratic_range(figure))
+    return fitting(figure.observed, map(in_own_unit, candidates))
+
+
+def _erratic_range(figure: Figure) -> Iterator[Band]:
+    """Warnings of many sizes show a figure that comes and goes. A fault repeats its size."""
+    usual, warned = [], []
+    for build, earlier in list(zip(figure.builds, figure.earlier, strict=True))[-RECENT:]:
+        acceptance = build.accepted.get(figure.metric)
+        if acceptance is Acceptance.NEW_NORMAL:
+            usual, warned = [], []
+        if acceptance is not Acceptance.ONE_OFF:
+            (warned if acceptance is Acceptance.WARNED else usual).append(figure.scale.to(earlier))
+    if len(warned) < 3 or not usual:
+        return
+    centre = median(usual)
+    sizes = sorted(abs(value - centre) for value in warned)
+    if sizes[-1] > 1.5 * sizes[0]:
+        seen = sorted([*usual, *warned], key=lambda value: abs(value - centre))[:-1]
+        yield Band(2 * min(seen) - centre, 2 * max(seen) - centre)
 
 
 def _for_kept_rows(
