@@ -14,6 +14,7 @@ NAMES = (
     "ledger_speed",
     "faults",
     "judgement",
+    "drift_accuracy",
 )
 
 if unknown := sorted({*sys.argv[1:]} - {*NAMES}):
