@@ -8,7 +8,7 @@ from contract_guard.contracts.origin import Origin
 from contract_guard.core.decisions import Finding, Status
 from contract_guard.core.types import parse_type
 from contract_guard.ledger.state import Definition, DeployedAsset, Owed
-from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, breach_digest
+from contract_guard.policy.approvals import Part, Signed, Statement, Verdict, breach_digest, text_of
 
 DEFINITION = {
     "name": "orders",
@@ -137,7 +137,7 @@ def test_no_attribute_of_a_state_is_left_out_of_the_ledger():
 
 
 def test_a_statement_is_signed_and_read_under_the_released_names():
-    assert STATEMENT.model_dump_json(by_alias=True) == SIGNED_TEXT
+    assert text_of([STATEMENT]) == SIGNED_TEXT
     assert Signed(SIGNED_TEXT, "").statement == STATEMENT
     assert [*Verdict] == ["approve", "reject", "waive"]
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import cached_property, lru_cache
+from typing import Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -124,7 +125,10 @@ def text_of(statements: Sequence[Statement]) -> str:
     first, *others = statements
     further = tuple(FurtherSet.model_validate(dict(each)) for each in others)
     whole = _JointStatement(**dict(first), further_sets=further) if further else first
-    return whole.model_dump_json(by_alias=True)
+    # Without drift, the text is that of the first release.
+    has_drift = any(each.drift for each in statements)
+    unused: Any = {"drift": True, "is_new_normal": True, "further_sets": {"__all__": {"drift"}}}
+    return whole.model_dump_json(by_alias=True, exclude=None if has_drift else unused)
 
 
 def _statements_in(text: str) -> list[Statement]:

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from contract_guard.ledger.tables import TRACES
+from contract_guard.ledger.tables import METRICS, TRACES
 from dbt_contract_guard.private_api import SQLQuery, ThreadConnection, fire_event
 
 _T = TypeVar("_T")
@@ -24,7 +24,8 @@ class Pool(ThreadConnection):
     def handle_for(self, statement: str) -> Any:
         # The ledger is its own log, and a described query is logged when it runs.
         is_trace = statement.startswith("insert into") and f".{TRACES} (" in statement[:300]
-        if not (is_trace or statement.startswith("describe")):
+        is_history = f".{METRICS} where " in statement[:500]
+        if not (is_trace or is_history or statement.startswith("describe")):
             fire_event(SQLQuery(conn_name="contract_guard", sql=statement[:100_000]))
         return self.handle
 
