@@ -1,6 +1,7 @@
 {# Stands in for the loader: 90 days of generated shipments, up to `days_ago` days back.
-   Every value is a function of its row's id, so a later load only adds and advances rows. #}
-{% macro load_raw(days_ago=0) %}
+   Every value is a function of its row's id, so a later load only adds and advances rows.
+   The clock cannot be moved on, so `more_days` adds days by starting that much earlier. #}
+{% macro load_raw(days_ago=0, more_days=0, weight_factor=1) %}
   {% call statement('load_raw') %}
     create schema if not exists raw;
     create or replace temp macro draw(id, salt) as md5_number_upper(id || salt) % 10000 / 10000;
@@ -45,12 +46,14 @@
         pick([1, 1, 2, 2, 2, 3, 4, 5, 6], id, 'warehouse') as warehouse_id,
         pick(['express', 'standard', 'standard', 'standard', 'economy'], id, 'level') as service_level,
         pick(['NL', 'DE', 'DE', 'FR', 'FR', 'ES', 'NO', 'PL'], id, 'to') as destination_country,
-        round(0.2 + exp(draw(id, 'weight') * 5), 2)::decimal(8, 2) as weight_kg,
-        current_date - 90 + to_seconds((id * 648 - draw(id, 'time') * 600)::int) as shipped_at,
+        ({{ weight_factor | int }} * round(0.2 + exp(draw(id, 'weight') * 5), 2))::decimal(8, 2)
+          as weight_kg,
+        current_date - {{ 90 + more_days | int }}
+          + to_seconds((id * 648 - draw(id, 'time') * 600)::int) as shipped_at,
         case service_level when 'express' then 20 when 'standard' then 56 else 115 end
           * (0.5 + pow(draw(id, 'transit'), 2)) as transit_hours,
         (current_date - {{ days_ago | int }})::timestamp as loaded_at
-      from range(1, 12001) as ids (id)
+      from range(1, {{ 12001 + 133 * more_days | int }}) as ids (id)
     )
     select
       * exclude (transit_hours, loaded_at),

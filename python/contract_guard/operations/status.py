@@ -1,12 +1,13 @@
-"""What contracts cover, who reads old versions, and what `observe` mode has let through."""
+"""What contracts cover, who reads old versions, and what `observe` and `warn` let through."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from contract_guard.ledger import versions
+from contract_guard.checks.drift.learning.tolerance import BUILDS_NEEDED
+from contract_guard.ledger import drift_history, versions
 from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import FINDINGS, TRACES
@@ -58,6 +59,29 @@ class LetThrough:
 
 
 @dataclass(frozen=True)
+class WouldHold:
+    """An asset whose drift was published with a warning, and the latest such build."""
+
+    asset: str
+    times: int
+    judged: int
+    last_at: datetime
+    trace_id: str
+    figures: list[str]
+
+
+@dataclass(frozen=True)
+class Drift:
+    judged: int
+    """The published builds that were compared with earlier ones. A rerun is not."""
+    would_hold: list[WouldHold]
+    """The latest first."""
+    profiled_assets: int
+    learning_assets: int
+    """Those of them with too little history."""
+
+
+@dataclass(frozen=True)
 class Superseded:
     """A deployed version of a model that has a newer one."""
 
@@ -86,6 +110,22 @@ def superseded(diff: StateDiff) -> list[Superseded]:
         )
         for old in versions.old_versions(diff)
     ]
+
+
+def drift(ledger: Ledger, read: Reader, deployed_ids: Collection[str]) -> Drift:
+    # In this order, so that a build that ends meanwhile cannot be the latest and have no tally.
+    latest, tallies = drift_history.latest_warned(ledger, read), drift_history.tallies(ledger, read)
+    would_hold = (
+        WouldHold(w.asset, tallies[key].warned, tallies[key].judged, w.at, w.trace_id, w.figures)
+        for key, w in latest.items()
+    )
+    current = [tally for asset_id, tally in tallies.items() if asset_id in deployed_ids]
+    return Drift(
+        sum(tally.judged for tally in tallies.values()),
+        sorted(would_hold, key=lambda each: (each.last_at, each.asset), reverse=True),
+        len(current),
+        sum(tally.learned < BUILDS_NEEDED for tally in current),
+    )
 
 
 def coverage(project: Project, contracts: Mapping[str, Contract]) -> Coverage:

@@ -17,6 +17,7 @@ from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import error
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.operations.init.wire import wire
+from contract_guard.policy.files import POLICY_FILE
 from contract_guard.policy.signatures import new_key
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _OWNER = "data-platform"
 _KEY = "demo_owner_key"
 _REVENUE = "select count(*), sum(revenue_eur) from fct_shipments"
 _STATUSES = "select customer_status, count(*) from dim_customers group by all order by 2 desc, 1"
+_ORDINARY_DAYS = 4
 _GUESS = """\
 case
         when status = 'active' and last_shipped_on < current_date - 21 then 'probably_churned'
@@ -101,6 +103,7 @@ def run_demo(directory: Path, cli: click.Group, say: Callable[[str], None]) -> l
         _support_call,
         _evidence,
         _honest_work,
+        _doubled_weights,
         _new_version,
     ):
         scene(demo)
@@ -113,6 +116,8 @@ def _create(directory: Path) -> None:
         raise error(f"{directory} is not empty.", "Name a new folder, or delete this one.")
     shutil.copytree(package_root() / "integration_tests/logistics", directory, dirs_exist_ok=True)
     wire(directory, [f"{_OWNER}={new_key(directory / _KEY)}.pub"])
+    with (directory / POLICY_FILE).open("a", encoding="utf-8") as policy:
+        policy.write("drift: {action: hold}\n")
 
 
 def _yesterday(demo: _Demo) -> None:
@@ -214,6 +219,26 @@ def _honest_work(demo: _Demo) -> None:
     demo.query("select outcome, count(*) from decision_traces group by all order by 1")
 
 
+def _doubled_weights(demo: _Demo) -> None:
+    demo.scene("Some days later, the source doubles every weight. No rule breaks, but it is held.")
+    selection = ("--select", "fct_shipments")
+    for day in range(1, _ORDINARY_DAYS + 1):
+        demo.dbt("run-operation", "load_raw", "--args", f"{{more_days: {day}}}")
+        with _acting_as("nightly"):
+            demo.dbt("build", *selection)
+    demo.show(f"After {_ORDINARY_DAYS} more ordinary days, the guard knows what is usual:")
+    demo.query(_REVENUE)
+    next_day = f"more_days: {_ORDINARY_DAYS + 1}"
+    demo.dbt("run-operation", "load_raw", "--args", f"{{{next_day}, weight_factor: 2}}")
+    demo.build("nightly", *selection, succeeds=False)
+    demo.show("The live table keeps its rows, and its revenue:")
+    demo.query(_REVENUE)
+    demo.show("Once the source is repaired, the day's rows are published with no approval.")
+    demo.dbt("run-operation", "load_raw", "--args", f"{{{next_day}}}")
+    demo.build("nightly", *selection)
+    demo.query(_REVENUE)
+
+
 def _new_version(demo: _Demo) -> None:
     demo.scene("The merged fact table goes live after all, as a new version. No job breaks.")
     directory = demo.project.place.directory
@@ -223,7 +248,7 @@ def _new_version(demo: _Demo) -> None:
     demo.build(_AGENT)
     demo.query("select carrier_name, count(*) from fct_shipments_v2 group by all order by 2 desc")
     demo.show("Each team moves its jobs when it is ready. The last one to move retires v1.")
-    demo.guard(_AGENT, "status", "--limit", "5", shown=slice(7, 14))
+    demo.guard(_AGENT, "status", "--limit", "5", shown=slice(9, 16))
 
 
 @contextmanager

@@ -30,7 +30,7 @@ _T = TypeVar("_T")
 @click.option("--force", is_flag=True, help="Replace contracts that exist.")
 @click.option("--full-refresh", is_flag=True, help="The next build will have this flag.")
 @click.option("--stdout", is_flag=True, help="Print the contracts or the diff, and write no file.")
-@click.option("--profile", is_flag=True, help="Also suggest rules from the rows, as warnings.")
+@click.option("--profile", is_flag=True, help="Suggest warnings from rows and past builds.")
 @common(takes_vars=True)
 def draft(
     options: Options, names: tuple[str, ...], update: bool, stdout: bool, **flags: bool
@@ -41,12 +41,13 @@ def draft(
     Exits 2 if a named one is skipped.
 
     After you change a model's columns, --update edits its contract and those downstream. It keeps
-    your comments and rules, and says what will need a signature.
+    your comments and rules, and says what will need a signature. With --profile, it adds the
+    bounds that past builds suggest.
     """
     from contract_guard.operations.draft.drafts import Request
 
     request = Request(names=names, writes=not stdout, **flags)
-    if update and (others := [flag for flag in ("force", "profile", "marts") if flags[flag]]):
+    if update and (others := [flag for flag in ("force", "marts") if flags[flag]]):
         raise error(f"--update does not go with --{others[0]}.", "Run them one after the other.")
     if not (_update if update else _draft)(options, request):
         sys.exit(EXIT_CODES[Outcome.ERROR])

@@ -9,11 +9,12 @@ from typing import Any
 from contract_guard.core.text import counted, listed, printable
 from contract_guard.interfaces.cli.status_survey import Survey
 from contract_guard.interfaces.documents import FORMAT_VERSION, problem_document
-from contract_guard.operations.status import Superseded
+from contract_guard.operations.status import Drift, Superseded
 from contract_guard.policy.reasons import ADD_AN_APPROVER
 from contract_guard.policy.signatures import fingerprint
 
 _UNKNOWN = "unknown"
+_MOST_FIGURES = 3
 
 
 def as_document(found: Survey, limit: int) -> dict[str, Any]:
@@ -45,10 +46,16 @@ def as_document(found: Survey, limit: int) -> dict[str, Any]:
         "uncontracted": coverage and list(map(asdict, coverage.uncontracted[:limit])),
         "would_refuse": found.let_through
         and [asdict(row) | {"last_at": row.last_at.isoformat()} for row in found.let_through],
+        "drift": found.drift and _drift_document(found.drift),
         "old_versions": found.old_versions and list(map(asdict, found.old_versions)),
         "notices": _notices(found),
         "unseen": [{"part": part, **problem_document(problem)} for part, problem in found.unseen],
     }
+
+
+def _drift_document(drift: Drift) -> dict[str, Any]:
+    rows = [asdict(row) | {"last_at": row.last_at.isoformat()} for row in drift.would_hold]
+    return asdict(drift) | {"would_hold": rows}
 
 
 def as_text(found: Survey, limit: int) -> str:
@@ -59,6 +66,7 @@ def as_text(found: Survey, limit: int) -> str:
         "Approvers": [_approvers(found)],
         "Pending": [_pending(found)],
         "Contracts": [_coverage(found)],
+        "Drift": list(_drift(found.drift)) if found.drift else [],
     }
     summary = [
         f"{f'{label}:' * (index == 0):<11}{line}"
@@ -71,6 +79,7 @@ def as_text(found: Survey, limit: int) -> str:
         map(str, found.unfinished or ()),
         *versions,
         _let_through(found, limit),
+        _would_hold(found.drift, limit) if found.drift else (),
         _ranking(found, limit),
     )
     blocks = (summary, *lists, _notices(found), unseen)
@@ -129,6 +138,30 @@ def _coverage(found: Survey) -> str:
         for kind, share in found.coverage.shares.items()
         if share.total or kind == "model"
     )
+
+
+def _drift(drift: Drift) -> Iterator[str]:
+    if drift.judged:
+        times = sum(row.times for row in drift.would_hold)
+        yield f"`hold` would have stopped {times:,} of {counted(drift.judged, 'judged build')}"
+    if drift.learning_assets:
+        assets = counted(drift.profiled_assets, "asset")
+        yield f"too little history to judge {drift.learning_assets:,} of {assets}"
+
+
+def _would_hold(drift: Drift, limit: int) -> Iterator[str]:
+    if drift.would_hold and limit:
+        yield "Drift that was published, and that `hold` would have stopped:"
+        for row in drift.would_hold[:limit]:
+            yield (
+                f"  {row.asset}: {row.times:,} of {counted(row.judged, 'build')}, last on "
+                f"{row.last_at:%Y-%m-%d %H:%M} UTC, trace {row.trace_id[:8]}"
+            )
+            yield from (f"    {figure}" for figure in row.figures[:_MOST_FIGURES])
+            if len(row.figures) > _MOST_FIGURES:
+                yield f"    and {len(row.figures) - _MOST_FIGURES:,} more"
+        if len(drift.would_hold) > limit:
+            yield f"  and {len(drift.would_hold) - limit:,} more; --limit shows them"
 
 
 def _notices(found: Survey) -> list[str]:

@@ -41,6 +41,7 @@ class Survey:
     pending: list[Pending] | None = None
     unfinished: list[Unfinished] | None = None
     let_through: list[status.LetThrough] | None = None
+    drift: status.Drift | None = None
     once_built: set[str] = field(default_factory=set)
     coverage: status.Coverage | None = None
     old_versions: list[status.Superseded] | None = None
@@ -108,10 +109,12 @@ def _read_ledger(found: Survey, place: ProjectPlace) -> None:
             found.deployed, found.once_built = context.policy, context.deployed.once_built
             found.pending = ApprovalService(Runner(context), warehouse).pending()
             found.unfinished = unfinished(ledger, warehouse.read, context.deployed)
+            found.drift = status.drift(ledger, warehouse.read, context.deployed.assets)
             if found.observes:
                 found.let_through = status.let_through(ledger, warehouse.read)
     except NoLedgerError:
         found.has_ledger, found.pending, found.unfinished = False, [], []
+        found.drift = status.Drift(0, [], 0, 0)
 
 
 def _read_project(found: Survey, place: ProjectPlace, missing: list[Problem]) -> None:

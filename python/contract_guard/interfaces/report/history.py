@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from contract_guard.core.decisions import DRIFT
+from contract_guard.ledger.drift_history import newest_figures
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import (
     CHANGES,
@@ -20,6 +22,8 @@ from contract_guard.warehouse.engine import Reader, Row
 
 MOST_ROWS = 200_000
 """Of each kind of evidence: 10,000 decisions that each reach 500 consumers would not fit."""
+MOST_FIGURES = 50_000
+"""Rows of `decision_metrics`, for the charts."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,14 @@ def _columns(table: str, *left_out: str) -> tuple[str, ...]:
 
 TRACE_COLUMNS = _columns(TRACES, "seal", "idempotency_key")
 _FINDING = _columns(FINDINGS, "trace_id", "finding_number")
+_NO_DRIFT = f"(coalesce(rule, '') = '{DRIFT}' and coalesce(status, '') <> 'fail')"
+_OTHER = f"not {_NO_DRIFT} and coalesce(status, '')"
 KINDS = {
     # Apart, so that a mass of passed rules cannot crowd out a failure.
-    "findings": Kind(FINDINGS, _FINDING, "finding_number", "coalesce(status, '') <> 'pass'"),
-    "passes": Kind(FINDINGS, _FINDING, "finding_number", "status = 'pass'"),
+    "findings": Kind(FINDINGS, _FINDING, "finding_number", f"{_OTHER} <> 'pass'"),
+    "passes": Kind(FINDINGS, _FINDING, "finding_number", f"{_OTHER} = 'pass'"),
+    # Nearly every build has one, so they are kept out of the findings and the search.
+    "drift_notes": Kind(FINDINGS, ("asset", "status", "observed"), "finding_number", _NO_DRIFT),
     "impacts": Kind(IMPACTS, _columns(IMPACTS, "trace_id", "asset"), "distance, consumer_id"),
     "changes": Kind(CHANGES, ("asset", "needs_signature", "summary", "diff"), "position"),
     "signatures": Kind(SIGNATURES, ("request_id", "is_use"), "request_id"),
@@ -66,6 +74,12 @@ class History:
     """The newest first."""
     evidence: dict[str, Evidence]
     """By the keys of `KINDS`."""
+    figures: list[Record]
+    """The newest first."""
+
+    @property
+    def has_all_figures(self) -> bool:
+        return len(self.figures) < MOST_FIGURES
 
 
 def read_history(ledger: Ledger, read: Reader, limit: int) -> History:
@@ -78,7 +92,10 @@ def read_history(ledger: Ledger, read: Reader, limit: int) -> History:
         decisions = ledger.plain_rows(read, TRACES, newest, TRACE_COLUMNS)
         ((total,),) = read(f"select count(*) from {ledger.relation(TRACES)}")
         evidence = {name: _evidence(ledger, read, kind, decisions) for name, kind in KINDS.items()}
-        return History(ledger.place, ledger.identity(read), total, limit, decisions, evidence)
+        since = decisions[-1]["decided_at"] if decisions else None
+        figures = newest_figures(ledger, read, since, MOST_FIGURES) if since else []
+        identity = ledger.identity(read)
+        return History(ledger.place, identity, total, limit, decisions, evidence, figures)
 
 
 def _evidence(ledger: Ledger, read: Reader, kind: Kind, decisions: Sequence[Record]) -> Evidence:

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any, Generic, TypeVar
 
 from contract_guard.interfaces.report.history import KINDS, TRACE_COLUMNS, History
+from contract_guard.interfaces.report.series import Point, series_of
 
 LONGEST_TEXT = 100_000
 _T = TypeVar("_T", bound=Hashable)
@@ -50,7 +51,18 @@ def packed(history: History) -> dict[str, Any]:
             "rows": list(map(cells, rows.places)),
             "lists": list(lists.places),
         }
+    series = [
+        vars(each) | {"points": list(map(cells, each.points))}
+        for each in series_of(history.figures)
+    ]
+    cut_off = None
+    if not history.has_all_figures:
+        oldest = history.figures[-1]["measured_at"]
+        cut_off = {"rows": len(history.figures), "at": f"{oldest:%Y-%m-%d %H:%M:%S.%f}"}
     return {
+        "series": series,
+        "point_columns": Point._fields,
+        "figures_since": cut_off,
         "columns": TRACE_COLUMNS,
         "decisions": decisions,
         "evidence": evidence,

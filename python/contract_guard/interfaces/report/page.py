@@ -14,7 +14,7 @@ from contract_guard.interfaces.report.coverage import Coverage
 from contract_guard.interfaces.report.history import History
 from contract_guard.interfaces.report.packing import packed
 
-_SCRIPTS = ("dom", "data", "chart", "overview", "radius", "decision", "coverage", "main")
+_SCRIPTS = ("dom", "data", "chart", "overview", "radius", "drift", "decision", "coverage", "main")
 
 
 def as_page(history: History, coverage: Coverage) -> str:

@@ -96,6 +96,8 @@ class _Object:
     def rule_keys(self) -> dict[ColumnPath, Entry]:
         for promise in self._sketch.promises:
             self._add(promise)
+        for path, rules in self._sketch.bounds.items():
+            self._at(path).setdefault("quality", []).extend(rules)
         return self._keys
 
     def entry(self) -> Entry:

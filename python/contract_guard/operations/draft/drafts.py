@@ -16,7 +16,7 @@ from contract_guard.core.yaml_editor import as_yaml
 from contract_guard.manifest import hooks
 from contract_guard.manifest.code import macros_used
 from contract_guard.manifest.project import Asset, Project
-from contract_guard.operations.draft import profile
+from contract_guard.operations.draft import bounds, profile
 from contract_guard.operations.draft.columns import outline
 from contract_guard.operations.draft.document import as_contract, document, team_of
 from contract_guard.operations.draft.dry_run import DryRun, soften
@@ -103,13 +103,14 @@ def draft_contracts(
         p for p in selection.problems if not (p.location and p.location.file in replaced)
     ]:
         raise GuardError(*unread)
-    is_edited = History.load(parsed, warehouse).is_edited
+    history = History.load(parsed, warehouse)
     storing = Storing(selection.contracts, request.full_refresh)
-    shapes = Shapes(selection.project, warehouse, parsed.compiler, is_edited, storing)
+    shapes = Shapes(selection.project, warehouse, parsed.compiler, history.is_edited, storing)
     # A relationship may refer to a column that only its target's new draft has.
     replacing = {asset.id for asset in files}
     staying = {name: c for name, c in selection.contracts.items() if name not in replacing}
-    drafter = _Drafter(selection, shapes, Links(selection, shapes, staying), warehouse, request)
+    links = Links(selection, shapes, staying)
+    drafter = _Drafter(selection, shapes, links, history, warehouse, request)
     try:
         for asset in track(list(files)):
             try:
@@ -156,10 +157,12 @@ class _Drafter:
         selection: Selection,
         shapes: Shapes,
         links: Links,
+        history: History,
         warehouse: Warehouse | None,
         request: Request,
     ) -> None:
         self._links = links
+        self._history = history
         self._selection = selection
         self._shapes = shapes
         self._warehouse = warehouse
@@ -201,7 +204,7 @@ class _Drafter:
         written = document(sketch, team, earlier)
         notes = list(dict.fromkeys(sketch.notes))
         text = as_yaml(written, [_HEADING, *notes])
-        suggestions = len(sketch.promises) - rules
+        suggestions = len(sketch.promises) - rules + sum(map(len, sketch.bounds.values()))
         return Draft(sketch.name, file, len(sketch.columns), rules, suggestions, notes, text)
 
     def _is_tried(self, asset: Asset) -> bool:
@@ -232,5 +235,9 @@ class _Drafter:
         may_show = partial(self._privacy.may_show, sketch.asset)
         try:
             profile.suggest(sketch, rows, self._warehouse, may_show)
+            read, contract = self._warehouse.read, as_contract(sketch)
+            found = bounds.from_history(self._history, read, sketch, contract, may_show)
+            sketch.bounds = found.rules
+            sketch.notes += [found.why_none] if found.why_none and found.builds else []
         except WarehouseError as cause:
             sketch.notes.append(f"Profiling failed: {gist(cause, masked=True)}")

@@ -68,6 +68,8 @@ class Sketch:
     columns: list[Column]
     allows_extra_columns: bool = False
     promises: list[Promise] = field(default_factory=list)
+    bounds: dict[ColumnPath, list[dict[str, Any]]] = field(default_factory=dict)
+    """The `quality` entries that its history suggests. The empty path is the table."""
     notes: list[str] = field(default_factory=list)
 
     def column_at(self, path: ColumnPath) -> Column | None:

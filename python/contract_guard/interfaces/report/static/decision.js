@@ -72,7 +72,7 @@ function findingSection(decision, findings, passes) {
 
 function comparisonSection(findings) {
   const figures = ["value_before", "value_after", "rows_added", "rows_removed", "rows_changed"];
-  const compared = findings.filter((finding) => figures.some((name) => finding[name] != null));
+  const compared = findings.filter((f) => !isDrift(f) && figures.some((name) => f[name] != null));
   return compared.length > 0 && card("comparison", "Before and after", table(compared, [
     ["Subject", (f) => [html("b", {}, subjectOf(f)), html("small", {}, joined(f.rule, f.direction))], "name"],
     ["Deployed", (f) => f.value_before, "name"],
@@ -138,6 +138,7 @@ function decisionPage(query) {
     ])),
     changeSection(decision),
     findingSection(decision, findings, passes),
+    driftSection(decision, findings),
     comparisonSection([...findings, ...passes]),
     radiusSection(decision),
     approvalSection(decision),

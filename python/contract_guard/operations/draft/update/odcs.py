@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from contract_guard.contracts.dbt.reader import claims_of
+from contract_guard.core.text import counted
 from contract_guard.core.types import Shape
 from contract_guard.manifest.project import Asset
+from contract_guard.operations.draft.bounds import from_history
 from contract_guard.operations.draft.columns import outline
 from contract_guard.operations.draft.document import rule_keys
 from contract_guard.operations.draft.drafts import soften_for_hooks
@@ -32,6 +35,7 @@ class OdcsUpdate:
     warehouse: Warehouse
     links: Links
     privacy: Privacy
+    suggests_bounds: bool
 
     def update(self, targets: Sequence[tuple[Table, Asset, Shape]]) -> None:
         # A file with several objects loads again only once they all have their new columns.
@@ -43,6 +47,19 @@ class OdcsUpdate:
             DraftedRules(self.change, table, sketch, self.links, trial).follow_tests()
             if table.log.edits:
                 trial.settle(each.retyped)
+            if self.suggests_bounds:
+                self._suggest_bounds(table, sketch)
+
+    def _suggest_bounds(self, table: Table, sketch: Sketch) -> None:
+        self.privacy.classify(sketch)
+        may_show = partial(self.privacy.may_show, sketch.asset)
+        found = from_history(self.change.history, self.warehouse.read, sketch, table.now(), may_show)
+        if found.why_none:
+            table.log.left.append(found.why_none)
+        elif found.rules:
+            table.add_rules({path: {"quality": rules} for path, rules in found.rules.items()})
+            rules, builds = counted(found.count, "warning"), counted(found.builds, "build")
+            table.log.edits.append(f"Added {rules}, with bounds suggested from {builds}.")
 
     def _reshaped(self, table: Table, asset: Asset, shape: Shape) -> Reshaping:
         change, dialect = self.change, self.change.project.dialect

@@ -124,7 +124,8 @@ class _Updater:
         # A new relationship may refer to a column that its target's contract is about to get.
         staying = {n: c for n, c in self._selection.contracts.items() if n not in chosen}
         links = Links(self._selection, self.shapes, staying)
-        odcs = OdcsUpdate(change, self._warehouse, links, Privacy(self._selection, self.shapes))
+        privacy = Privacy(self._selection, self.shapes)
+        odcs = OdcsUpdate(change, self._warehouse, links, privacy, self._request.profile)
         self.result.logs = [table.log for table in change.tables]
         found = (self._with_dbt_yaml(change, asset, by_asset.get(asset.id)) for asset in own)
         shaped = list(filter(None, found))
