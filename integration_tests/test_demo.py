@@ -30,7 +30,7 @@ def test_the_demo_plays_its_story_through_real_builds(played):
     for part in ("3 tests passed", "Broken: 47 models", "month_end_close", "shipment_tracking"):
         assert part in str(scenes[2])
     refusals = "select actor, asset, outcome from decision_traces where not passed order by 1, 2, 3"
-    assert query(folder, refusals) == [
+    assert [row for row in query(folder, refusals) if row[0] != "nightly"] == [
         ("retention-agent", "dim_customers", "blocked"),
         *[("retention-agent", "fct_shipments", "escalated")] * 2,
         ("support-agent", "dim_customers", "blocked"),
@@ -43,6 +43,19 @@ def test_the_demo_plays_its_story_through_real_builds(played):
     assert before == rolled_back != approved
     statuses = query(folder, "select distinct customer_status from dim_customers order by 1")
     assert statuses == [("active",), ("churned",), ("paused",)]
+
+
+def test_doubled_weights_break_no_rule_and_are_held(played):
+    folder, scenes = played
+    output = scenes[7]["output"]
+    assert "weight_kg averages 6" in str(output)
+    before, held, repaired = (line for line in output if line.startswith(">"))
+    assert before == held != repaired
+    refused = "from decision_traces where not passed and actor = 'nightly'"
+    assert query(folder, f"select distinct outcome {refused}") == [("escalated",)]
+    failed = f"status = 'fail' and trace_id in (select trace_id {refused})"
+    rules = {rule for (rule,) in query(folder, f"select rule from decision_findings where {failed}")}
+    assert rules - {"changeConnected"} == {"driftMean"}
 
 
 def test_the_manuals_queries_and_audit_commands_work_on_it(played, tmp_path):

@@ -17,7 +17,7 @@ from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import error
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.operations.init.wire import wire
-from contract_guard.policy.files import POLICY_FILE
+from contract_guard.policy.files import FILE as POLICY_FILE
 from contract_guard.policy.signatures import new_key
 
 if TYPE_CHECKING:

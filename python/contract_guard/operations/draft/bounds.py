@@ -19,7 +19,7 @@ from contract_guard.operations.draft.sketch import Column, ColumnPath, Sketch
 from contract_guard.operations.draft.usual_builds import usual_builds
 from contract_guard.rules.changes import NULL_SHARE, ROW_COUNT, SUM
 from contract_guard.rules.model import Contract, Rule, folded
-from contract_guard.rules.queries import SqlRule
+from contract_guard.rules.queries import Query
 from contract_guard.warehouse.engine import Reader
 
 _KEY = re.compile(r"(^|_)(id|key|sk|pk|fk)$", re.I)
@@ -64,11 +64,11 @@ class _Suggester:
         self._builds, self._contract = builds, contract
         self._counts = [build.row_count for build in builds]
         self._two_rows = 200 / max(min(self._counts), 1)
-        """In percent. A small table must be free to change by that much."""
+        """Two rows, in percent. A small table must be free to change by that much."""
         different = [builds[0], *(b for a, b in pairwise(builds) if not is_rerun(b, a))]
         counts = [build.row_count for build in different]
-        # Reruns cannot show that a table stays as it is, and a batch says nothing of older rows.
         self._is_whole = not builds[-1].is_batch
+        # Reruns cannot show that a table stays as it is, and a batch says nothing of older rows.
         self._is_steady = (
             self._is_whole
             and len(different) >= BUILDS_NEEDED
@@ -78,19 +78,13 @@ class _Suggester:
     def of_table(self) -> Iterator[Entry]:
         counts, ids = self._counts, {rule.id for rule in self._contract.rules}
         had = f"{self._the_last(counts)} had {_span(counts)} rows"
-        if self._is_steady and not ids & {"rowCount", ROW_COUNT}:
+        if ROW_COUNT in ids or (self._is_steady and "rowCount" in ids):
+            return
+        if self._is_steady:
             low, high = margins.widened(min(counts), max(counts), max(max(counts) / 5, 5))
-            between = [int(low), int(high)]
-            # `mustBeBetween` leaves out its ends.
-            if low < min(counts):
-                yield _suggestion({"metric": "rowCount", "mustBeBetween": between}, had)
-                return
-        is_bounded = ROW_COUNT in ids or (self._is_steady and self._has_row_range())
-        if not is_bounded and (largest := margins.largest_change(counts)) is not None:
+            yield _suggestion({"metric": "rowCount", "mustBeBetween": [int(low), int(high)]}, had)
+        elif (largest := margins.largest_change(counts)) is not None:
             yield self._relative(ROW_COUNT, largest, had)
-
-    def _has_row_range(self) -> bool:
-        return any(r.id == "rowCount" and "between" in r.expected for r in self._contract.rules)
 
     def of_column(self, column: Column, may_show: bool) -> Iterator[Entry]:
         name, path = column.path[0].lower(), folded(column.path)
@@ -148,8 +142,8 @@ class _Suggester:
 
 def _is_bounded(rules: Sequence[Rule], keyword: str, sign: str) -> bool:
     return any(
-        f"{{property}} {sign}" in rule.query
-        if isinstance(rule, SqlRule)
+        f"{{property}} {sign}" in rule.sql
+        if isinstance(rule, Query)
         else rule.id.lower().endswith(keyword)
         for rule in rules
     )
