@@ -51,7 +51,7 @@ def test_a_steady_table_gets_ranges_that_leave_out_its_drift_and_the_rerun_of_it
     assert 250 < low < 500 < 511 < high < 1000
     assert "7 builds had 501 to 510 rows" in rules[None][0]["description"]
     assert limits(rules["amount"]) == {"sumChange": 10}
-    assert rules["amount"][-1]["query"].endswith("{property} > 50")
+    assert rules["amount"][-1]["query"].endswith("where {property} > 50")  # It has `< 0` already.
     assert rules["id"] == []
 
 
@@ -88,15 +88,18 @@ def test_the_bounds_pass_lint_and_the_next_build_and_notice_a_bad_day(story, upd
     project = story.project
     assert "No contract edit needs a signature" in updated[0]
     assert project.cli("lint").exit_code == 0
-    assert json.loads(project.cli("draft", "--update", "--profile", "--format=json").stdout)["files"] == []
     build = story.day()
     assert build.success, build.output
     assert [f for f in build.findings if f["status"] == "fail"] == []
+    again = project.cli("draft", "--update", "--profile", "--format=json")
+    assert json.loads(again.stdout)["files"] == []
     passed = {f["rule"] for f in build.findings_of("halved", "pass")}
     assert {"rowCount", "sumChange", "nullShareChange", "sql"} <= passed
     spoiled = story.day(halved={"rows": 250, "times": 3})
     assert spoiled.outcome("halved") == "allowed"
-    assert {("rowCount", None), ("sumChange", "amount"), ("sql", "amount")} <= spoiled.failures("halved")
+    assert {("rowCount", None), ("sumChange", "amount"), ("sql", "amount")} <= spoiled.failures(
+        "halved"
+    )
 
 
 def test_an_edited_model_gets_no_bounds_from_its_old_rows(story):

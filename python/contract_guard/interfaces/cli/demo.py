@@ -30,7 +30,7 @@ _OWNER = "data-platform"
 _KEY = "demo_owner_key"
 _REVENUE = "select count(*), sum(revenue_eur) from fct_shipments"
 _STATUSES = "select customer_status, count(*) from dim_customers group by all order by 2 desc, 1"
-_ORDINARY_DAYS = 4
+_ORDINARY_DAYS = 3
 _GUESS = """\
 case
         when status = 'active' and last_shipped_on < current_date - 21 then 'probably_churned'

@@ -53,7 +53,7 @@ def from_history(
         why = "its code has changed since its last build"
     else:
         suggester = _Suggester(builds, contract)
-        rules = {(): list(suggester.of_table())}
+        rules: dict[ColumnPath, list[Entry]] = {(): list(suggester.of_table())}
         rules |= {c.path: list(suggester.of_column(c, may_show(c))) for c in sketch.columns}
         return Bounds({path: own for path, own in rules.items() if own}, len(builds))
     return Bounds(builds=len(builds), why_none=f"No bounds are suggested from history, as {why}.")
@@ -63,8 +63,8 @@ class _Suggester:
     def __init__(self, builds: Sequence[Profile], contract: Contract) -> None:
         self._builds, self._contract = builds, contract
         self._counts = [build.row_count for build in builds]
-        self._two_rows = 200 / max(min(self._counts), 1)
-        """Two rows, in percent. A small table must be free to change by that much."""
+        self._two_rows = 200 / max(min(self._counts), 1) if len({*self._counts}) > 1 else 0
+        """Two rows, in percent. In a small table whose rows come and go, that much is usual."""
         different = [builds[0], *(b for a, b in pairwise(builds) if not is_rerun(b, a))]
         counts = [build.row_count for build in different]
         self._is_whole = not builds[-1].is_batch
@@ -82,7 +82,8 @@ class _Suggester:
             return
         if self._is_steady:
             low, high = margins.widened(min(counts), max(counts), max(max(counts) / 5, 5))
-            yield _suggestion({"metric": "rowCount", "mustBeBetween": [int(low), int(high)]}, had)
+            between = [max(int(low), min(*counts, 1)), int(high)]
+            yield _suggestion({"metric": "rowCount", "mustBeBetween": between}, had)
         elif (largest := margins.largest_change(counts)) is not None:
             yield self._relative(ROW_COUNT, largest, had)
 
@@ -102,12 +103,14 @@ class _Suggester:
             # A column of nothing but nulls has no sum, and the rule takes that as 0.
             sums = [each.sum or 0 for each in seen]
             if SUM not in ids and (largest := margins.largest_change(sums)) is not None:
-                yield self._relative(SUM, largest, f"{self._the_last(sums)} summed to {_span(sums)}")
+                yield self._relative(
+                    SUM, largest, f"{self._the_last(sums)} summed to {_span(sums)}"
+                )
             yield from self._range(seen, rules)
 
     def _relative(self, rule_id: str, largest: float, had: str) -> Entry:
         most = margins.limit_for(largest, max(_LEAST_PERCENT, self._two_rows))
-        return _change(rule_id, most, f"{had}, and changed by at most {_shown(largest)}%")
+        return _change(rule_id, most, f"{had}, and changed by up to {_shown(round(largest, 1))}%")
 
     def _null_share(self, seen: Sequence[ColumnProfile]) -> Iterator[Entry]:
         shares = [100 * each.null_share for each in seen if each.null_share is not None]
@@ -115,7 +118,9 @@ class _Suggester:
             largest = max(abs(now - before) for before, now in pairwise(shares))
             most = margins.limit_for(largest, max(_LEAST_POINTS, self._two_rows))
             if most < 100:
-                yield _change(NULL_SHARE, most, f"{self._the_last(shares)} had {_span(shares)}% nulls")
+                yield _change(
+                    NULL_SHARE, most, f"{self._the_last(shares)} had {_span(shares)}% nulls"
+                )
 
     def _range(self, seen: Sequence[ColumnProfile], rules: Sequence[Rule]) -> Iterator[Entry]:
         lows = [each.min for each in seen if each.min is not None]
@@ -142,7 +147,7 @@ class _Suggester:
 
 def _is_bounded(rules: Sequence[Rule], keyword: str, sign: str) -> bool:
     return any(
-        f"{{property}} {sign}" in rule.sql
+        re.search(rf" {sign}=? *-?\d", rule.sql)
         if isinstance(rule, Query)
         else rule.id.lower().endswith(keyword)
         for rule in rules

@@ -11,7 +11,7 @@ const ruleOf = (metric) => `drift_${metric}`.replace(/_(.)/g, (_, letter) => let
 
 function figureText(metric, value, notation = "standard") {
   const style = metric === "mix" || metric.endsWith("_share") ? "percent" : "decimal";
-  const isWhole = notation === "standard" && (Math.abs(value) >= 1000 || metric.endsWith("_count"));
+  const isWhole = Math.abs(value) >= 1000 ? notation === "standard" : metric.endsWith("_count");
   const digits = isWhole ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
   return value.toLocaleString("en", { style, notation, ...digits });
 }

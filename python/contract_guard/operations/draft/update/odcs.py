@@ -53,7 +53,9 @@ class OdcsUpdate:
     def _suggest_bounds(self, table: Table, sketch: Sketch) -> None:
         self.privacy.classify(sketch)
         may_show = partial(self.privacy.may_show, sketch.asset)
-        found = from_history(self.change.history, self.warehouse.read, sketch, table.now(), may_show)
+        found = from_history(
+            self.change.history, self.warehouse.read, sketch, table.now(), may_show
+        )
         if found.why_none:
             table.log.left.append(found.why_none)
         elif found.rules:
