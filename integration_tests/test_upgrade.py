@@ -3,6 +3,7 @@
 stored_releases/record.py shows how that release left it.
 """
 
+import json
 import shutil
 from datetime import UTC, timedelta
 from pathlib import Path
@@ -127,6 +128,16 @@ def test_an_earlier_approval_can_be_rolled_back(shop):
     assert shop.rows("prices") == [(1, 10)]
     shop.replace("models/prices.sql", "amount * 100 as amount", "amount")
     assert "new data only" in shop.build("--select", "prices").trace("prices")["proposed_change"]
+
+
+def test_status_and_the_report_need_no_table_of_metrics(upgraded, tmp_path):
+    project = upgraded.copy_to(tmp_path)
+    assert not project.sql(
+        "select 1 from information_schema.tables where table_name = 'decision_metrics'"
+    )
+    found = json.loads(project.cli("status", "--format=json").stdout)
+    assert (found["drift"]["judged"], found["drift"]["would_hold"]) == (0, [])
+    assert project.cli("report").exit_code == 0
 
 
 def test_quarantined_rows_are_still_listed(upgraded):
