@@ -265,7 +265,7 @@ def test_it_fits_a_phone_in_both_themes(page, shop):
 
 
 def test_it_says_when_the_figures_did_not_fit(page, shop, monkeypatch):
-    monkeypatch.setattr(hishop, "MOST_FIGURES", 3)
+    monkeypatch.setattr(history, "MOST_FIGURES", 3)
     page.open(written(shop.project, name="short.html"), address_of(shop.bad, "held"))
     assert "Only the newest 3 rows" in page.text("#drift")
     assert page.texts("#drift figure") == []
