@@ -64,8 +64,8 @@ def test_it_sums_up_what_observe_let_through_and_what_awaits_a_signature(observe
         "Pending: 1 change: rates. See `contract-guard pending`.",
         "Contracts: 2 of 4 models",
     ]
-    assert lines[9].startswith("customers enum on status blocked 1 ")
-    assert lines[9].endswith(" yes")
+    assert lines[10].startswith("customers enum on status blocked 1 ")
+    assert lines[10].endswith(" yes")
     assert lines[-3:] == ["base 1 1 2", "and 1 more; --limit shows them", ""]
     assert project.rows("decision_traces", "trace_id") == traces
 
