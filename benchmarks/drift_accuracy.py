@@ -11,11 +11,10 @@ from pathlib import Path
 from random import Random
 from statistics import fmean, stdev
 
-from drift_accuracy_generated import generate
-from drift_accuracy_series import FIRST_ERROR, KINDS, Connection, Trial, profile, quoted, replay
-
 from contract_guard.checks.drift.learning import Assessment, assess, wanted
 from contract_guard.core.profiles import Acceptance, Profile, Sensitivity
+from drift_accuracy_generated import generate
+from drift_accuracy_series import FIRST_ERROR, KINDS, Connection, Trial, profile, quoted, replay
 
 FBPOSTS_WEEKS = 53
 FORMS = {"batches": True, "growing": False}

@@ -146,7 +146,8 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
 
 def _erratic_range(figure: Figure) -> Iterator[Band]:
     """Warnings of many sizes show a figure that comes and goes. A fault repeats its size."""
-    usual, warned = [], []
+    usual: list[float] = []
+    warned: list[float] = []
     for build, earlier in list(zip(figure.builds, figure.earlier, strict=True))[-RECENT:]:
         acceptance = build.accepted.get(figure.metric)
         if acceptance is Acceptance.NEW_NORMAL:
