@@ -17,7 +17,7 @@ import duckdb
 import orders
 import peers
 from contract_guard.checks.audit import Audit
-from contract_guard.checks.drift.profiling import Profiling, mixes_after, profile_of
+from contract_guard.checks.profiles.profiling import Profiling, mixes_after, profile_of
 from contract_guard.rules.subject import Subject
 from costs import Cost, median
 from measuring import Shop, by_label, measure, paired, print_table

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import pytest
 
-from contract_guard.checks.drift.learning import assess, describe, wanted
+from contract_guard.checks.profiles.learning import assess, describe, wanted
 from contract_guard.core.profiles import (
     ROW_COUNT,
     Acceptance,

@@ -10,7 +10,7 @@ from contract_guard.checks import storage
 from contract_guard.checks.audit import Audit, all_rules, skipped
 from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Measured, Phase, Result
 from contract_guard.checks.context import Context
-from contract_guard.checks.drift.baseline import Baseline, baseline_of, settings_of
+from contract_guard.checks.drift_baseline import Baseline, baseline_of, settings_of
 from contract_guard.checks.invocation import Partial
 from contract_guard.checks.merge import added_by_dbt
 from contract_guard.checks.new_rules import new_rules

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from contract_guard.checks.drift.learning.tolerance import BUILDS_NEEDED
+from contract_guard.checks.profiles.learning.tolerance import BUILDS_NEEDED
 from contract_guard.ledger import drift_history, versions
 from contract_guard.ledger.state_diff import StateDiff
 from contract_guard.ledger.store import Ledger

@@ -10,7 +10,7 @@ from contract_guard.checks.context import Context
 from contract_guard.checks.data_diff.findings import TOGETHER, same_values
 from contract_guard.checks.data_diff.scope import meeting
 from contract_guard.checks.downstream.review import Downstream, review_downstream
-from contract_guard.checks.drift.resets import resets_of
+from contract_guard.checks.drift_resets import resets_of
 from contract_guard.checks.side_effects import SideEffects, side_effects
 from contract_guard.core.decisions import (
     Finding,

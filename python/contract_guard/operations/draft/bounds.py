@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from contract_guard.checks.drift.learning.history import HUGE, is_rerun
-from contract_guard.checks.drift.learning.tolerance import BUILDS_NEEDED
+from contract_guard.checks.profiles.learning.history import HUGE, is_rerun
+from contract_guard.checks.profiles.learning.tolerance import BUILDS_NEEDED
 from contract_guard.core.profiles import ColumnProfile, Profile
 from contract_guard.core.text import counted
 from contract_guard.core.types import NUMERIC

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from contract_guard.checks.context import Context
-from contract_guard.checks.drift.learning.history import is_rerun
+from contract_guard.checks.profiles.learning.history import is_rerun
 from contract_guard.core.profiles import Acceptance, Profile
 from contract_guard.ledger import metrics
 from contract_guard.manifest.project import Asset

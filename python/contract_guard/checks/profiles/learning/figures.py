@@ -9,8 +9,8 @@ from itertools import chain, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from contract_guard.checks.drift.learning import wording
-from contract_guard.checks.drift.learning.forecast import (
+from contract_guard.checks.profiles.learning import wording
+from contract_guard.checks.profiles.learning.forecast import (
     RECENT,
     Band,
     Limits,
@@ -18,10 +18,10 @@ from contract_guard.checks.drift.learning.forecast import (
     best_forecast,
     fitting,
 )
-from contract_guard.checks.drift.learning.history import HUGE, Build
-from contract_guard.checks.drift.learning.series import Series, series_of
-from contract_guard.checks.drift.learning.tolerance import Tolerance
-from contract_guard.checks.drift.learning.volume import is_growing
+from contract_guard.checks.profiles.learning.history import HUGE, Build
+from contract_guard.checks.profiles.learning.series import Series, series_of
+from contract_guard.checks.profiles.learning.tolerance import Tolerance
+from contract_guard.checks.profiles.learning.volume import is_growing
 from contract_guard.core.profiles import Acceptance, Expectation, Metric, Profile
 
 SAMPLED_ROWS = 100_000
@@ -146,7 +146,8 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
 
 def _erratic_range(figure: Figure) -> Iterator[Band]:
     """Warnings of many sizes show a figure that comes and goes. A fault repeats its size."""
-    usual, warned = [], []
+    usual: list[float] = []
+    warned: list[float] = []
     for build, earlier in list(zip(figure.builds, figure.earlier, strict=True))[-RECENT:]:
         acceptance = build.accepted.get(figure.metric)
         if acceptance is Acceptance.NEW_NORMAL:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from contract_guard.checks.drift.figures import MOST_MIX_VALUES, Column, Sampled, distinct_from
+from contract_guard.checks.profiles.figures import MOST_MIX_VALUES, Column, Sampled, distinct_from
 from contract_guard.core.profiles import Profile
 from contract_guard.sql.nodes import ROWS
 from contract_guard.sql.rows import Rows

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
-from contract_guard.checks.drift.learning import wording
-from contract_guard.checks.drift.learning.columns import Column
-from contract_guard.checks.drift.learning.figures import ANGLE, SAMPLED_ROWS, Figure
-from contract_guard.checks.drift.learning.history import finite, runs
-from contract_guard.checks.drift.learning.tolerance import BUILDS_NEEDED, Tolerance
+from contract_guard.checks.profiles.learning import wording
+from contract_guard.checks.profiles.learning.columns import Column
+from contract_guard.checks.profiles.learning.figures import ANGLE, SAMPLED_ROWS, Figure
+from contract_guard.checks.profiles.learning.history import finite, runs
+from contract_guard.checks.profiles.learning.tolerance import BUILDS_NEEDED, Tolerance
 from contract_guard.core.profiles import Acceptance, ColumnProfile, Expectation, Family, Metric
 
 _LEAST_SHIFT = 0.1

@@ -1,1 +1,0 @@
-"""Stops a build whose figures depart from those of the earlier ones."""
