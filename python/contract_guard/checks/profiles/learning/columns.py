@@ -35,6 +35,7 @@ class Column:
         self.earlier = [build.profile.columns[name] for build in builds]
         self.is_batch = profile.is_batch
         self.rows = profile.row_count
+        self.table_width = len(profile.columns)
         self.values = self.rows * (1 - (finite(self.now.null_share) or 0.0))
 
     def figures(self) -> Iterator[Figure]:

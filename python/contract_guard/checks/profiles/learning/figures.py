@@ -22,10 +22,9 @@ from contract_guard.checks.profiles.learning.history import HUGE, Build
 from contract_guard.checks.profiles.learning.series import Series, series_of
 from contract_guard.checks.profiles.learning.tolerance import Tolerance
 from contract_guard.checks.profiles.learning.volume import is_growing
+from contract_guard.checks.profiles.profiling import sample_size
 from contract_guard.core.profiles import Acceptance, Expectation, Metric, Profile
 
-SAMPLED_ROWS = 100_000
-"""On a larger table, text figures and the mix come from a sample of about this many rows."""
 _CHARTED = ("mean", "null_share")
 _MOST_LOG = math.log(HUGE)
 
@@ -111,7 +110,8 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
     forecast = best_forecast(series, with_rhythm=abs(observed - series.values[-1]) > least / 2)
     counts = [build.profile.row_count for build in series.builds[-RECENT:]]
     smaller = median(counts) / profile.row_count
-    rows = min(figure.rows, SAMPLED_ROWS) if figure.is_sampled else figure.rows
+    sampled = sample_size(profile.row_count, len(profile.columns))
+    rows = min(figure.rows, sampled) if figure.is_sampled else figure.rows
     sampling = figure.row_deviation * math.sqrt((1 + 1 / (smaller * len(counts))) / rows)
     limits = Limits(
         tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)), has_long_tails=True
@@ -121,7 +121,7 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
         most = forecast.noise * limits.stretch * (1 + 6 / math.sqrt(forecast.freedom))
         limits = limits._replace(sampling=min(sampling, max(most, sampling / 4)))
     part = 1.0
-    is_exact = not figure.is_sampled or profile.row_count <= SAMPLED_ROWS
+    is_exact = not figure.is_sampled or profile.row_count == sampled
     if not profile.is_batch and is_exact and not figure.follows_rows:
         if is_growing(counts) and profile.row_count > counts[-1]:
             part = _new_part(profile.row_count, counts[-1])

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 
 from contract_guard.checks.profiles.learning import wording
 from contract_guard.checks.profiles.learning.columns import Column
-from contract_guard.checks.profiles.learning.figures import ANGLE, SAMPLED_ROWS, Figure
+from contract_guard.checks.profiles.learning.figures import ANGLE, Figure
 from contract_guard.checks.profiles.learning.history import finite, runs
 from contract_guard.checks.profiles.learning.tolerance import BUILDS_NEEDED, Tolerance
+from contract_guard.checks.profiles.profiling import sample_size
 from contract_guard.core.profiles import Acceptance, ColumnProfile, Expectation, Family, Metric
 
 _LEAST_SHIFT = 0.1
@@ -116,7 +117,9 @@ class Mix:
         left_out = 1 - sum(column.mix.values())
         if left_out < 1e-9:
             return 0
-        values = min(rows, SAMPLED_ROWS) * (1 - (finite(column.null_share) or 0.0))
+        values = sample_size(rows, self.column.table_width) * (
+            1 - (finite(column.null_share) or 0.0)
+        )
         return max(round(left_out * values) - len(self.known - column.mix.keys()), 0)
 
     def _expected_arrivals(self) -> float:
