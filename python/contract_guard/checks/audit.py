@@ -11,9 +11,9 @@ from typing import Any
 
 from contract_guard.checks import relations
 from contract_guard.checks.candidate import Result
-from contract_guard.checks.drift.profiling import Profiling, scan
 from contract_guard.checks.failing_rows import located
 from contract_guard.checks.merge import Merge
+from contract_guard.checks.profiles.profiling import Profiling, scan
 from contract_guard.core.decisions import Finding, Sample, Status
 from contract_guard.core.errors import UnsupportedError, WarehouseError, error
 from contract_guard.core.profiles import Profile

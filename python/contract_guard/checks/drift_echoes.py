@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.downstream.review import graph_of
-from contract_guard.checks.drift.baseline import Baseline
+from contract_guard.checks.drift_baseline import Baseline
 from contract_guard.core.profiles import (
     ROW_COUNT,
     Acceptance,

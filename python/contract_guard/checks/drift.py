@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from contract_guard.checks import drift_echoes
 from contract_guard.checks.candidate import Candidate, Measured, Result
 from contract_guard.checks.context import Context
-from contract_guard.checks.drift import echoes
-from contract_guard.checks.drift.baseline import Baseline
-from contract_guard.checks.drift.learning import Assessment, assess, describe, expected_range
+from contract_guard.checks.drift_baseline import Baseline
+from contract_guard.checks.profiles.learning import Assessment, assess, describe, expected_range
 from contract_guard.core.decisions import DRIFT, Finding, Status
 from contract_guard.core.profiles import Acceptance, DriftAction, Expectation, Observation
 from contract_guard.core.text import counted, listed
@@ -41,7 +41,7 @@ def _judge(
     seen = replace(seen, expectations=found.expectations)
     if not found.departures:
         return Result(list(_without_drift(baseline, found)), observations=[seen])
-    causes = [*echoes.causes(context, warehouse, baseline, found.drifted, beside)]
+    causes = [*drift_echoes.causes(context, warehouse, baseline, found.drifted, beside)]
     cause_of = {metric: cause for cause in reversed(causes) for metric in cause.metrics}
     own = [each for each in found.departures if each.metric not in cause_of]
     findings = [_departure(baseline, each) for each in own]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from contract_guard.checks.drift.learning import schedule
+from contract_guard.checks.profiles.learning import schedule
 from contract_guard.core.profiles import Acceptance, ColumnProfile, Family, Metric, Profile
 
 HUGE = 1e100
