@@ -1,0 +1,1 @@
+"""The review pages, on which owners read proposals and sign them with a passkey."""
