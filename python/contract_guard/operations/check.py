@@ -33,6 +33,8 @@ class CheckReport:
     """The file of each of the project's own assets, by id."""
     reads: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False, repr=False)
     """The ids of the tables that each exposure reads."""
+    links: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """By trace id, the review page of each refusal that the ledger has."""
 
     @property
     def outcome(self) -> Outcome:
@@ -89,6 +91,12 @@ def check(
         notices=tuple(progress.notices),
         is_first_run=is_first_run,
         reads=context.deployed.exposure_inputs,
+        links={
+            d.trace_id: link
+            for d in progress.decisions
+            if not (d.is_publishable or context.invocation.is_read_only)
+            and (link := context.policy.link_to(d.trace_id))
+        },
         files={a.id: a.location.file for a in tree.assets.values() if a.package == tree.name},
     )
 

@@ -14,7 +14,7 @@ from contract_guard.interfaces import documents, wording
 from contract_guard.interfaces.cli import check_github, check_junit
 from contract_guard.interfaces.cli.check_files import RepositoryFiles
 from contract_guard.interfaces.summary.proposal import Summary, proposed_sets
-from contract_guard.ledger.proposals import RefusedSet, together
+from contract_guard.ledger.proposals import RefusedSet, refused_sets, together
 from contract_guard.operations.check import CheckReport
 
 _FIRST_RUN = (
@@ -112,6 +112,7 @@ def as_markdown(report: CheckReport) -> str:
     blocks = [
         f"## contract_guard: {report.outcome}",
         f"**Verdict:** {report.outcome}; {_verdict(report)}.",
+        _review_links(report, decisions),
         f"**Owners:** {_text(listed(dict.fromkeys(filter(None, owners)), 20) or 'none affected')}",
         f"**SLAs at risk:** {_text(listed(slas, 20, '; ') or 'none')}",
         *(f"> {_text(notice)}" for notice in _notices(report)[:_MOST_ROWS]),
@@ -132,6 +133,19 @@ def as_markdown(report: CheckReport) -> str:
             break
         blocks += details
     return "\n\n".join(filter(None, blocks))
+
+
+def _review_links(report: CheckReport, decisions: Sequence[Decision]) -> str:
+    """One for each page. The policy admits no markup in the address."""
+    pages: dict[object, list[RefusedSet]] = {}
+    for each in refused_sets(d for d in decisions if d.trace_id in report.links):
+        pages.setdefault(each if each.is_blocked else each.is_policy, []).append(each)
+    links = [
+        f"[{_text(listed([name for each in sets for name in each.names], 3))}]"
+        f"({report.links[sets[0].lead.trace_id]})"
+        for sets in pages.values()
+    ]
+    return f"**Review:** {listed(links, 10, '; ')}" if links else ""
 
 
 def failure_as_markdown(failure: GuardError) -> str:

@@ -21,11 +21,13 @@ def of_report(report: CheckReport, notices: Sequence[str], files: RepositoryFile
         title = f"contract_guard: {decision.asset}, {decision.outcome}"
         own_file = files.of_decision(report, decision)
         broken = violations(decision.findings)
+        link = report.links.get(decision.trace_id)
+        ending = [*_next_steps(decision), *[f"Review: {link}"] * bool(link)]
         for finding in broken:
-            lines = [*_facts(finding), *_next_steps(decision)]
+            lines = [*_facts(finding), *ending]
             yield _command(level, title, lines, files.of_decision(report, decision, finding))
         if not (broken or decision.outcome.passed):
-            yield _command(level, title, [decision.reason, *_next_steps(decision)], own_file)
+            yield _command(level, title, [decision.reason, *ending], own_file)
         if notes := list(remarks(decision)):
             has_failed = any(f.status is Status.FAIL and not f.refuses for f in decision.findings)
             yield _command("warning" if has_failed else "notice", title, notes, own_file)
