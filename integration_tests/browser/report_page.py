@@ -11,7 +11,7 @@ def chromium():
     program = shutil.which("chromium")
     assert program, "The browser tests need chromium on PATH."
     with sync_playwright() as playwright:
-        no_network = "--host-resolver-rules=MAP * ~NOTFOUND"
+        no_network = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
         yield playwright.chromium.launch(executable_path=program, args=[no_network])
 
 

@@ -13,7 +13,15 @@ from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import error
 from contract_guard.core.text import printable
 from contract_guard.core.version import VERSION
-from contract_guard.interfaces.cli import draft, evidence, migrate, owners, report, writes
+from contract_guard.interfaces.cli import (
+    draft,
+    evidence,
+    migrate,
+    owners,
+    report,
+    review_pages,
+    writes,
+)
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 from contract_guard.interfaces.cli.progress import working
 
@@ -27,6 +35,7 @@ def main() -> None:
 for _command in (
     *writes.COMMANDS,
     *owners.COMMANDS,
+    *review_pages.COMMANDS,
     *evidence.COMMANDS,
     *report.COMMANDS,
     *draft.COMMANDS,

@@ -14,7 +14,7 @@ from contract_guard.interfaces.report.coverage import Coverage
 from contract_guard.interfaces.report.history import History
 from contract_guard.interfaces.report.packing import packed
 
-_SCRIPTS = ("dom", "data", "chart", "overview", "radius", "decision", "coverage", "main")
+_SCRIPTS = ("dom", "data", "chart", "overview", "radius", "decision", "coverage")
 
 
 def as_page(history: History, coverage: Coverage) -> str:
@@ -30,16 +30,24 @@ def as_page(history: History, coverage: Coverage) -> str:
         "problems": coverage.problems,
         **packed(history),
     }
-    script = "\n".join(['"use strict";', *(_static(f"{name}.js") for name in _SCRIPTS)])
-    style = _static("report.css")
+    script = "\n".join([views(), _static("main.js")])
     return Template(_static("page.html")).substitute(
         script=script,
         script_hash=_hash(script),
-        style=style,
-        style_hash=_hash(style),
+        style=style(),
+        style_hash=_hash(style()),
         # Only "<" can end a script element or open a comment in it.
         data=json.dumps(document, separators=(",", ":")).replace("<", "\\u003c"),
     )
+
+
+def views() -> str:
+    """The script that draws decisions, which the review pages use too."""
+    return "\n".join(['"use strict";', *(_static(f"{name}.js") for name in _SCRIPTS)])
+
+
+def style() -> str:
+    return _static("report.css")
 
 
 def _static(name: str) -> str:

@@ -40,7 +40,7 @@ class Figure:
     def ratio(self) -> float | None:
         """By how much its sum moves, relative to what it was."""
         try:
-            before, after = map(float, self._totals())
+            before, after = map(float, self.totals())
             ratio = (after - before) / abs(before)
         except (ValueError, ZeroDivisionError):
             return None
@@ -49,7 +49,7 @@ class Figure:
     def __str__(self) -> str:
         facts = [
             self._movement(),
-            self._rows(),
+            self.rows(),
             self.is_echo and f"follows {self.finding.rule_name}",
         ]
         sentences = [f"{self.name}: {', '.join(fact for fact in facts if fact)}."]
@@ -59,12 +59,12 @@ class Figure:
             sentences.append(f"Owned by {team_of(self.owner)}.")
         return " ".join(sentences)
 
-    def _totals(self) -> list[str]:
+    def totals(self) -> list[str]:
         sides = (self.finding.before, self.finding.after)
         return [match[1] for side in sides if (match := _TOTAL.match(side or ""))]
 
     def _movement(self) -> str:
-        before, after, totals = self.finding.before, self.finding.after, self._totals()
+        before, after, totals = self.finding.before, self.finding.after, self.totals()
         if not (before or after):
             return ""
         nulls = [re.search(r"([\d,]+) null$", side or "") for side in (before, after)]
@@ -77,7 +77,7 @@ class Figure:
         relative = "" if self.ratio is None else f" ({_percent(self.ratio)})"
         return f"sum {totals[0]} -> sum {totals[1]}{relative}{gaps}"
 
-    def _rows(self) -> str:
+    def rows(self) -> str:
         finding = self.finding
         counts = {
             "changed": finding.rows_changed,
