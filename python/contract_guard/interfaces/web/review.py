@@ -45,7 +45,7 @@ def review(visit: Visit, trace_id: str) -> Document:
         "needs": spelled(standing.needs),
         "to_fix": standing.to_fix,
         "is_writer": is_writer(visit.approver, whole),
-        "has_waiver": standing.has_waiver,
+        "has_waiver": bool(standing.waivers),
         "newer": standing.newer() if state is State.REPLACED else None,
         "notes": service.notes(Request(standing.trace, sets)),
         "broken": broken_consumers(escalations, whole.impacts, ()),
@@ -61,7 +61,7 @@ def review(visit: Visit, trace_id: str) -> Document:
             }
             for signer, signed in standing.signatures
         ],
-        "offers": {v: _offer(visit, v, request) for v, request in offers.items() if request},
+        "offers": {v: _offer(standing, v, request) for v, request in offers.items() if request},
     }
 
 
@@ -75,7 +75,7 @@ def _undo(note: str) -> str:
     return note.replace("`contract-guard rollback` restores", "your data team can restore")
 
 
-def _offer(visit: Visit, verdict: Verdict, request: Request) -> Document:
+def _offer(standing: Standing, verdict: Verdict, request: Request) -> Document:
     offer: Document = {
         "covers": covered_by(request),
         "assets": [name for each in request.sets for name in each.names],
@@ -83,8 +83,10 @@ def _offer(visit: Visit, verdict: Verdict, request: Request) -> Document:
         "has_drift": bool(drift.held(proposals.together(request.sets).findings)),
     }
     if verdict is Verdict.WAIVE:
-        longest = 24 * visit.service.context.policy.approvals.valid_days
+        rules = standing.visit.service.context.policy.approvals
+        longest = 24 * rules.valid_days
         offer["hours"] = [hours for hours in _WAIVER_HOURS if hours <= longest] or [longest]
+        offer["hours_alone"] = rules.on_call_hours if standing.is_on_call else None
         offer["rules"] = _rules(RefusedSet([request.trace]).breaches)
     return offer
 

@@ -114,7 +114,15 @@ class Standing:
 
     @property
     def needs(self) -> Needs:
-        return self.entry.signers if self.entry else {}
+        """The signatures that its approval, or its latest waiver, still lacks."""
+        if not self.waivers:
+            return self.entry.signers if self.entry else {}
+        context, latest = self._context, self.waivers[-1]
+        if context.approvals.now < (
+            context.approvals.on_call_until(latest) or context.approvals.now
+        ):
+            return {}
+        return signers.needs_of(context, RefusedSet([self.trace]), latest.statement)
 
     @cached_property
     def signatures(self) -> list[tuple[Approver, Signed]]:
@@ -139,15 +147,24 @@ class Standing:
         if not self._is_of_use(verdict):
             return None
         service, me = self.visit.service, self.visit.approver
-        is_own_open = self.entry is None or any(
-            each.lead.trace_id == self.sets[0].lead.trace_id for each in self.entry.sets
-        )
-        trace = self.trace if is_own_open or not self.entry else self.entry.decision
-        request = service.narrowed(
-            service.request(trace.trace_id, verdict), verdict, me, only=False
-        )
+        whole = service.request(self._to_sign.trace_id, verdict)
+        request = service.narrowed(whole, verdict, me, only=False)
         may_sign = all(signers.may_sign(self._context, each, me) for each in request.sets)
-        return request if may_sign else None
+        return request if may_sign or (verdict is Verdict.WAIVE and self.is_on_call) else None
+
+    @property
+    def _to_sign(self) -> Decision:
+        """Its own set may be settled while others of the proposal still wait."""
+        own = self.sets[0]
+        if own.is_blocked:
+            return self.trace
+        waiting = [each.lead for each in self.entry.sets] if self.entry else [own.lead]
+        return own.lead if own.lead in waiting else waiting[0]
+
+    @property
+    def is_on_call(self) -> bool:
+        on_call = self._context.policy.approvals.on_call
+        return self.visit.approver.name.lower() in map(str.lower, on_call)
 
     def _is_of_use(self, verdict: Verdict) -> bool:
         me, trace = self.visit.approver, self.trace
@@ -158,13 +175,14 @@ class Standing:
             is_open = self.state is State.BLOCKED and bool(RefusedSet([trace]).breaches)
             return is_waivable and is_open and not is_writer(me, trace)
         if is_waivable:
-            return self.has_waiver
+            return bool(self.waivers)
         return self.state in (State.WAITING, State.APPROVED)
 
-    @property
-    def has_waiver(self) -> bool:
-        waivers = (s for _, s in self.signatures if s.statement.verdict is Verdict.WAIVE)
-        return any(not self._context.approvals.flaw(signed) for signed in waivers)
+    @cached_property
+    def waivers(self) -> list[Signed]:
+        """Those that have not ended."""
+        own = (s for _, s in self.signatures if s.statement.verdict is Verdict.WAIVE)
+        return [signed for signed in own if not self._context.approvals.flaw(signed)]
 
     @property
     def to_fix(self) -> Sequence[str]:

@@ -9,7 +9,9 @@ function stateOfProposal(whole) {
   if (state === "waiting" && offers.approve) {
     return ["warn", "Waiting for you", `Nothing is published until it is approved. It needs ${needs}.`];
   }
+  if (state === "blocked" && whole.outcome === "error") return ["odd", "Stopped by an error", whole.reason];
   if (state === "blocked" && report.has_waiver) {
+    if (needs) return ["warn", "Partly waived", `The waiver does not hold yet. It still needs ${needs}.`];
     return ["info", "Waived", "While the waiver lasts, updates may break the waived rules. Every other rule still holds."];
   }
   return {

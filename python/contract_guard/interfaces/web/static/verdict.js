@@ -10,11 +10,12 @@ const driftChoice = () => fieldset("If you approve: will later figures look like
   option("radio", "nature", "one-off", true, "No, it is a one-off", "Later updates are still expected to look as before."),
   option("radio", "nature", "new-normal", false, "Yes, it is the new normal", "Later updates are compared with this one."));
 
-function waiverChoice({ rules, hours }) {
+function waiverChoice({ rules, hours, hours_alone: hoursAlone }) {
   const names = Object.keys(rules);
   const period = (n) => (n < 24 ? counted(n, "hour") : counted(n / 24, "day"));
   return [
     html("p", {}, "A waiver lets rows that break a rule be published for a while. Every other rule still holds."),
+    hoursAlone && html("p", {}, `You are on call, so yours is enough by itself for ${counted(hoursAlone, "hour")}. The owners are told.`),
     fieldset("Which rules may be broken?",
       names.map((name) => option("checkbox", "rule", name, names.length === 1, rules[name].join("; ")))),
     html("label", {}, "For how long?", html("select", { name: "hours" },
