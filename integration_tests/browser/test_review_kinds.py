@@ -116,7 +116,7 @@ def test_a_direct_write_is_rejected_and_another_approved(owner, phone):
         )
         assert owner.project.cli(*write).exit_code == 3
         open_from_inbox(owner, "#mine", "Edit to rows of customers")
-        phone.shows("#change", f"credit={credit}")
+        phone.shows("#change", f"credit='{credit}'")
         phone.check_layout("write")
         decide(phone, button, state)
         assert owner.project.cli(*write).exit_code == code
