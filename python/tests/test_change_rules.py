@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from contract_guard.checks.audit import Audit
-from contract_guard.checks.drift.profiling import Profiling, profile_of
+from contract_guard.checks.profiles.profiling import Profiling, profile_of
 from contract_guard.contracts import changes, codec
 from contract_guard.contracts.dbt.contracts import merged, native_contracts
 from contract_guard.core.errors import GuardError

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
-from contract_guard.checks.drift.baseline import Baseline
+from contract_guard.checks.drift_baseline import Baseline
 from contract_guard.checks.merge import Merge
 from contract_guard.core.decisions import Finding
 from contract_guard.core.profiles import Observation, Profile, Resets

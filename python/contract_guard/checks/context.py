@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
-from contract_guard.checks.drift.memory import DriftMemory
 from contract_guard.checks.guarded_project import GuardedProject
 from contract_guard.checks.invocation import Invocation
+from contract_guard.checks.profiles.memory import DriftMemory
 from contract_guard.core.decisions import Finding
 from contract_guard.core.types import Shape
 from contract_guard.ledger.deployed import DeployedState

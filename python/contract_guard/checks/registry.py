@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from contract_guard.checks import (
     backfill,
     built_shape,
+    drift,
     inbound_keys,
     partial_builds,
     post_publish,
@@ -18,7 +19,6 @@ from contract_guard.checks import (
 )
 from contract_guard.checks.candidate import Candidate, Phase, Result
 from contract_guard.checks.context import Context
-from contract_guard.checks.drift import check as drift
 from contract_guard.checks.new_rules import edited_contract
 from contract_guard.policy.facts import Kind
 from contract_guard.warehouse.protocol import Warehouse

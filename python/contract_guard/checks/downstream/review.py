@@ -12,7 +12,7 @@ from contract_guard.checks.downstream.compile_check import (
     compile_consumers,
 )
 from contract_guard.checks.downstream.declared_columns import check_declarations
-from contract_guard.checks.drift.resets import unpromised
+from contract_guard.checks.drift_resets import unpromised
 from contract_guard.checks.relations import known_shape
 from contract_guard.core.decisions import Finding, Impact, Status
 from contract_guard.core.digests import digest

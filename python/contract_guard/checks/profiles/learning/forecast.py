@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from contract_guard.checks.drift.learning.series import Series
+from contract_guard.checks.profiles.learning.series import Series
 
 RECENT = 28
 _MAD_TO_DEVIATION = 1.4826

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from contract_guard.checks.context import Context
-from contract_guard.checks.drift.learning import wanted
-from contract_guard.checks.drift.profiling import Profiling, mixes_after
+from contract_guard.checks.profiles.learning import wanted
+from contract_guard.checks.profiles.profiling import Profiling, mixes_after
 from contract_guard.core.profiles import Profile, Resets
 from contract_guard.ledger import metrics
 from contract_guard.manifest.project import Asset

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from statistics import median
 from typing import NamedTuple
 
-from contract_guard.checks.drift.learning import wording
-from contract_guard.checks.drift.learning.forecast import (
+from contract_guard.checks.profiles.learning import wording
+from contract_guard.checks.profiles.learning.forecast import (
     RECENT,
     Band,
     Limits,
@@ -18,14 +18,13 @@ from contract_guard.checks.drift.learning.forecast import (
     best_forecast,
     fitting,
 )
-from contract_guard.checks.drift.learning.history import HUGE, Build
-from contract_guard.checks.drift.learning.series import Series, series_of
-from contract_guard.checks.drift.learning.tolerance import Tolerance
-from contract_guard.checks.drift.learning.volume import is_growing
-from contract_guard.core.profiles import Expectation, Metric, Profile
+from contract_guard.checks.profiles.learning.history import HUGE, Build
+from contract_guard.checks.profiles.learning.series import Series, series_of
+from contract_guard.checks.profiles.learning.tolerance import Tolerance
+from contract_guard.checks.profiles.learning.volume import is_growing
+from contract_guard.checks.profiles.profiling import sample_size
+from contract_guard.core.profiles import Acceptance, Expectation, Metric, Profile
 
-SAMPLED_ROWS = 100_000
-"""On a larger table, text figures and the mix come from a sample of about this many rows."""
 _CHARTED = ("mean", "null_share")
 _MOST_LOG = math.log(HUGE)
 
@@ -111,7 +110,8 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
     forecast = best_forecast(series, with_rhythm=abs(observed - series.values[-1]) > least / 2)
     counts = [build.profile.row_count for build in series.builds[-RECENT:]]
     smaller = median(counts) / profile.row_count
-    rows = min(figure.rows, SAMPLED_ROWS) if figure.is_sampled else figure.rows
+    sampled = sample_size(profile.row_count, len(profile.columns))
+    rows = min(figure.rows, sampled) if figure.is_sampled else figure.rows
     sampling = figure.row_deviation * math.sqrt((1 + 1 / (smaller * len(counts))) / rows)
     limits = Limits(
         tolerance.deviations, least, sampling, math.sqrt(max(smaller, 1.0)), has_long_tails=True
@@ -121,7 +121,7 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
         most = forecast.noise * limits.stretch * (1 + 6 / math.sqrt(forecast.freedom))
         limits = limits._replace(sampling=min(sampling, max(most, sampling / 4)))
     part = 1.0
-    is_exact = not figure.is_sampled or profile.row_count <= SAMPLED_ROWS
+    is_exact = not figure.is_sampled or profile.row_count == sampled
     if not profile.is_batch and is_exact and not figure.follows_rows:
         if is_growing(counts) and profile.row_count > counts[-1]:
             part = _new_part(profile.row_count, counts[-1])
@@ -140,7 +140,27 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
         high = max(scale.back(band.high + max(changes)) + step, centre + plain)
         return _clipped(figure, low, high)
 
-    return fitting(figure.observed, map(in_own_unit, bands(series, forecast, limits)))
+    candidates = chain(bands(series, forecast, limits), _erratic_range(figure))
+    return fitting(figure.observed, map(in_own_unit, candidates))
+
+
+def _erratic_range(figure: Figure) -> Iterator[Band]:
+    """Warnings of many sizes show a figure that comes and goes. A fault repeats its size."""
+    usual: list[float] = []
+    warned: list[float] = []
+    for build, earlier in list(zip(figure.builds, figure.earlier, strict=True))[-RECENT:]:
+        acceptance = build.accepted.get(figure.metric)
+        if acceptance is Acceptance.NEW_NORMAL:
+            usual, warned = [], []
+        if acceptance is not Acceptance.ONE_OFF:
+            (warned if acceptance is Acceptance.WARNED else usual).append(figure.scale.to(earlier))
+    if len(warned) < 3 or not usual:
+        return
+    centre = median(usual)
+    sizes = sorted(abs(value - centre) for value in warned)
+    if sizes[-1] > 1.5 * sizes[0]:
+        seen = sorted([*usual, *warned], key=lambda value: abs(value - centre))[:-1]
+        yield Band(2 * min(seen) - centre, 2 * max(seen) - centre)
 
 
 def _for_kept_rows(

@@ -9,9 +9,9 @@ from functools import lru_cache
 from itertools import pairwise
 from statistics import median
 
-from contract_guard.checks.drift.learning.figures import ANGLE, LINEAR, LOG, Figure
-from contract_guard.checks.drift.learning.history import HUGE, Build, finite, runs
-from contract_guard.checks.drift.learning.tolerance import BUILDS_NEEDED
+from contract_guard.checks.profiles.learning.figures import ANGLE, LINEAR, LOG, Figure
+from contract_guard.checks.profiles.learning.history import HUGE, Build, finite, runs
+from contract_guard.checks.profiles.learning.tolerance import BUILDS_NEEDED
 from contract_guard.core.profiles import Acceptance, ColumnProfile, Family, Metric, Profile
 
 _KEY = re.compile(r"(^|_)(id|key|sk|pk|fk)$")
@@ -35,6 +35,7 @@ class Column:
         self.earlier = [build.profile.columns[name] for build in builds]
         self.is_batch = profile.is_batch
         self.rows = profile.row_count
+        self.table_width = len(profile.columns)
         self.values = self.rows * (1 - (finite(self.now.null_share) or 0.0))
 
     def figures(self) -> Iterator[Figure]:
