@@ -42,6 +42,7 @@ test-dbt:
 
 test-browser: .venv/installed
 	$(BIN)/pytest -q integration_tests/browser
+	TEST_ENGINE=postgres $(BIN)/pytest -q integration_tests/browser/test_review_story.py
 
 demo: .venv/installed
 	rm -rf contract_guard_demo

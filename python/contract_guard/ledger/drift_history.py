@@ -92,17 +92,20 @@ def _departures(
     return found
 
 
-def newest_figures(ledger: Ledger, read: Reader, since: datetime, most: int) -> list[Record]:
+def newest_figures(
+    ledger: Ledger, read: Reader, since: datetime, most: int, asset_ids: Collection[str] = ()
+) -> list[Record]:
     """The newest rows of the tables, and of the columns that have drifted since then."""
     if METRICS in ledger.missing:
         return []
-    metrics = ledger.relation(METRICS)
+    metrics, named = ledger.relation(METRICS), ", ".join(map(ledger.dialect.literal, asset_ids))
+    own = f"m.asset_id in ({named})" if named else "true"
     rows = read(
         f"select {', '.join(f'm.{name}' for name in _CHARTED)} from {metrics} as m left join "
         f"(select distinct asset_id, column_name from {metrics} where drifted is not null "
         f"and measured_at >= {ledger.engine.moment(since)}) as d "
         "on d.asset_id = m.asset_id and d.column_name = m.column_name "
-        "where m.column_name is null or d.column_name is not null "
+        f"where {own} and (m.column_name is null or d.column_name is not null) "
         f"order by m.measured_at desc, m.trace_id limit {most:d}"
     )
     return [dict(zip(_CHARTED, row, strict=True)) for row in rows]

@@ -126,6 +126,8 @@ def _settings(plain: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _short(entry: dict[str, Any]) -> dict[str, Any]:
     """Passkeys by their fingerprints, which whoever signs the edit is to compare."""
     rest = {name: value for name, value in entry.items() if name != "passkeys"}
+    if "key" in rest and rest["key"] is None:
+        del rest["key"]
     own = [f"{p.fingerprint} at {p.origin}" for p in map(Passkey.parse, entry.get("passkeys", ()))]
     return rest | ({"passkeys": own} if own else {})
 
