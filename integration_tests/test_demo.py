@@ -1,12 +1,17 @@
 import json
+import re
+import shlex
 
 import duckdb
 import pytest
 
+from authenticator import Authenticator
 from contract_guard.core.bundled import package_root
 from contract_guard.interfaces.cli.demo import denormalised
+from contract_guard.interfaces.cli.demo_ending import how_to_review
 from harness import Project
 from manual import blocks, commands
+from review_site import Visitor, free_port, serving
 
 pytestmark = pytest.mark.slow
 
@@ -109,6 +114,26 @@ def test_the_denormalisation_goes_live_as_a_version_and_breaks_none_of_the_47(pl
     ((old, new),) = query(folder, f"{both} full join fct_shipments_v2 using (shipment_id)")
     assert old == new > 10_000
     assert "readers to move to ref('fct_shipments', v=2)" in scenes[-1]["output"][-1]
+
+
+def test_its_last_words_lead_to_a_change_approved_with_a_passkey(played, tmp_path):
+    story, port = Project(played[0] / "story").copy_to(tmp_path), free_port()
+    text, origin = how_to_review(story.path, "demo_owner_key"), f"http://localhost:{port}"
+    commands = re.findall(r"^ +(?:contract-guard|dbt) (.*)", text, re.M)
+    invite, _, first_build, approve, second_build, last_build = map(shlex.split, commands)
+    reviewer = Visitor(origin, Authenticator(origin))
+    token = re.search(r"/enrol#(\S+)", story.cli(*invite, f"--port={port}").output)[1]
+    with serving(story.path, port):
+        command = reviewer.post("enrol", reviewer.registered(token)).json()["command"]
+        assert story.cli(*shlex.split(command)[1:]).exit_code == 0
+        trace_id = re.search(r"contract-guard approve (\w+)", story.dbt(*first_build).output)[1]
+        assert story.cli(*(word.replace("TRACE_ID", trace_id) for word in approve)).exit_code == 0
+        story.replace(*re.search(r"In (\S+), change `(.*)` to `(.*)`", text).groups())
+        assert not story.dbt(*second_build).success
+        assert reviewer.sign_in().ok
+        (waiting,) = reviewer.page("/")["mine"]
+        reviewer.decide(waiting)
+    assert story.dbt(*last_build).success
 
 
 def test_its_project_can_be_linted_and_is_never_overwritten(played):

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import error
+from contract_guard.interfaces.cli.demo_ending import how_to_review
 from contract_guard.interfaces.project import ProjectPlace
 from contract_guard.operations.draft.update.files import YamlFile, write_all
 from contract_guard.operations.init.wire import wire
@@ -108,7 +109,7 @@ def run_demo(directory: Path, cli: click.Group, say: Callable[[str], None]) -> l
         _new_version,
     ):
         scene(demo)
-    say(f"The project is in {directory}. Run `contract-guard traces` or `dbt build` there.")
+    say(how_to_review(directory, _KEY))
     return demo.scenes
 
 
