@@ -108,6 +108,8 @@ def test_an_approval_is_recorded_once_and_publishes(site):
     assert (page["state"], page["offers"]) == ("published", {})
     for (trace_id,) in site.project.sql("select trace_id from decision_traces"):
         assert fiona.get(f"/review/{trace_id}").status_code == 200
+    assert site.project.cli("rollback", site.trace["trace_id"]).exit_code == 0
+    assert fiona.review(site.trace)["state"] == "overtaken"
     assert fiona.get(f"/review/{trace_id[:-12]}{'0' * 12}").status_code == 404
 
 
@@ -159,6 +161,23 @@ def test_a_rejection_reaches_the_writer_and_an_old_link_leads_on(site):
     fiona.decide(again, "reject", reason="Not before March")
     assert fiona.review(again)["state"] == "rejected"
     assert "fiona rejected it: 'Not before March'" in site.project.build().trace("orders")["reason"]
+
+
+def test_whoever_is_on_call_waives_alone_and_others_need_a_second(site, keys):
+    project = site.project
+    policy = json.loads((project.path / "contracts/policy.yml").read_text())
+    project.policy(**policy, approvals={"count": 2, "on_call": ["sam"]})
+    project.replace("models/orders.sql", "amount * 11 / 10 as amount", "amount")
+    project.approve(project.build().trace("policy"), keys["olga"])
+    project.sql("update raw_orders set status = 'lost' where id = 1")
+    blocked, terms = project.build().trace("orders"), {"rules": ["enum:status"], "hours": 1}
+    fiona, sam = signed_in(site), signed_in(site, "sam")
+    assert fiona.post("verdict/begin", fiona.choice(blocked, "waive")).status_code == 400
+    fiona.decide(blocked, "waive", **terms)
+    assert fiona.review(blocked)["needs"].startswith("1 signature from olga")
+    sam.decide(blocked, "waive", **terms)
+    assert fiona.review(blocked)["needs"] is None
+    assert project.build().trace("orders")["approved_by"] == "sam"
 
 
 def test_requests_from_another_site_or_for_another_host_are_refused(site):

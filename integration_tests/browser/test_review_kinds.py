@@ -75,6 +75,7 @@ def test_drift_is_approved_as_the_new_normal(owner, phone):
     assert owner.shop.build(sales={"times": 100}).outcome("sales") == "escalated"
     open_from_inbox(owner, "#mine", "Unusual figures in sales")
     phone.shows("#drifted", "amount")
+    phone.shows("#drift figure >> nth=0", "sales.amount")
     phone.check_layout("drift")
     phone.tab.get_by_label("it is the new normal").check()
     decide(phone, "Approve", "Approved")
@@ -123,7 +124,7 @@ def test_a_direct_write_is_rejected_and_another_approved(owner, phone):
     assert owner.project.sql("select credit from app.customers where id = 1") == [(1,)]
 
 
-def test_held_rows_are_shown_with_personal_values_masked(owner, phone):
+def test_held_rows_are_shown_with_classified_values_masked(owner, phone):
     rows = f"(1, 'good', 'a@example.com'), (2, '{MARKUP}', 'secret@example.com')"
     owner.project.raw("raw_contacts", f"from (values {rows}) as t (id, mood, email)")
     owner.project.model("contacts", "select * from raw_contacts", CONTACTS)

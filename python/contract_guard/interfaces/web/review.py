@@ -39,7 +39,7 @@ def review(visit: Visit, trace_id: str) -> Document:
     return {
         **heading(whole),
         **effects(sets, context.deployed.exposure_inputs, visit.approver),
-        **packed_evidence(visit, _for_owners(whole), traces),
+        **packed_evidence(visit, _for_owners(whole, state), traces),
         "trace_id": standing.trace.trace_id,
         "state": state,
         "needs": spelled(standing.needs),
@@ -65,10 +65,14 @@ def review(visit: Visit, trace_id: str) -> Document:
     }
 
 
-def _for_owners(whole: Decision) -> Decision:
+def _for_owners(whole: Decision, state: State) -> Decision:
     """Without the fixes and next steps, which are commands for its writer."""
     findings = tuple(replace(finding, fix=None) for finding in whole.findings)
-    return replace(whole, findings=findings, next_step=None, undo=None)
+    is_open = state is State.WAITING
+    changes = tuple(
+        replace(c, needs_signature=c.needs_signature and is_open) for c in whole.changes
+    )
+    return replace(whole, findings=findings, changes=changes, next_step=None, undo=None)
 
 
 def _undo(note: str) -> str:

@@ -16,7 +16,7 @@ from contract_guard.operations import signers
 from contract_guard.operations.approve import Request
 from contract_guard.operations.pending import Pending, standing
 from contract_guard.operations.signers import Needs
-from contract_guard.policy.approvals import Signed, Verdict
+from contract_guard.policy.approvals import WRITE, Signed, Verdict
 from contract_guard.policy.model import Approver
 
 
@@ -26,6 +26,8 @@ class State(StrEnum):
     REJECTED = "rejected"
     BLOCKED = "blocked"
     PUBLISHED = "published"
+    OVERTAKEN = "overtaken"
+    """Published, and then rolled back or changed again."""
     REPLACED = "replaced"
     RECORD = "record"
     """A decision that never waited for anybody."""
@@ -90,7 +92,11 @@ class Standing:
         if self.entry and not own.is_blocked:
             return State.WAITING
         if not own.is_blocked and self._is_published(own):
-            return State.PUBLISHED
+            change = own.whole.changes[0]
+            is_live = change.proposed == context.deployed.digest(change.asset_id)
+            return (
+                State.PUBLISHED if is_live or change.proposed.startswith(WRITE) else State.OVERTAKEN
+            )
         read = self.visit.service.warehouse.read
         if own not in next(standing(context, read, [self._run])):
             return State.REPLACED

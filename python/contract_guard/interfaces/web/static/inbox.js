@@ -35,7 +35,7 @@ function heldView() {
     html("h1", {}, "Held rows"),
     muted(total
       ? "These rows broke a rule, so they were set aside, and no dashboard counts them. " +
-        "Your data team can release or discard them. Personal values are shown as ***."
+        "Your data team can release or discard them. Classified values are shown as ***."
       : "No row is held."),
     total > rows.length && muted(`These are the newest ${number(rows.length)} of ${number(total)}.`),
     [...grouped(rows, (held) => held.asset)].map(([asset, own]) => card(null, asset,

@@ -18,6 +18,7 @@ function stateOfProposal(whole) {
     waiting: ["warn", "Waiting for others", `It needs ${needs}.${report.is_writer ? " You cannot approve your own change." : ""}`],
     approved: ["good", "Approved", `It has all the approvals that it needs, and is published ${next}.`],
     published: ["good", "Approved and published", "There is nothing left to decide."],
+    overtaken: ["plain", "Approved, and changed since", "It was published, and has since been rolled back or changed again."],
     rejected: ["bad", "Rejected", "It is not published. Its writer is shown the reason."],
     blocked: ["bad", "Stopped", "Nothing was written, and the table keeps its earlier rows. It needs a fix from your data team."],
     replaced: ["plain", "No longer waiting", "A later attempt has taken its place."],
@@ -49,9 +50,11 @@ function movedFigure({ table: name, column, is_total: isTotal, before, after, ra
 const movedFigures = (figures) => paged(figures, (shown) => shown.map(movedFigure), { size: 4 });
 
 function dashboard({ name, owner, status, sla, figures }) {
-  const unmeasured = report.kind === "stopped"
-    ? "It reads from the table that was not updated."
-    : "It reads from what changes. No change to its figures was measured, which does not rule one out.";
+  const unmeasured = {
+    stopped: "It reads from the table that was not updated.",
+    drift: "It reads from the table with the unusual figures.",
+    write: "It reads from the table whose rows are edited.",
+  }[report.kind] ?? "It reads from what changes. No change to its figures was measured, which does not rule one out.";
   return html("article", {},
     html("h3", {}, name, status === "broken" && badge("would stop working", "bad")),
     html("small", {}, joined(owner, sla && `Promised: ${sla}`)),
@@ -75,12 +78,23 @@ function effectSections() {
   ];
 }
 
+// An approver or a webhook is stored as a JSON object.
+function setting(text) {
+  if (report.kind !== "policy" || !text?.startsWith("{")) return text;
+  try {
+    return Object.entries(JSON.parse(text)).map(([name, value]) =>
+      html("div", {}, html("b", {}, `${name}: `), [value].flat().join(", ") || (name === "teams" ? "all" : "none")));
+  } catch {
+    return text;
+  }
+}
+
 function promiseSection(findings) {
   const edits = findings.filter((f) => f.direction && f.status === "fail");
   const edit = (f) => html("div", { class: "moved" },
-    html("p", {}, html("b", {}, subjectOf(f)), html("small", {}, joined(f.rule, f.rule_name))),
-    html("div", { class: "sides" }, [["Now", f.value_before], ["Proposed", f.value_after]].map(([label, value]) =>
-      html("div", {}, html("small", {}, label), value))));
+    html("p", {}, html("b", {}, subjectOf(f)), report.kind !== "policy" && html("small", {}, joined(f.rule, f.rule_name))),
+    html("div", { class: report.kind === "policy" ? null : "sides" }, [["Now", f.value_before], ["Proposed", f.value_after]].map(([label, value]) =>
+      html("div", {}, html("small", {}, label), setting(value)))));
   return edits.length > 0 && card("promises", report.kind === "policy" ? "Settings that change" : "Promises that change",
     paged(edits, (shown) => shown.map(edit), { size: 5 }));
 }
@@ -121,6 +135,7 @@ function reviewView() {
     report.drifted.length > 0 && card("drifted", "What is unusual", bullets(report.drifted)),
     !hasFigures && reasons,
     effectSections(),
+    report.drifted.length > 0 && decisions.map((each) => driftSection(each, findings)),
     promiseSection(findings),
     report.notes.length > 0 && card("notes", "From its writer", report.notes.map((note) => html("p", {}, note))),
     whole.rows_held > 0 && card("held", "Held rows",
