@@ -131,7 +131,7 @@ def test_its_last_words_lead_to_a_change_approved_with_a_passkey(played, tmp_pat
         story.replace(*re.search(r"In (\S+), change `(.*)` to `(.*)`", text).groups())
         assert not story.dbt(*second_build).success
         assert reviewer.sign_in().ok
-        (waiting,) = reviewer.page("/")["mine"]
+        (waiting,) = (e for e in reviewer.page("/")["mine"] if "fct_shipments" in e["assets"])
         reviewer.decide(waiting)
     assert story.dbt(*last_build).success
 

@@ -25,10 +25,10 @@ To approve a change in your browser, with a passkey:
      contract-guard invite reviewer
      contract-guard serve &
 2. Open the link, and make a passkey. Run the command under "For the data team" on that page.
-3. That edits the policy, so the demo's owner has to sign. The first build fails, and names the id.
+3. That edits the policy, so the demo's owner has to sign. The build prints the id to approve.
      dbt build --select dim_carriers
      contract-guard approve TRACE_ID --key {key} --reason "A new reviewer"
 4. In models/core/fct_shipments_v1.sql, change `round(6 +` to `round(7 +`. The build holds it back.
      dbt build
-5. Approve it at http://localhost:{PORT}, and the next build publishes it.
+5. At http://localhost:{PORT}, approve the change to fct_shipments. The next build publishes it.
      dbt build"""
