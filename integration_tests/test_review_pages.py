@@ -151,6 +151,15 @@ def test_each_owner_is_led_to_their_own_dashboard(site):
         assert (own["name"], figure["before"], figure["after"]) == (expected, "151750", "166925")
 
 
+def test_figures_from_probe_rows_are_marked(site):
+    edit = "case when amount = 777 then 0 else amount end as amount"
+    site.project.replace("models/orders.sql", "amount * 11 / 10 as amount", edit)
+    fiona = signed_in(site)
+    real, probed = fiona.review(site.trace), fiona.review(site.project.build().trace("orders"))
+    for page, expected in ((real, {False}), (probed, {True})):
+        assert {f["is_probe"] for each in page["dashboards"] for f in each["figures"]} == expected
+
+
 def test_a_rejection_reaches_the_writer_and_an_old_link_leads_on(site):
     fiona = signed_in(site)
     again = site.project.build().trace("orders")

@@ -28,6 +28,11 @@ def owner(built_desk, keys, tmp_path_factory):
     shop = drifting.Shop(project, keys, drift={"action": "hold"})
     shop.pipeline("sales")
     project.exposure("takings", "sales")
+    shop.names.append("feed")
+    feed = "sources: [{name: outside, schema: main, tables: [{name: raw_feed}]}]"
+    project.write("models/feed.yml", feed)
+    project.contract("raw_feed", drifting.ORDERS)
+    project.model("feed_reader", "select * from {{ source('outside', 'raw_feed') }}")
     with serving(project.path, port), chromium() as browser:
         phone, origin = Phone(browser), f"http://localhost:{port}"
         invited = project.cli("invite", f"fiona {MARKUP[:14]}", f"--port={port}", "--format=json")
@@ -82,6 +87,18 @@ def test_drift_is_approved_as_the_new_normal(owner, phone):
     assert owner.shop.build(sales={"times": 100}).trace("sales")["approved_by"].startswith("fiona")
     after = owner.shop.build(sales={"times": 100})
     assert (after.outcome("sales"), after.trace("sales")["approved_by"]) == ("allowed", None)
+
+
+def test_a_drifted_source_is_approved_from_its_readers_page(owner, phone):
+    shop, project = owner.shop, owner.project
+    held = shop.build("--select", "feed_reader", feed={"rows": 100})
+    assert held.outcome("feed_reader") == "escalated"
+    phone.tab.goto(f"{owner.origin}/review/{held.trace('feed_reader')['trace_id']}")
+    phone.shows("h1", "Unusual figures in")
+    phone.shows("#drifted", "raw_feed has 100 rows")
+    decide(phone, "Approve", "Approved")
+    assert project.build("--select", "feed_reader").success
+    assert shop.count("feed_reader") == 100
 
 
 def test_a_blocked_build_is_waived_and_the_waiver_is_ended(owner, phone):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import signal
 import socket
+import sys
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -147,4 +149,6 @@ def run(site: Site, listener: socket.socket) -> None:
         proxy_headers=False,
         server_header=False,
     )
+    # Once it has stopped, uvicorn sends itself the signal again, which would skip the clean-up.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     uvicorn.Server(config).run([listener])

@@ -57,5 +57,6 @@ def _figure(figure: Figure) -> dict[str, Any]:
         "after": after,
         "ratio": figure.ratio,
         "rows": figure.rows(),
+        "is_probe": "on probe rows" in figure.rows(),
         "examples": [sample.value for sample in finding.samples],
     }

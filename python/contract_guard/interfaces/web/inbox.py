@@ -5,12 +5,12 @@ from __future__ import annotations
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from contract_guard.core.decisions import Decision, departures, violations
+from contract_guard.core.decisions import Decision, departures
 from contract_guard.interfaces.summary.figures import team_of
 from contract_guard.interfaces.web.site import Visit
 from contract_guard.interfaces.web.standing import waits_for
 from contract_guard.ledger import history
-from contract_guard.ledger.proposals import RefusedSet
+from contract_guard.ledger.proposals import RefusedSet, is_edit
 from contract_guard.operations.pending import Pending
 from contract_guard.operations.write.quarantine import Quarantine
 from contract_guard.pipeline.load import deployed_context
@@ -47,7 +47,6 @@ def heading(whole: Decision) -> Document:
 
 
 def _kind(whole: Decision) -> str:
-    broken = violations(whole.findings)
     if whole.is_publishable or not whole.changes:
         return "record"
     if RefusedSet([whole]).is_blocked:
@@ -56,7 +55,8 @@ def _kind(whole: Decision) -> str:
         return "policy"
     if whole.changes[0].proposed.startswith(WRITE):
         return "write"
-    return "drift" if broken and broken == departures(broken) else "change"
+    is_edited = any(is_edit(change.summary) for change in whole.changes)
+    return "drift" if departures(whole.findings) and not is_edited else "change"
 
 
 def _waiting(entry: Pending) -> Document:

@@ -26,6 +26,9 @@ function stateOfProposal(whole) {
   }[state];
 }
 
+// What the report's views ask about what became of a refusal.
+const sequel = () => ({ isOver: report.state !== "waiting" });
+
 function stateNotice(whole) {
   const [colour, title, text] = stateOfProposal(whole);
   const toForm = (event) => {
@@ -38,11 +41,12 @@ function stateNotice(whole) {
     (report.offers.approve || report.offers.waive) && html("a", { href: "#decide", click: toForm }, "Go to your decision"));
 }
 
-function movedFigure({ table: name, column, is_total: isTotal, before, after, ratio, rows, examples }) {
+function movedFigure({ table: name, column, is_total: isTotal, is_probe: isProbe, before, after, ratio, rows, examples }) {
   const side = (label, value) => html("div", {}, html("small", {}, label), html("b", {}, withCommas(value ?? "none")));
   return html("div", { class: "moved" },
     html("p", {}, column ? [isTotal && "Total ", html("b", {}, column), ` in ${name}`] : html("b", {}, name), " ",
       Boolean(ratio) && badge(percent(ratio), "warn")),
+    isProbe && html("p", {}, "These figures include rows that were made up to test the change. They are not your data."),
     (before || after) && html("div", { class: `sides ${isTotal ? "totals" : ""}` }, side("Without the change", before), side("With it", after)),
     examples.length > 0 ? html("details", {}, html("summary", {}, rows), bullets(examples.map(code))) : html("small", {}, rows));
 }
@@ -102,7 +106,7 @@ function promiseSection(findings) {
 // The report's table of findings is too wide for a phone.
 function findingList(findings) {
   const item = (f) => html("li", {},
-    html("p", {}, html("b", {}, subjectOf(f)), " ", findingBadge(f)),
+    html("p", {}, html("b", {}, subjectOf(f)), " ", findingBadge(f, sequel())),
     html("small", {}, `Expected: ${f.expected}`), html("div", {}, f.observed));
   return paged(findings, (shown) => html("ul", { class: "inbox" }, shown.map(item)), { size: 10 });
 }
@@ -121,7 +125,7 @@ function reviewView() {
   const findings = evidence(whole, "findings");
   const isShownAbove = (f) => f.status === "fail" && (f.direction || report.drifted.includes(f.observed));
   const rest = findings.filter((f) => !isShownAbove(f));
-  const hasFigures = report.other_figures.length + report.broken.length > 0 ||
+  const hasFigures = report.other_figures.length + report.broken.length + report.drifted.length > 0 ||
     report.dashboards.some((each) => each.figures.length);
   const reasons = rest.length > 0 && card("findings", report.kind === "record" ? "What was found" : "Why it was held back",
     hasFigures
@@ -140,7 +144,7 @@ function reviewView() {
     report.notes.length > 0 && card("notes", "From its writer", report.notes.map((note) => html("p", {}, note))),
     whole.rows_held > 0 && card("held", "Held rows",
       html("p", {}, `It set ${counted(whole.rows_held, "row")} aside. `, html("a", { href: "/held" }, "See the rows that are still held"))),
-    (report.kind === "record" || evidence(whole, "changes").some((change) => change.diff)) && changeSection(whole),
+    (report.kind === "record" || evidence(whole, "changes").some((change) => change.diff)) && changeSection(whole, sequel()),
     evidence(whole, "impacts").length > 0 && radiusSection(whole),
     hasFigures && reasons,
     report.undo.length > 0 && card("undo", "Can it be undone?", report.undo.map((note) => html("p", {}, note))),
