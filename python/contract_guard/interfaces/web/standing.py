@@ -124,9 +124,8 @@ class Standing:
         if not self.waivers:
             return self.entry.signers if self.entry else {}
         context, latest = self._context, self.waivers[-1]
-        if context.approvals.now < (
-            context.approvals.on_call_until(latest) or context.approvals.now
-        ):
+        alone_until = context.approvals.on_call_until(latest)
+        if alone_until and context.approvals.now < alone_until:
             return {}
         return signers.needs_of(context, RefusedSet([self.trace]), latest.statement)
 
