@@ -151,6 +151,14 @@ def test_each_owner_is_led_to_their_own_dashboard(site):
         assert (own["name"], figure["before"], figure["after"]) == (expected, "151750", "166925")
 
 
+def test_a_breaking_change_names_the_dashboards_and_jobs_that_stop(site):
+    site.project.replace("models/orders.sql", "10 as amount", "10 as gross")
+    site.project.replace("contracts/orders.odcs.yaml", "name: amount", "name: gross")
+    page = signed_in(site).review(site.project.build().trace("orders"))
+    assert [d["status"] for d in page["dashboards"] if d["is_mine"]] == ["broken"]
+    assert page["broken"] == ["No owner: revenue"]
+
+
 def test_figures_from_probe_rows_are_marked(site):
     edit = "case when amount = 777 then 0 else amount end as amount"
     site.project.replace("models/orders.sql", "amount * 11 / 10 as amount", edit)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from contract_guard.core.decisions import Impact, ImpactStatus, criticality_rank
+from contract_guard.core.text import listed
 from contract_guard.interfaces.summary.figures import Figure, figures, team_of
 from contract_guard.ledger import proposals
 from contract_guard.ledger.proposals import RefusedSet
@@ -17,6 +19,7 @@ def effects(
     sets: Sequence[RefusedSet], reads: Mapping[str, Collection[str]], approver: Approver
 ) -> dict[str, Any]:
     """`reads` has the ids of the tables that each exposure reads."""
+    whole = proposals.together(sets)
     moved = figures([trace for each in sets for trace in each.traces], reads)
 
     def is_mine(exposure: Impact) -> bool:
@@ -39,10 +42,20 @@ def effects(
                 "sla": exposure.sla,
                 "figures": list(map(_figure, read_by(exposure))),
             }
-            for exposure in sorted(proposals.together(sets).exposures, key=urgency)
+            for exposure in sorted(whole.exposures, key=urgency)
         ],
         "other_figures": [_figure(f) for f in moved if not (f.readers or f.is_echo)],
+        "broken": _broken(whole.impacts),
     }
+
+
+def _broken(impacts: Sequence[Impact]) -> list[str]:
+    """A line for each team. The blast radius has the database's reasons."""
+    by_team = defaultdict(list)
+    for impact in impacts:
+        if impact.status is ImpactStatus.BROKEN and impact.kind != "exposure":
+            by_team[team_of(impact.owner or "No owner")].append(impact.name)
+    return [f"{team}: {listed(names, 3)}" for team, names in by_team.items()]
 
 
 def _figure(figure: Figure) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from typing import Any
 
 from contract_guard.core.decisions import Decision, Finding, departures
 from contract_guard.core.text import listed
-from contract_guard.interfaces.summary.consumers import broken_consumers
 from contract_guard.interfaces.web.effects import effects
 from contract_guard.interfaces.web.evidence import packed_evidence
 from contract_guard.interfaces.web.inbox import heading
@@ -33,7 +32,6 @@ def review(visit: Visit, trace_id: str) -> Document:
     standing = Standing.of(visit, trace_id)
     sets, state = standing.sets, standing.state
     whole = proposals.together(sets)
-    escalations = [finding for finding in whole.findings if finding.refuses and finding.escalates]
     offers = {verdict: standing.offer(verdict) for verdict in Verdict}
     traces = [trace for each in sets for trace in each.traces]
     return {
@@ -48,7 +46,6 @@ def review(visit: Visit, trace_id: str) -> Document:
         "has_waiver": bool(standing.waivers),
         "newer": standing.newer() if state is State.REPLACED else None,
         "notes": service.notes(Request(standing.trace, sets)),
-        "broken": broken_consumers(escalations, whole.impacts, ()),
         "drifted": [finding.observed for finding in departures(whole.findings)],
         "undo": [_undo(note) for note in dict.fromkeys(t.undo for t in traces) if note],
         "signatures": [

@@ -78,7 +78,7 @@ function effectSections() {
       card("mine", "What changes for your dashboards", muted(`It reaches no dashboard of ${some(me.teams)}.`)),
     section("dashboards", mine.length || me.teams.length ? "Other teams' dashboards" : "What changes for dashboards", theirs),
     others.length > 0 && card("figures", "Tables whose figures change", movedFigures(others), basis(others)),
-    broken.length > 0 && card("broken", "What would stop working", bullets(broken)),
+    broken.length > 0 && card("broken", "Jobs that would stop working", bullets(broken)),
   ];
 }
 
