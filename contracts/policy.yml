@@ -42,11 +42,11 @@ approvals:
   #   - {team: Finance, count: 2}
 
 # What to do with a build whose figures are unlike those of earlier builds: warn, hold or off.
-drift:
-  action: warn
-  sensitivity: medium
-  # folders:
-  #   - {folder: models/finance, action: hold}
+# drift:
+#   action: warn
+#   sensitivity: medium
+#   folders:
+#     - {folder: models/finance, action: hold}
 
 # Direct writes need an approval if they update or delete more than `rows` rows and also more than
 # `percent` of the table, or more than `most_rows` rows. Writes within the window are added up.

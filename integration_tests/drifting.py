@@ -78,5 +78,5 @@ def drifted(build, asset):
 
 
 def unjudged(build, asset):
-    own = build.findings_of(asset, "not_evaluated")
-    return " ".join(finding["observed"] for finding in own if finding["rule"] == "drift")
+    own = (f for f in build.drift_notes if (f["asset"], f["status"]) == (asset, "not_evaluated"))
+    return " ".join(finding["observed"] for finding in own)

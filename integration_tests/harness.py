@@ -66,6 +66,11 @@ class Build:
     impacts: list
     report: dict
 
+    def __post_init__(self):
+        # Every contracted build has a note on drift, which is no finding of its contract.
+        self.drift_notes = [f for f in self.findings if f["rule"] == "drift"]
+        self.findings = [f for f in self.findings if f["rule"] != "drift"]
+
     def traces_of(self, asset):
         return [trace for trace in self.traces if trace["asset"] == asset]
 

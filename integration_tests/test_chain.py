@@ -300,12 +300,16 @@ def stored(request, template, tmp_path):
     project = template.copy_to(tmp_path)
     shutil.copytree(LEDGERS / "project", tmp_path, dirs_exist_ok=True)
     project.sql((LEDGERS / f"format_{request.param}.sql").read_text())
+    for policy in LEDGERS.glob(f"format_{request.param}_policy.yml"):
+        project.write("contracts/policy.yml", policy.read_text())
     return project
 
 
 def test_a_stored_ledger_of_each_format_opens_whole(stored):
-    assert "new data only" in stored.build().trace("people")["proposed_change"]
-    assert "10 records and 2 signatures" in stored.cli("verify").output
+    ((records,),) = stored.sql("select count(*) from decision_traces")
+    build = stored.build()
+    assert "new data only" in build.trace("people")["proposed_change"]
+    assert f"OK: {records + len(build.traces)} records and " in stored.cli("verify").output
     stored.replace("contracts/people.odcs.yaml", "required: true", "required: false")
     assert contract_guard.check(project_dir=stored.path).outcome == "escalated"
 

@@ -41,7 +41,7 @@ def story(new_project, keys):
 def test_with_too_little_history_it_is_not_evaluated(story):
     first, last = story.learning[0], story.learning[-1]
     assert "needs 5" in unjudged(first, "steady")
-    assert "drift" in {finding["rule"] for finding in last.findings_of("steady", "pass")}
+    assert [f["status"] for f in last.drift_notes if f["asset"] == "steady"] == ["pass"]
     assert not any(f["status"] == "fail" for build in story.learning for f in build.findings)
 
 
@@ -87,7 +87,8 @@ def test_neither_a_rerun_nor_the_recovery_is_drift(story):
 
 
 def test_off_takes_no_profile(story):
-    assert not [f for f in story.bad.findings if f["asset"] == "unwatched" and "drift" in f["rule"]]
+    assert not drifted(story.bad, "unwatched")
+    assert "unwatched" not in {finding["asset"] for finding in story.bad.drift_notes}
     assert not story.project.sql("select 1 from decision_metrics where asset = 'unwatched'")
 
 

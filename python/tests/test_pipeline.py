@@ -136,11 +136,16 @@ def test_a_plan_is_frozen_plain_data(project):
 
 
 def test_a_plan_names_the_checks_that_are_due(project):
-    assert plan(project, "customers", live_type="table").checks == ("rows", "file")
+    assert plan(project, "customers", live_type="table").checks == ("rows", "file", "drift")
     assert plan(project, "notes").checks == ()
     project.model("orders", contract=REFERRING)
-    assert plan(project, "customers").checks == ("rows", "file")
-    assert plan(project, "customers", live_type="table").checks == ("rows", "file", "inbound keys")
+    assert plan(project, "customers").checks == ("rows", "file", "drift")
+    assert plan(project, "customers", live_type="table").checks == (
+        "rows",
+        "file",
+        "inbound keys",
+        "drift",
+    )
 
 
 @pytest.mark.parametrize(
@@ -178,10 +183,19 @@ def due(context, staged):
     [
         (
             Kind.BUILD,
-            {"stored rows", "schema", "rows", "file", "inbound keys", "views", "post-hooks"},
+            {
+                "stored rows",
+                "schema",
+                "rows",
+                "file",
+                "inbound keys",
+                "views",
+                "drift",
+                "post-hooks",
+            },
         ),
         (Kind.WRITE, {"write limits", "rows", "inbound keys", "views"}),
-        (Kind.SOURCE_AUDIT, {"rows"}),
+        (Kind.SOURCE_AUDIT, {"rows", "drift"}),
         (Kind.LIVE_AUDIT, {"rows", "built shape"}),
     ],
 )

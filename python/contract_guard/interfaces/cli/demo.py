@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 from contract_guard.core.bundled import package_root
 from contract_guard.core.errors import error
 from contract_guard.interfaces.project import ProjectPlace
-from contract_guard.operations.draft.update.files import YamlFile, write_all
 from contract_guard.operations.init.wire import wire
 from contract_guard.policy.files import FILE as POLICY_FILE
 from contract_guard.policy.signatures import new_key
@@ -117,9 +116,8 @@ def _create(directory: Path) -> None:
         raise error(f"{directory} is not empty.", "Name a new folder, or delete this one.")
     shutil.copytree(package_root() / "integration_tests/logistics", directory, dirs_exist_ok=True)
     wire(directory, [f"{_OWNER}={new_key(directory / _KEY)}.pub"])
-    policy = YamlFile(directory, POLICY_FILE)
-    policy.tree["drift"]["action"] = "hold"
-    write_all(directory, list(filter(None, [policy.edit()])))
+    with (directory / POLICY_FILE).open("a", encoding="utf-8") as policy:
+        policy.write("drift: {action: hold}\n")
 
 
 def _yesterday(demo: _Demo) -> None:
