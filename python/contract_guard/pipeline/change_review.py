@@ -135,8 +135,8 @@ class ChangeReview(Review):
         asset, hold = self._asset, self.hold or Hold()
         if ruling.is_blocked or outcome_of(hold.findings) is Outcome.BLOCKED:
             others = [change for change in hold.others if change.asset_id != asset.id]
-            changes = (outline(self._context, asset, False), *others)
-            return Evidence(changes=changes, findings=hold.findings)
+            # The others are outlines: each has its diff on its own trace.
+            return Evidence(changes=(self.proposed(False), *others), findings=hold.findings)
         is_unsigned = ruling.needs_signature and not ruling.approval
         if self.hold or (is_unsigned and ruling.decision.mode is Mode.ENFORCE):
             own = {*ruling.decision.findings}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 from contract_guard.checks.context import Context
 from contract_guard.checks.write_limits import sample_of, shown
 from contract_guard.core.decisions import Impact, ProposedChange
 from contract_guard.core.text import counted, listed
 from contract_guard.lineage.radius import all_downstream
+from contract_guard.operations.write.masking import masked
 from contract_guard.operations.write.stage import STAGE, Stage
 from contract_guard.pipeline.review import Evidence, Review
 from contract_guard.policy.approvals import WRITE, Part
@@ -17,6 +19,7 @@ from contract_guard.policy.facts import Facts
 from contract_guard.sql.dml import Dml
 
 _MOST_ROWS_SHOWN = 20
+_LONGEST_STATEMENT = 2000
 _NO_UNDO = "It cannot be rolled back: no copy is kept of the rows that a write replaces."
 
 
@@ -37,9 +40,7 @@ class WriteReview(Review):
     def pin_rows(self) -> ProposedChange:
         """Names the staged rows as they are now."""
         if self._change is None:
-            # The statement's text may hold a classified value.
-            is_shown = self._statement and not self._stage.contract.has_classified_fields
-            statement = [(self._statement or "")[:2000], ""] if is_shown else []
+            statement = [self._shown_statement, ""] if self._statement else []
             self._change = ProposedChange(
                 asset=self._asset.name,
                 asset_id=self._asset.id,
@@ -66,12 +67,25 @@ class WriteReview(Review):
     def evidence(self, ruling: Ruling) -> Evidence:
         if ruling.is_blocked:
             part = self._context.diff.part(self._asset.id)  # Which a waiver would name.
-            return Evidence(changes=(ProposedChange(asset=self._asset.name, **part.model_dump()),))
+            named, diff = part.model_dump(), self._shown_statement
+            return Evidence(changes=(ProposedChange(asset=self._asset.name, diff=diff, **named),))
         return (
             Evidence(changes=(self.pin_rows(),), undo=_NO_UNDO)
             if ruling.needs_signature
             else Evidence()
         )
+
+    @cached_property
+    def _shown_statement(self) -> str:
+        text, stage = self._statement or "", self._stage
+        if text and stage.contract.has_classified_fields:
+            columns = [name for name, _ in stage.target.shape]
+            classified = self._context.guarded.classified_columns
+            text = masked(text, stage.warehouse.engine, columns, classified)
+        rest = len(text) - _LONGEST_STATEMENT
+        if rest > 0:
+            return f"{text[:_LONGEST_STATEMENT]}\n... and {counted(rest, 'more character')}"
+        return text
 
     def _first_rows(self) -> list[str]:
         """Before and after, as the lines of a diff."""
