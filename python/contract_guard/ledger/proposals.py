@@ -94,7 +94,9 @@ class RefusedSet:
             for change in trace.changes:
                 first = found.setdefault(change.asset_id, change)
                 if change.needs_signature and not first.needs_signature and not is_held(trace):
-                    found[change.asset_id] = replace(first, needs_signature=True)
+                    first = found[change.asset_id] = replace(first, needs_signature=True)
+                if change.diff and not first.diff:
+                    found[change.asset_id] = replace(first, diff=change.diff)
         return tuple(found.values())
 
 
