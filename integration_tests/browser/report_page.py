@@ -55,3 +55,9 @@ class ReportPage:
             "link => new Promise(done => {"
             "addEventListener('hashchange', () => done(), {once: true}); link.click() })"
         )
+
+
+def written(project, *options, name="report.html"):
+    result = project.cli("report", "--output", name, *options)
+    assert result.exit_code == 0, result.output
+    return project.path / name

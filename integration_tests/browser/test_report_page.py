@@ -4,34 +4,13 @@ import json
 
 import pytest
 from browser import large_ledger
-from browser.report_page import ReportPage, chromium
+from browser.report_page import ReportPage, written
 from drifted_shop import drifted_shop
 
 from contract_guard.interfaces.report import history, packing
 from contract_guard.ledger.tables import CHANGES, COLUMNS, FINDINGS, IMPACTS, TRACES
 
 HOSTILE = '</script><img src=x onerror="window.ran=1"><!-- $script &amp; #?'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    page = ReportPage(browser)
-    yield page
-    page.tab.close()
-    assert page.requests == page.opened
-    assert page.errors == []
-
-
-def written(project, *options, name="report.html"):
-    result = project.cli("report", "--output", name, *options)
-    assert result.exit_code == 0, result.output
-    return project.path / name
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +41,7 @@ def test_a_decision_shows_its_evidence_and_leads_to_what_was_published(page, sto
     page.open(*story)
     assert page.text("h1") == "balancesescalated"
     assert any("balance + 1" in line for line in page.texts("#change pre .good"))
-    assert "needs a signature" in page.texts("#findings .badge")
+    assert "needed a signature" in page.texts("#findings .badge")
     _, before, after, *rows = page.texts("#comparison td")[:6]
     assert (before != after, rows) == (True, ["0", "0", "50"])
     assert "billing team" in page.text("#radius .node")
@@ -78,7 +57,7 @@ def test_coverage_lists_the_deployed_contracts(page, story):
     page.open(story[0], "#/coverage")
     assert (page.text(".tile b"), page.texts("[role=alert]")) == ("4 of 4", [])
     page.enter("q", "billing")
-    assert page.texts("#coverage a") == ["balances"]
+    assert page.texts("#coverage a") == ["balances", "customers"]
     page.follow("#coverage a")
     assert set(page.texts("#decisions a")) == {"balances"}
 

@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 from contract_guard.interfaces.report.history import KINDS, TRACE_COLUMNS, History
 from contract_guard.interfaces.report.series import Point, series_of
+from contract_guard.interfaces.summary.figures import team_of
 
 LONGEST_TEXT = 100_000
 _T = TypeVar("_T", bound=Hashable)
@@ -60,6 +61,7 @@ def packed(history: History) -> dict[str, Any]:
         oldest = history.figures[-1]["measured_at"]
         cut_off = {"rows": len(history.figures), "at": f"{oldest:%Y-%m-%d %H:%M:%S.%f}"}
     return {
+        "team_of": [[owner, team_of(owner)] for owner in sorted(_owners(history))],
         "series": series,
         "point_columns": Point._fields,
         "figures_since": cut_off,
@@ -68,6 +70,14 @@ def packed(history: History) -> dict[str, Any]:
         "evidence": evidence,
         "values": [_bounded(value) for _, value in values.places],
     }
+
+
+def _owners(history: History) -> set[str]:
+    place = KINDS["impacts"].columns.index("owner")
+    impacts = history.evidence["impacts"].rows.values()
+    owners = {row[place] for rows in impacts for row in rows}
+    owners |= {decision.get("owner") for decision in history.decisions}
+    return set(filter(None, owners))
 
 
 def _bounded(value: object) -> object:

@@ -14,7 +14,10 @@ from contract_guard.interfaces.report.coverage import Coverage
 from contract_guard.interfaces.report.history import History
 from contract_guard.interfaces.report.packing import packed
 
-_SCRIPTS = ("dom", "data", "chart", "overview", "radius", "drift", "decision", "coverage", "main")
+_SCRIPTS = (
+    *("dom", "data", "chart", "overview", "radius", "affected", "drift"),
+    *("sequel", "findings", "decision", "coverage", "main"),
+)
 
 
 def as_page(history: History, coverage: Coverage) -> str:
@@ -27,6 +30,7 @@ def as_page(history: History, coverage: Coverage) -> str:
         "total": history.total,
         "limit": history.limit,
         "assets": coverage.assets,
+        "awaited": coverage.awaited,
         "problems": coverage.problems,
         **packed(history),
     }

@@ -38,9 +38,13 @@ function grouped(items, keyOf) {
 const distinct = (items, name) =>
   [...new Set(items.map((item) => item[name]))].filter(isPresent).sort();
 
+// An owner may be written with or without its people and addresses.
+const TEAMS = new Map(report.team_of);
+const teamOf = (owner) => TEAMS.get(owner) ?? owner;
+
 const SEARCHED = [
   "trace_id", "invocation_id", "asset", "actor", "action", "outcome", "owner", "contract_id",
-  "approved_by", "proposed_change", "reason",
+  "approved_by", "proposed_change", "reason", "git_commit", "git_author",
 ];
 const SEARCHED_EVIDENCE = ["findings", "changes", "impacts"];
 
@@ -59,13 +63,17 @@ function holding(word) {
 
 const FILTERS = ["outcome", "risk", "action", "asset", "actor"];
 
+const REFUSED = "refused";
+const isMatch = (decision, name, wanted) =>
+  (name === "outcome" && wanted === REFUSED ? !decision.passed : decision[name] === wanted);
+
 function matching(query) {
   const words = (query.get("q") ?? "").toLowerCase().split(/\s+/).filter(Boolean);
   const [from, to] = [query.get("from"), query.get("to")];
   const tests = [
     ...FILTERS.map((name) => [name, query.get(name)])
       .filter(([, wanted]) => wanted)
-      .map(([name, wanted]) => (decision) => decision[name] === wanted),
+      .map(([name, wanted]) => (decision) => isMatch(decision, name, wanted)),
     (decision) => !from || decision.decided_at.slice(0, 10) >= from,
     (decision) => !to || decision.decided_at.slice(0, 10) <= to,
     ...words.map(holding),

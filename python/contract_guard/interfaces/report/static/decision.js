@@ -18,89 +18,24 @@ function diffLines(diff) {
   return paged([...lines.keys()], draw, { size: 400 });
 }
 
-function changeSection(decision) {
+// A blocked change set stores each member's diff once, on that member's own trace.
+function diffOf(change, decision) {
+  if (change.diff || decision.passed || change.asset === decision.asset) return change.diff;
+  const member = refusalsOfRun(decision.invocation_id).find((other) => other.asset === change.asset);
+  return member && evidence(member, "changes").find((own) => own.asset === change.asset)?.diff;
+}
+
+function changeSection(decision, sequel) {
   const changes = evidence(decision, "changes");
-  const draw = (change) => html("article", {},
-    html("h3", {}, change.asset, change.needs_signature && badge("needs a signature", "warn")),
-    change.summary && muted(change.summary),
-    change.diff && diffLines(change.diff));
+  const draw = (change) => {
+    const diff = diffOf(change, decision);
+    return html("article", {},
+      html("h3", {}, change.asset, change.needs_signature && signatureBadge(decision.passed || sequel?.isOver)),
+      change.summary && muted(change.summary),
+      diff && diffLines(diff));
+  };
   return card("change", "Proposed change", html("p", {}, decision.proposed_change),
     omission(decision, "changes", "change"), paged(changes, (shown) => shown.map(draw), { size: 10 }));
-}
-
-function samplesOf(finding) {
-  if (!finding.samples) return null;
-  try {
-    return JSON.parse(finding.samples).map(({ value, rows }) =>
-      html("span", { class: "sample" }, code(value === null ? "null" : `'${value}'`), ` × ${number(rows)}`));
-  } catch {
-    return code(finding.samples);
-  }
-}
-
-function findingBadge(finding) {
-  if (finding.status !== "fail") return badge(finding.status);
-  if (finding.remedy) return badge(finding.remedy, "info");
-  if (finding.approved_by) return badge("approved", "info");
-  if (finding.severity === "warning") return badge("warning");
-  return finding.escalates ? badge("needs a signature", "warn") : badge("fail");
-}
-
-const subjectOf = (finding) => [finding.asset, finding.column_name].filter(isPresent).join(".");
-
-function findingTable(findings) {
-  const place = (f) => f.contract_file && `${f.contract_file}:${f.contract_line}`;
-  return table(findings, [
-    ["Result", (f) => [findingBadge(f), f.approved_by && html("small", {}, `by ${f.approved_by}`)], "tight"],
-    ["Rule", (f) => [html("b", {}, subjectOf(f)), html("small", {}, joined(f.rule, f.rule_name, place(f)))], "name"],
-    ["Expected", (f) => f.expected, "name"],
-    ["Observed", (f) => [f.observed, html("div", {}, samplesOf(f)),
-      f.status === "fail" && f.fix && html("small", {}, `Fix: ${f.fix}`)], "wide"],
-  ]);
-}
-
-function findingSection(decision, findings, passes) {
-  const omissions = [omission(decision, "findings", "finding"), omission(decision, "passes", "passed rule")];
-  const isEmpty = !findings.length && !passes.length && !omissions.some(Boolean);
-  return card("findings", "Findings",
-    isEmpty && muted("No rule was checked for this decision."),
-    findings.length > 0 && findingTable(findings),
-    omissions,
-    passes.length > 0 && html("details", {},
-      html("summary", {}, `${counted(passes.length, "rule")} passed`), findingTable(passes)));
-}
-
-function comparisonSection(findings) {
-  const figures = ["value_before", "value_after", "rows_added", "rows_removed", "rows_changed"];
-  const compared = findings.filter((f) => !isDrift(f) && figures.some((name) => f[name] != null));
-  return compared.length > 0 && card("comparison", "Before and after", table(compared, [
-    ["Subject", (f) => [html("b", {}, subjectOf(f)), html("small", {}, joined(f.rule, f.direction))], "name"],
-    ["Deployed", (f) => f.value_before, "name"],
-    ["Proposed", (f) => f.value_after, "name"],
-    ["Rows added", (f) => number(f.rows_added), "figure"],
-    ["Removed", (f) => number(f.rows_removed), "figure"],
-    ["Changed", (f) => number(f.rows_changed), "figure"],
-  ]));
-}
-
-// The refusals that a decision requests approval for, signs, or publishes after their approval.
-function requestsOf(decision) {
-  const signed = evidence(decision, "signatures").map((signature) => signature.request_id);
-  return decision.action === "request" ? [decision.request_digest] : signed;
-}
-
-function approvalSection(decision) {
-  const requests = new Set([decision.trace_id, ...requestsOf(decision)]);
-  const related = decisions.filter((other) => other !== decision &&
-    (requests.has(other.trace_id) || requestsOf(other).some((id) => requests.has(id))));
-  if (!related.length && !decision.approved_by && decision.outcome !== "escalated") return null;
-  return card("approval", "Approval",
-    facts([["Approved by", decision.approved_by], ["Undo", decision.undo]]),
-    omission(decision, "signatures", "signature"),
-    related.length
-      ? decisionTable(related.toReversed(), { size: 10 })
-      : !decision.approved_by && muted("No signature in this report names this decision. ",
-        code("contract-guard pending"), " lists the changes that are waiting for approval."));
 }
 
 function earlierSection(decision) {
@@ -110,6 +45,25 @@ function earlierSection(decision) {
   const earlier = decisions.slice(decisions.indexOf(decision) + 1).filter(isSame);
   return card("earlier", "Earlier decisions on this asset",
     earlier.length ? decisionTable(earlier, { size: 10 }) : muted("None in this report."));
+}
+
+// A refused write and a dry run count the rows that they would have written.
+const wroteNothing = (decision) =>
+  decision.action === "check" || (WRITES.includes(decision.action) && !isPublished(decision));
+
+function factSection(decision) {
+  const rows = wroteNothing(decision) ? "Rows that would be" : "Rows";
+  return card("facts", null, facts([
+    ["When, UTC", moment(decision)], ["Action", decision.action], ["Actor", decision.actor],
+    ["Risk", decision.risk], ["Mode", decision.mode], ["Owner", decision.owner],
+    ["Contract", joined(decision.contract_id, decision.contract_version)],
+    ["Rows audited", number(decision.rows_audited)],
+    ...["inserted", "updated", "deleted", "held"].map((what) => [`${rows} ${what}`, number(decision[`rows_${what}`])]),
+    ["Git author", decision.git_author],
+    ["Git commit", decision.git_commit && [code(decision.git_commit), decision.git_dirty && " with uncommitted edits"]],
+    ["Pull request", decision.pull_request],
+    ["Trace", code(decision.trace_id)], ["Run", code(decision.invocation_id)],
+  ]));
 }
 
 function decisionPage(query) {
@@ -122,26 +76,23 @@ function decisionPage(query) {
   }
   const [decision] = found;
   const [findings, passes] = [evidence(decision, "findings"), evidence(decision, "passes")];
+  const sequel = sequelOf(decision);
   return [
     back,
     html("h1", {}, decision.asset, badge(decision.outcome),
       !decision.passed && !decision.enforced && badge("not enforced")),
-    html("p", { class: `notice ${tone(decision.outcome)}` }, decision.reason,
-      decision.next_step && html("small", {}, `Next: ${decision.next_step}`)),
-    card("facts", null, facts([
-      ["When, UTC", moment(decision)], ["Action", decision.action], ["Actor", decision.actor],
-      ["Risk", decision.risk], ["Mode", decision.mode], ["Owner", decision.owner],
-      ["Contract", joined(decision.contract_id, decision.contract_version)],
-      ...["audited", "inserted", "updated", "deleted", "held"].map((what) =>
-        [`Rows ${what}`, number(decision[`rows_${what}`])]),
-      ["Trace", code(decision.trace_id)], ["Run", code(decision.invocation_id)],
-    ])),
-    changeSection(decision),
-    findingSection(decision, findings, passes),
-    driftSection(decision, findings),
+    sequelNotice(decision, sequel),
+    html("p", { class: `notice ${sequel?.isOver ? "plain" : tone(decision.outcome)}`, id: "reason" },
+      wroteNothing(decision) && html("b", {}, "Nothing was written. "), decision.reason,
+      decision.next_step && !sequel?.isOver && html("small", {}, `Next: ${decision.next_step}`)),
+    affectedSection(decision),
+    factSection(decision),
+    changeSection(decision, sequel),
     comparisonSection([...findings, ...passes]),
+    findingSection(decision, findings, passes, sequel),
+    driftSection(decision, findings),
     radiusSection(decision),
-    approvalSection(decision),
+    approvalSection(decision, sequel),
     earlierSection(decision),
   ];
 }

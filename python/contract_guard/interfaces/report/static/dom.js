@@ -1,6 +1,7 @@
 // Builds elements. Data only ever becomes a text node or an attribute's value, never markup.
 
 const PAGE_SIZE = 50;
+const MOST_PRINTED = 2000;
 
 // Control and direction characters could hide or reorder what a reviewer reads.
 function visible(value) {
@@ -72,11 +73,27 @@ function field(label, name, type, value, change) {
   return html("label", { class: type }, label, input);
 }
 
+// Paper cannot be clicked, so while it prints every list is whole and every fold is open.
+let isPrinting = false;
+
+function setPrinting(isOn) {
+  if (isOn === isPrinting) return;
+  isPrinting = isOn;
+  for (const list of document.querySelectorAll(".paged")) list.dispatchEvent(new Event("medium"));
+  for (const fold of document.querySelectorAll(isOn ? "details:not([open], .spare)" : "details.unfolded")) {
+    fold.open = fold.classList.toggle("unfolded", isOn);
+  }
+}
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));
+
 // Only one page of items is in the document at a time, however many there are.
-function paged(items, draw, { size = PAGE_SIZE, start = 0, turned = () => {} } = {}) {
+// A list of at most `printed` items is printed whole.
+function paged(items, draw, { size = PAGE_SIZE, start = 0, turned = () => {}, printed = MOST_PRINTED } = {}) {
   const last = Math.max(0, Math.ceil(items.length / size) - 1);
   let page = Math.min(Math.max(0, Math.trunc(start) || 0), last);
-  const [body, range] = [html("div"), html("span")];
+  const isPrintedWhole = last > 0 && items.length <= printed;
+  const [body, range] = [html("div", isPrintedWhole ? { class: "paged", medium: show } : {}), html("span")];
   const turn = (step) => () => {
     page += step;
     show();
@@ -86,9 +103,10 @@ function paged(items, draw, { size = PAGE_SIZE, start = 0, turned = () => {} } =
   const back = html("button", { name: "previous", click: turn(-1) }, "Previous");
   const next = html("button", { name: "next", click: turn(1) }, "Next");
   function show() {
-    const shown = items.slice(page * size, (page + 1) * size);
+    const [first, most] = isPrinting && isPrintedWhole ? [0, items.length] : [page * size, size];
+    const shown = items.slice(first, first + most);
     fill(body, draw(shown));
-    fill(range, `${number(page * size + 1)}–${number(page * size + shown.length)} of ${number(items.length)}`);
+    fill(range, `${number(first + 1)}–${number(first + shown.length)} of ${number(items.length)}`);
     back.disabled = page === 0;
     next.disabled = page === last;
   }
@@ -99,7 +117,7 @@ function paged(items, draw, { size = PAGE_SIZE, start = 0, turned = () => {} } =
 // Each column is a heading, a function from an item to its cell, and perhaps a class.
 function table(items, columns, paging) {
   const row = (item) =>
-    html("tr", {}, columns.map(([, cell, kind]) => html("td", { class: kind }, cell(item))));
+    html("tr", {}, columns.map(([name, cell, kind]) => html("td", { class: kind, "data-label": name }, cell(item))));
   const head = () => html("tr", {}, columns.map(([name, , kind]) => html("th", { class: kind }, name)));
   const draw = (shown) => html("div", { class: "scroll" },
     html("table", {}, html("thead", {}, head()), html("tbody", {}, shown.map(row))));

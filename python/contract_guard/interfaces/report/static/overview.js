@@ -7,15 +7,16 @@ function decisionTable(shown, paging) {
     d.impacted_models > 0 && counted(d.impacted_models, "model"),
     d.impacted_exposures > 0 && counted(d.impacted_exposures, "exposure"));
   const unenforced = (d) => !d.passed && !d.enforced && html("small", {}, "not enforced");
+  const undone = (d) => undoing(d.trace_id).length > 0 && html("small", {}, "rolled back");
   return table(shown, [
     ["When, UTC", moment, "tight muted"],
-    ["Outcome", (d) => [badge(d.outcome), unenforced(d)], "tight"],
-    ["Asset", (d) => html("a", { href: addressOf(d) }, clipped(d.asset || "(no asset)", 80)), "name"],
+    ["Outcome", (d) => [badge(d.outcome), unenforced(d), undone(d)], "tight"],
+    ["Asset", (d) => html("a", { href: addressOf(d) }, clipped(d.asset || "(no asset)", 80)), "name brief"],
     ["Action", (d) => d.action, "tight"],
     ["Risk", (d) => d.risk, "tight"],
-    ["Actor", (d) => clipped(d.actor ?? "", 60), "name"],
+    ["Actor", (d) => clipped(d.actor ?? "", 60), "name brief"],
     ["Reason", (d) => [clipped(d.reason ?? "", 160), reach(d) && html("small", {}, `Affects ${reach(d)}`)], "wide"],
-  ], paging);
+  ], { printed: 0, ...paging });
 }
 
 function overviewPage(query) {
@@ -28,7 +29,7 @@ function overviewPage(query) {
     }
     lastOverview = `#/?${query}`;
     // Safari refuses frequent calls; the view must follow the filters all the same.
-    try { history.replaceState(null, "", lastOverview); } catch {}
+    try { history.replaceState(history.state, "", lastOverview); } catch {}
   }
 
   const setter = (name) => (value) => {
@@ -43,7 +44,7 @@ function overviewPage(query) {
   }
 
   function showFilters() {
-    const fixed = { outcome: OUTCOMES, risk: ["low", "medium", "high"] };
+    const fixed = { outcome: [REFUSED, ...OUTCOMES], risk: ["low", "medium", "high"] };
     const clear = () => reset(Object.fromEntries([...query.keys()].map((name) => [name, null])));
     fill(filters,
       field("Search", "q", "search", query.get("q"), setter("q")),
@@ -68,7 +69,6 @@ function overviewPage(query) {
         : muted(decisions.length ? "No decision matches these filters." : "The ledger has no decision yet.")));
   }
 
-  lastOverview = `#/?${query}`;
   showFilters();
   showResults();
   const extent = report.total > decisions.length

@@ -4,9 +4,21 @@ const NODE = { width: 304, height: 56, across: 344, down: 64 };
 const MOST_NODES = 1000;
 const STATUSES = ["broken", "affected", "possibly_affected"];
 
+const isExposure = (impact) => impact.consumer_type === "exposure";
+const isBroken = (impact) => impact.status === "broken";
+
+const statusBadges = (impacts) => {
+  const byStatus = grouped(impacts, (impact) => impact.status);
+  return STATUSES.filter((status) => byStatus.has(status))
+    .map((status) => badge(`${number(byStatus.get(status).length)} ${status}`, tone(status)));
+};
+
 // Broken consumers come first, then exposures.
-const urgency = (impact) =>
-  (impact.status === "broken" ? 2 : 0) + (impact.consumer_type === "exposure" ? 1 : 0);
+const urgency = (impact) => (isBroken(impact) ? 2 : 0) + (isExposure(impact) ? 1 : 0);
+
+const impactsOf = (decision) => evidence(decision, "impacts")
+  .map((impact) => ({ ...impact, team: teamOf(impact.owner) }))
+  .sort((a, b) => urgency(b) - urgency(a));
 
 // The wanted consumers, and those through which they are reached.
 function radiusTree(impacts, wanted) {
@@ -47,6 +59,17 @@ function radiusBox(node, attributes, lines) {
       svg("text", { x: 12, y: 18 + n * 15, class: n ? null : "title" }, clipped(line ?? "", n ? 48 : 36)))));
 }
 
+// The same tree as an indented list, for a phone and for paper, where the graph has no room.
+function radiusOutline(root, matches) {
+  const below = (node, depth) => node.children.flatMap((child) => [[child, depth], ...below(child, depth + 1)]);
+  const item = ([{ impact, parent }, depth]) => html("li", { class: `depth-${Math.min(depth, 4)}` },
+    html("b", {}, impact.consumer), " ", badge(impact.status, matches.has(impact) ? tone(impact.status) : "plain"),
+    html("small", {}, joined(spoken(impact.consumer_type), impact.owner ?? "no owner", impact.sla && `SLA ${impact.sla}`,
+      impact.criticality, parent.impact && `through ${parent.impact.consumer}`)),
+    html("small", {}, impact.reason));
+  return html("div", { class: "outline" }, paged(below(root, 0), (shown) => html("ul", {}, shown.map(item)), { size: 10 }));
+}
+
 function radiusGraph(decision, impacts, wanted, select) {
   const { root, nodes } = radiusTree(impacts, wanted);
   const height = placeRows(root, 0) * NODE.down;
@@ -67,7 +90,7 @@ function radiusGraph(decision, impacts, wanted, select) {
       click: () => select(impact),
     }, [
       impact.consumer,
-      joined(spoken(impact.status), impact.owner ?? "no owner"),
+      joined(spoken(impact.status), impact.team ?? "no owner"),
       joined(spoken(impact.consumer_type), impact.sla && `SLA ${impact.sla}`),
     ]);
   });
@@ -75,17 +98,18 @@ function radiusGraph(decision, impacts, wanted, select) {
   return [
     undrawn > 0 && muted(`${counted(undrawn, "more consumer")} not drawn. Filter, or see the table.`),
     html("div", { class: "graph" }, svg("svg", { width, height }, edges,
-      radiusBox(root, { class: "root" }, [decision.asset, decision.owner ?? "no owner", "this decision's asset"]), boxes)),
+      radiusBox(root, { class: "root" }, [decision.asset, teamOf(decision.owner) ?? "no owner", "this decision's asset"]), boxes)),
+    radiusOutline(root, matches),
   ];
 }
 
 function radiusSection(decision) {
-  const impacts = evidence(decision, "impacts").sort((a, b) => urgency(b) - urgency(a));
+  const impacts = impactsOf(decision);
   if (!impacts.length) {
     return card("radius", "Blast radius", omission(decision, "impacts", "consumer") ||
       muted("This decision lists no consumer."));
   }
-  const chosen = { status: "", owner: "", consumer_type: "", name: "" };
+  const chosen = { status: "", team: "", consumer_type: "", name: "" };
   const [body, detail] = [html("div"), html("div", { class: "detail", "aria-live": "polite" })];
   const select = (impact) => fill(detail, facts([
     [spoken(impact.consumer_type), [impact.consumer, " ", badge(impact.status)]],
@@ -95,12 +119,12 @@ function radiusSection(decision) {
 
   function show() {
     const wanted = impacts.filter((impact) =>
-      ["status", "owner", "consumer_type"].every((name) => !chosen[name] || impact[name] === chosen[name]) &&
+      ["status", "team", "consumer_type"].every((name) => !chosen[name] || impact[name] === chosen[name]) &&
       String(impact.consumer).toLowerCase().includes(chosen.name.toLowerCase()));
     if (!wanted.length) return fill(body, muted("No consumer matches these filters."));
     select(wanted[0]);
     return fill(body, radiusGraph(decision, impacts, wanted, select), detail,
-      html("details", {}, html("summary", {}, `${counted(wanted.length, "consumer")} as a table`),
+      html("details", { class: wanted.length <= MOST_NODES && "spare" }, html("summary", {}, `${counted(wanted.length, "consumer")} as a table`),
         table(wanted, [
           ["Consumer", (i) => [i.consumer, html("small", {}, spoken(i.consumer_type))], "name"],
           ["Status", (i) => badge(i.status), "tight"],
@@ -115,13 +139,11 @@ function radiusSection(decision) {
     chosen[name] = value;
     show();
   };
-  const byStatus = grouped(impacts, (impact) => impact.status);
   show();
-  return card("radius", ["Blast radius", STATUSES.filter((status) => byStatus.has(status))
-    .map((status) => badge(`${number(byStatus.get(status).length)} ${status}`, tone(status)))],
+  return card("radius", ["Blast radius", statusBadges(impacts)],
   html("div", { class: "filters" },
     field("Consumer", "consumer", "search", "", setter("name")),
-    [["Status", "status"], ["Type", "consumer_type"], ["Owner", "owner"]].map(([label, name]) =>
+    [["Status", "status"], ["Type", "consumer_type"], ["Owner", "team"]].map(([label, name]) =>
       choice(label, name, distinct(impacts, name), "", setter(name)))),
   body);
 }
