@@ -195,3 +195,13 @@ def test_going_back_keeps_the_filters_of_the_other_pages(page, demo, view, name)
         "Finance",
         300,
     )
+
+
+def test_the_git_labels_are_shown_where_a_trace_has_them(page, demo):
+    page.open(demo.report)
+    labels = {"git_commit": "0a1b2c3", "git_author": "<b>agent</b>", "git_dirty": True}
+    page.tab.evaluate("(labels) => { Object.assign(decisions[0], labels) }", labels)
+    page.follow("#decisions a")
+    facts = dict(zip(page.texts("#facts dt"), page.texts("#facts dd"), strict=True))
+    assert facts["Git commit"] == "0a1b2c3 with uncommitted edits"
+    assert facts["Git author"] == "<b>agent</b>"
