@@ -10,7 +10,7 @@ models:
       - {name: decided_at, description: "When it was decided, in UTC."}
       - {name: invocation_id, description: The dbt run that it was part of.}
       - {name: actor, description: "Who ran it: CONTRACT_GUARD_ACTOR, or else the login name. Anyone can set it, so it proves nothing."}
-      - {name: action, description: "What was attempted: build, write, check, audit, adopt, review, request, approve, reject, waive, rollback, release, discard, deprecate, retire, drop or reconcile."}
+      - {name: action, description: "What was attempted: build, write, check, audit, adopt, review, request, approve, reject, waive, rollback, release, discard, deprecate, retire, drop, reconcile or archive."}
       - {name: asset, description: "The name of the model, seed, snapshot, source table or exposure. Otherwise 'policy', or the project's name for a decision about the whole run."}
       - {name: asset_id, description: "dbt's unique id, which tells versions and packages apart."}
       - {name: contract_id, description: The contract that applied. Null if none did.}
@@ -37,6 +37,22 @@ models:
       - {name: idempotency_key, description: The key that the writer gave a direct write.}
       - {name: request_digest, description: "For a direct write, a hash of its statement or rows. For a request, the id of the trace to approve."}
       - {name: seal, description: "A hash of this trace and every row that belongs to it. `contract-guard verify` checks it."}
+      - {name: git_commit, description: "For a build or a check, the commit that was checked out. Like the next four, it is a label that the writer can set."}
+      - {name: git_author, description: "For a changed asset, the author of the last commit to the files that hold the change, as 'Name <address>'. Null if nothing changed, or git cannot tell."}
+      - {name: git_author_commit, description: That commit.}
+      - {name: git_dirty, description: "True if the project's code, contracts or settings had uncommitted edits."}
+      - {name: pull_request, description: "The number of the pull or merge request, where CI gives it."}
+
+  - name: decision_changes
+    description: One row for each asset whose change a decision judged, with its diff. It is a view.
+    columns:
+      - {name: trace_id, description: The decision.}
+      - {name: position, description: "0 for the decision's own asset. The others were proposed together with it."}
+      - {name: asset, description: The name of the changed asset.}
+      - {name: asset_id, description: "dbt's unique id."}
+      - {name: needs_signature, description: "True if this asset's change needs an approval."}
+      - {name: summary, description: "What differs from what is deployed, such as 'code changed (SQL)'."}
+      - {name: diff, description: "A unified diff of the deployed SQL and the proposed SQL. Empty if there is none."}
 
   - name: decision_findings
     description: One row for each rule of a decision, whether it passed, failed or was not evaluated.

@@ -38,8 +38,8 @@ def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
 
 def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
     rows = read(
-        f"select asset_id, max(decided_at) from {ledger.relation(TRACES)} where {_PUBLISHED} "
-        "group by 1"
+        f"select asset_id, {ledger.time('max(decided_at)')} from {ledger.relation(TRACES)} "
+        f"where {_PUBLISHED} group by 1"
     )
     return {asset_id: moment.replace(tzinfo=UTC) for asset_id, moment in rows}
 
@@ -52,7 +52,8 @@ def run_starts(ledger: Ledger, read: Reader, asset_id: str) -> list[datetime]:
     )
     starts: dict[str, datetime] = {}
     for run, moment, seconds in read(
-        f"select invocation_id, decided_at, build_seconds from {ledger.relation(TRACES)} "
+        f"select invocation_id, {ledger.time('decided_at')}, build_seconds "
+        f"from {ledger.relation(TRACES)} "
         f"where {_PUBLISHED} and invocation_id in (select invocation_id from "
         f"({own} group by 1 order by max(decided_at) desc limit {_RECENT}) as recent)"
     ):
@@ -128,7 +129,7 @@ def attempts(ledger: Ledger, read: Reader, since: datetime) -> list[Attempted]:
     start = ledger.engine.moment(f"{since.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
     rows = read(
         "select t.asset_id, t.actor, t.action, t.proposed_change, c.proposed, t.outcome, "
-        f"max(t.decided_at) from {ledger.relation(TRACES)} as t "
+        f"{ledger.time('max(t.decided_at)')} from {ledger.relation(TRACES)} as t "
         f"left join {ledger.relation(CHANGES)} as c on c.trace_id = t.trace_id and c.position = 0 "
         f"where t.decided_at >= {start} and {_PROPOSED} group by 1, 2, 3, 4, 5, 6"
     )

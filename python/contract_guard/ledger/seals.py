@@ -9,6 +9,7 @@ from typing import Any
 
 from contract_guard.core.digests import canonical
 from contract_guard.ledger.tables import (
+    ARCHIVES,
     CHAIN,
     CHANGES,
     COLUMNS,
@@ -23,7 +24,7 @@ from contract_guard.ledger.tables import (
     Record,
 )
 
-SEALED = (TRACES, FINDINGS, IMPACTS, CHANGES, STATE, SIGNATURES, KEPT, METRICS, RESETS)
+SEALED = (TRACES, FINDINGS, IMPACTS, CHANGES, STATE, SIGNATURES, KEPT, METRICS, RESETS, ARCHIVES)
 """The tables whose rows for one trace make a record."""
 Contents = Mapping[str, Sequence[Record]]
 """A record's rows by table, as `plain` gives them."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -36,6 +36,9 @@ from contract_guard.sql.nodes import Expression, column, select, verbatim
 from contract_guard.sql.parsing import TableName
 from contract_guard.warehouse.engine import Engine, Reader
 
+EARLIEST, LATEST = "1900-01-01 00:00:00", "9999-01-01 00:00:00"
+"""The guard writes no time outside these."""
+
 
 class NoLedgerError(GuardError):
     """Neither in the schema, nor in a database file that is not there."""
@@ -49,7 +52,9 @@ class Ledger:
     sealed: dict[object, list[Record]] = field(default_factory=dict, compare=False)
     """The seals that this process has made and not yet linked, with their rows of state."""
     missing: set[str] = field(default_factory=set, compare=False)
-    """The tables that its format lacks, until a build upgrades it. They read as empty."""
+    """Each `table` and `table.column` that it lacks until it is upgraded. They read as empty."""
+    _whole_in: set[int] = field(default_factory=set, compare=False)
+    """The format in which it was seen to lack nothing, which spares asking the catalog again."""
 
     @property
     def dialect(self) -> Dialect:
@@ -67,6 +72,35 @@ class Ledger:
     def sealed_tables(self) -> list[str]:
         return [table for table in seals.SEALED if table not in self.missing]
 
+    def columns(self, table: str) -> dict[str, str]:
+        """Those that the stored table has, with their types."""
+        return {n: kind for n, kind in COLUMNS[table].items() if f"{table}.{n}" not in self.missing}
+
+    def time(self, value: str) -> str:
+        """SQL for a stored time, within bounds: an altered one may be more than Python can hold."""
+        earliest, latest = self._bounds
+        return (
+            f"case when {value} > {latest} then {latest} "
+            f"when {value} < {earliest} then {earliest} else {value} end"
+        )
+
+    @cached_property
+    def _bounds(self) -> tuple[str, str]:
+        return self.engine.moment(EARLIEST), self.engine.moment(LATEST)
+
+    def selecting(self, table: str, names: Iterable[str] = ()) -> list[str]:
+        """SQL for these columns, or for all of the table's."""
+
+        def value(name: str) -> str:
+            if f"{table}.{name}" in self.missing:
+                return "null"
+            own = self.dialect.name_of(name)
+            # Under its own name, `order by` would sort the expression and use no index.
+            is_time = COLUMNS[table][name] == "TIMESTAMP"
+            return f"{self.time(own)} as bounded_{name}" if is_time else own
+
+        return list(map(value, names or COLUMNS[table]))
+
     def shares_database(self, table: TableName) -> bool:
         """A transaction may be able to write to one database only."""
         return table[0] == self.database.lower()
@@ -77,7 +111,7 @@ class Ledger:
     def set_up(self, read: Reader, target_name: str) -> list[str]:
         """The statements that create it. Raises if one of its names is taken."""
         present = self.engine.tables_in(read, self.database, self.schema)
-        if taken := sorted({*COLUMNS} & present):
+        if taken := sorted(tables.NAMES & present):
             self.check_is_own(read, taken[0])
             self.check_whole(read)
         identity = {
@@ -88,13 +122,14 @@ class Ledger:
         }
         return [
             *self.engine.creating_schema(read, self.database, self.schema),
-            *(statement for table in COLUMNS for statement in self.create(table)),
+            *(statement for name in (*COLUMNS, *tables.VIEWS) for statement in self.create(name)),
             self.insert(IDENTITY, [identity]),
         ]
 
     def check_is_own(self, read: Reader, table: str) -> None:
         shape = self.engine.describe(read, self.relation(table))
-        if not {name for name, _ in shape} >= {*COLUMNS[table]}:
+        own = tables.VIEWS[table][1].split() if table in tables.VIEWS else COLUMNS[table]
+        if not {name for name, _ in shape} >= {*own} - {*tables.LATER_COLUMNS.get(table, ())}:
             raise error(
                 f"{self.relation(table)} exists and is not the guard's table.",
                 "Rename it: the ledger needs that name in the target's schema.",
@@ -103,11 +138,15 @@ class Ledger:
     def check_whole(self, read: Reader) -> None:
         """Creating a lost table anew would quietly make everything look new."""
         present = self.engine.tables_in(read, self.database, self.schema)
-        if missing := sorted({*COLUMNS} - self.missing - present):
+        if missing := sorted({*COLUMNS} - {*tables.OPTIONAL} - self.missing - present):
             cause = f"The ledger in {self.place} has lost {listed(missing)}."
             raise error(cause, "Have the warehouse's owner restore it from a backup.")
 
     def create(self, table: str) -> list[str]:
+        if table in tables.VIEWS:
+            shown, names = tables.VIEWS[table]
+            query = f"select {', '.join(self.selecting(shown, names.split()))}"
+            return [f"create view {self.relation(table)} as {query} from {self.relation(shown)}"]
         return self.engine.ledger_table(
             self.relation(table), COLUMNS[table], tables.KEYS.get(table, ())
         )
@@ -116,7 +155,7 @@ class Ledger:
         return self._inserting(table, [seals.plain(table, row) for row in rows])
 
     def _inserting(self, table: str, rows: Sequence[Record]) -> str:
-        types = COLUMNS[table]
+        types = self.columns(table)
         if self.engine.has_transactions:
             # Most columns are null, and binding each takes longer than storing the row.
             filled = {name for row in rows for name in row}
@@ -147,14 +186,22 @@ class Ledger:
             TEXTS: [{"digest": key, "text": text} for key, text in texts.items()],
             **(further or {}),
         }
-        rows = {t: [seals.plain(t, row) for row in own] for t, own in given.items() if own}
-        rows = {table: own for table, own in rows.items() if table not in self.missing}
+        # The seal is of what is stored, and nothing else.
+        rows = {
+            table: [self._storable(table, row) for row in own]
+            for table, own in given.items()
+            if own and table not in self.missing
+        }
         seal = rows[TRACES][0]["seal"] = seals.seal_of(rows)
         self.sealed[seal] = rows.get(STATE, [])
         statements = [self._inserting(table, own) for table, own in rows.items()]
         if self.engine.has_transactions:
             return statements
         return [self.journal(RECORD, decision.trace_id, decision.asset_id, rows), *statements]
+
+    def _storable(self, table: str, row: Record) -> Record:
+        lacking = (n for n in tables.LATER_COLUMNS.get(table, ()) if f"{table}.{n}" in self.missing)
+        return seals.plain(table, row | dict.fromkeys(lacking))
 
     def storing(self, texts: Mapping[str, str]) -> str:
         """Texts that the states of later traces are to name."""
@@ -180,9 +227,20 @@ class Ledger:
                 f"The ledger has format {version}; this plugin reads {tables.FORMAT_VERSION}.",
                 "Upgrade dbt-contract-guard.",
             )
-        self.missing.intersection_update(later := tables.added_after(version))
-        self.missing.update(later)
+        if version not in self._whole_in:
+            # Other threads read the set meanwhile, so it is never emptied on the way.
+            self.missing.intersection_update(lacking := self._lacking(read, version))
+            self.missing.update(lacking)
+            self._whole_in.update(() if lacking else [version])
         return newest
+
+    def _lacking(self, read: Reader, version: int) -> set[str]:
+        present = self.engine.tables_in(read, self.database, self.schema)
+        lacking = tables.added_after(version) | {*tables.OPTIONAL} - present
+        for table in present & tables.LATER_COLUMNS.keys():
+            found = {name.lower() for name, _ in self.engine.describe(read, self.relation(table))}
+            lacking |= {f"{table}.{n}" for n in tables.LATER_COLUMNS[table] if n not in found}
+        return lacking
 
     def latest_states(self, read: Reader, asset_id: str | None = None) -> list[Record]:
         own = f"asset_id = {self.dialect.literal(asset_id)}" if asset_id else "true"
@@ -198,7 +256,7 @@ class Ledger:
         if table in self.missing:
             return []
         names = names or list(COLUMNS[table])
-        columns = ", ".join(map(self.dialect.name_of, names))
+        columns = ", ".join(self.selecting(table, names))
         query = f"select {columns} from {self.relation(table)} as t where {where}"
         return seals.plain_rows(table, names, read(query))
 
@@ -243,7 +301,7 @@ class Ledger:
 
     def recent(self, read: Reader, most: int) -> list[Record]:
         """The newest few traces of each asset, the newest first."""
-        names = ", ".join(map(self.dialect.name_of, COLUMNS[TRACES]))
+        names = ", ".join(self.selecting(TRACES))
         place = "row_number() over (partition by asset_id order by decided_at desc) as place"
         rows = read(
             f"select {names} from (select *, {place} from {self.relation(TRACES)}) as ranked "
@@ -259,6 +317,11 @@ class Ledger:
             "starts_with", column("trace_id"), self.dialect.string(id_prefix.lower())
         )
         traces = self._read(read, TRACES, self._select(TRACES, matches).limit(2))
+        if not traces and read(self.dialect.render(self._select(tables.CHAIN, matches).limit(1))):
+            raise error(
+                f"The trace {quoted(id_prefix)} is no longer in the ledger.",
+                "If it was archived, query the archive. If not, run `contract-guard verify`.",
+            )
         if len(traces) != 1:
             amount = "More than one trace has" if traces else "No trace has"
             raise error(
@@ -321,7 +384,7 @@ class Ledger:
         return NoLedgerError(Problem(cause, "Run `dbt build` on this target first."))
 
     def _select(self, table: str, where: Expression | None = None) -> exp.Select:
-        return select([column(name) for name in COLUMNS[table]], self.relation(table), where)
+        return select(list(map(verbatim, self.selecting(table))), self.relation(table), where)
 
     def _read(self, read: Reader, table: str, query: Expression) -> list[Record]:
         return [

@@ -42,8 +42,21 @@ DELIVERIES = "contract_guard_deliveries"
 CHAIN = "contract_guard_chain"
 JOURNAL = "contract_guard_journal"
 RESETS = "contract_guard_resets"
+ARCHIVES = "contract_guard_archives"
+PUBLIC_CHANGES = "decision_changes"
 ADDED_IN = {METRICS: 2, RESETS: 2}
-"""The format that first had each of the later tables."""
+"""The format that first had each of the later tables that a build needs."""
+LATER_COLUMNS = {
+    TRACES: ("git_commit", "git_author", "git_author_commit", "git_dirty", "pull_request")
+}
+"""Only the table's owner can add them, so a ledger of any format may lack them."""
+VIEWS = {PUBLIC_CHANGES: (CHANGES, "trace_id position asset asset_id needs_signature summary diff")}
+"""The table and the columns that each shows."""
+OPTIONAL = (ARCHIVES, *VIEWS)
+"""The tables and views without which a build works too."""
+ARCHIVED = (TRACES, FINDINGS, IMPACTS, CHANGES, METRICS)
+"""The tables from which `archive` moves rows."""
+PUBLIC = (TRACES, FINDINGS, IMPACTS, METRICS, PUBLIC_CHANGES)
 RECORD, INTENT = "record", "intent"
 """The kinds of the journal's rows."""
 PATH_SEPARATOR = " -> "
@@ -61,8 +74,9 @@ COLUMNS = {
         "contract_version owner proposed_change reason next_step outcome passed enforced risk "
         "rows_audited impacted_models impacted_exposures approved_by mode build_seconds undo "
         "rows_inserted rows_updated rows_deleted rows_held idempotency_key request_digest "
-        "seal",
+        "seal git_commit git_author git_author_commit git_dirty pull_request",
         decided_at="TIMESTAMP",
+        git_dirty="BOOLEAN",
         passed="BOOLEAN",
         enforced="BOOLEAN",
         rows_audited="BIGINT",
@@ -140,13 +154,22 @@ COLUMNS = {
         **dict.fromkeys(["null_share", "blank_share", "upper_share", "lower_share"], "DOUBLE"),
     ),
     RESETS: _columns("trace_id asset_id column_name reset_at", reset_at="TIMESTAMP"),
+    ARCHIVES: _columns(
+        "trace_id part digest last_position decisions link_sum",
+        part="INTEGER",
+        last_position="BIGINT",
+        decisions="BIGINT",
+    ),
 }
+NAMES = frozenset({*COLUMNS, *VIEWS})
+"""All that the ledger takes in its schema."""
 _BY_TRACE = Key("trace_id")
 KEYS = {
     TRACES: [Key("trace_id", is_unique=True), Key("decided_at"), Key("idempotency_key")],
     STATE: [Key("asset_id, revision", is_unique=True), _BY_TRACE],
     CHAIN: [Key("position", is_unique=True), Key("decided_at")],
     TEXTS: [Key("digest")],
+    ARCHIVES: [Key("part", is_unique=True)],
     METRICS: [Key("asset_id, measured_at"), _BY_TRACE],
     **{table: [_BY_TRACE] for table in (FINDINGS, IMPACTS, CHANGES)},
 }

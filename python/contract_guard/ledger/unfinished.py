@@ -45,7 +45,8 @@ def outstanding(ledger: Ledger, read: Reader, deployed: DeployedState) -> list[U
     """Each kept review with a member that no run has built since, as reviewed or otherwise."""
     traces, changes = ledger.relation(TRACES), ledger.relation(CHANGES)
     rows = read(
-        "select t.trace_id, c.asset_id, c.asset, c.starts_from, c.proposed, t.decided_at "
+        "select t.trace_id, c.asset_id, c.asset, c.starts_from, c.proposed, "
+        f"{ledger.time('t.decided_at')} as reviewed_at "
         f"from {changes} as c join {traces} as t on t.trace_id = c.trace_id "
         f"where t.action = '{REVIEW}' order by t.decided_at, c.position"
     )
@@ -65,7 +66,7 @@ def outstanding(ledger: Ledger, read: Reader, deployed: DeployedState) -> list[U
 def built_since(ledger: Ledger, read: Reader, moment: datetime) -> dict[str, datetime]:
     return dict(
         read(
-            f"select asset_id, max(decided_at) from {ledger.relation(TRACES)} "
+            f"select asset_id, {ledger.time('max(decided_at)')} from {ledger.relation(TRACES)} "
             f"where decided_at > {ledger.engine.moment(moment)} and action = 'build' "
             "and (passed or not enforced) group by 1"
         )

@@ -15,7 +15,7 @@ from contract_guard.core.profiles import Observation, Resets
 from contract_guard.ledger import metrics
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.tables import KEPT, METRICS, OUTBOX, RESETS, SIGNATURES, Record
-from contract_guard.pipeline import notices
+from contract_guard.pipeline import authorship, notices
 from contract_guard.policy.approvals import Signed
 
 
@@ -96,5 +96,6 @@ def new_trace(context: Context, outcome: Outcome, **fields: Any) -> Decision:
         "action": "check" if invocation.is_check else "build",
         "risk": Risk.LOW if outcome.passed else Risk.HIGH,
         "mode": context.deployed.mode_in(None),
+        **authorship.labels(context, fields.get("asset_id")),
     }
     return Decision(outcome=outcome, **usual | fields)

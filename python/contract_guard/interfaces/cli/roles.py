@@ -8,7 +8,9 @@ from pathlib import Path
 
 import yaml
 
-from contract_guard.ledger.tables import COLUMNS
+from contract_guard.ledger.access import access
+from contract_guard.ledger.store import Ledger
+from contract_guard.ledger.tables import NAMES
 from contract_guard.operations.init.layout import Layout
 from contract_guard.operations.init.profiles import UNREADABLE, rendered
 from contract_guard.warehouse.registry import engine_class
@@ -28,7 +30,9 @@ def script(project_dir: Path, output: Mapping[str, str]) -> str | None:
                     unreadable.append(os.path.relpath(path, project_dir))
         return found
 
-    text = engine_class(output.get("type", "")).roles_script(output, COLUMNS, sources)
+    text = engine_class(output.get("type", "")).roles_script(
+        output, lambda engine: access(Ledger(engine, "", output.get("schema", ""))), sources
+    )
     warnings = (
         f"-- {name!r} cannot be read, so its sources are not protected. Fix it and run init again."
         for name in unreadable
@@ -42,5 +46,5 @@ def _source_tables(path: Path, output: Mapping[str, str]) -> Iterator[tuple[str,
         for table in source.get("tables") or ():
             name = rendered(table.get("identifier") or table["name"], target=output)
             # A ledger table that is declared as a source must stay append-only.
-            if not (schema == output.get("schema") and name in COLUMNS):
+            if not (schema == output.get("schema") and name in NAMES):
                 yield schema, name

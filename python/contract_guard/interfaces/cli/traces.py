@@ -17,6 +17,13 @@ _COLOURS = {"allowed": "green", "modified": "cyan", "escalated": "yellow"}
 _PIPED_WIDTH = 10_000
 
 
+def _origin(trace: Record) -> str:
+    """Such as `3f2a9c1e+ #12 Ana`: the commit, with edits, its pull request, and the author."""
+    commit = (trace["git_commit"] or "")[:8] + "+" * bool(trace["git_dirty"])
+    number = trace["pull_request"] and f"#{trace['pull_request']}"
+    return " ".join(filter(None, [commit, number, (trace["git_author"] or "").partition(" <")[0]]))
+
+
 def as_table(traces: Sequence[Record], limit: int) -> str:
     if not traces:
         return "No trace matches."
@@ -24,8 +31,11 @@ def as_table(traces: Sequence[Record], limit: int) -> str:
     table = Table(box=None, pad_edge=False)
     for heading in ("trace", "decided (UTC)", "actor", "asset", "outcome"):
         table.add_column(heading, no_wrap=True)
+    origins = list(map(_origin, traces))
+    if any(origins):
+        table.add_column("code")
     table.add_column("reason")
-    for trace in traces:
+    for trace, origin in zip(traces, origins, strict=True):
         # An edited ledger can have a null anywhere.
         cells = {name: printable(str(value)) for name, value in trace.items()}
         table.add_row(
@@ -35,6 +45,7 @@ def as_table(traces: Sequence[Record], limit: int) -> str:
             Text(cells["actor"]),
             Text(cells["asset"]),
             Text(cells["outcome"], _COLOURS.get(trace["outcome"], "red")),
+            *[Text(printable(origin))] * any(origins),
             Text(cells["reason"]),
         )
     screen = console(width=shutil.get_terminal_size().columns if is_terminal else _PIPED_WIDTH)

@@ -38,6 +38,8 @@ class Verified:
     signatures: int
     unlinked: int = 0
     """Sealed traces of a run that is going on, or was killed."""
+    archived: int = 0
+    """Decisions that were moved to an archive."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Checker:
     earlier: Checkpoint | None = None
     position: int = 0
     hash: str = seals.NOTHING
-    signatures: int = 0
+    _signatures: set[str] = field(default_factory=set)
     _last_signers: dict[Signed, str | None] = field(default_factory=dict)
     _signers_by_signature: dict[str, str | None] = field(default_factory=dict)
     """Both hold the keys that signed."""
@@ -75,6 +77,11 @@ class Checker:
         if self.earlier:
             self.is_ledger(self.earlier.ledger_id)
         self._holds_the_checkpoint(None)
+
+    @property
+    def signatures(self) -> int:
+        """Each counts once, though it is stored again with every use."""
+        return len(self._signatures)
 
     def is_ledger(self, ledger_id: str) -> None:
         if ledger_id != (own := self.identity["ledger_id"]):
@@ -146,7 +153,7 @@ class Checker:
         signers += map(self._signer_of_bare, bare_signatures(rows))
         if not all(signers):
             return "no approver of this ledger signed its approval"
-        self.signatures += len(signers)
+        self._signatures.update(row.get("signature", "") for row in rows)
         if trace.get("action") in _GRANTING and trace.get("passed"):
             named = (a for a in self.approvers if a.name == trace.get("approved_by"))
             if not any(key in signers for approver in named for key in approver.all_keys):

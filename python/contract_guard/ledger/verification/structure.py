@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from contract_guard.core.errors import WarehouseError
 from contract_guard.core.types import parse_type
-from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import CHAIN, COLUMNS, IDENTITY, TEXTS
+from contract_guard.ledger.store import EARLIEST, LATEST, Ledger
+from contract_guard.ledger.tables import CHAIN, COLUMNS, IDENTITY, OPTIONAL, TEXTS
 from contract_guard.ledger.verification.checker import FaultError
 from contract_guard.warehouse.engine import Reader
-
-_EARLIEST, _LATEST = "1900-01-01 00:00:00", "9999-01-01 00:00:00"
 
 
 def check_structure(ledger: Ledger, read: Reader) -> None:
@@ -20,7 +18,7 @@ def check_structure(ledger: Ledger, read: Reader) -> None:
     if IDENTITY in present:
         _check_identity(ledger, read)
         ledger.check_exists(read)
-    if lost := sorted({*COLUMNS} - ledger.missing - present):
+    if lost := sorted({*COLUMNS} - {*OPTIONAL} - ledger.missing - present):
         raise FaultError("removed", f"the table {lost[0]} is gone")
     for table in (*ledger.sealed_tables, CHAIN, TEXTS):
         _check_columns(ledger, read, table)
@@ -44,7 +42,8 @@ def _check_columns(
     """A seal is of values as their own type has them: retyped, 3.4 could pass for 3."""
     relation = ledger.relation(table)
     found = {name.lower(): kind for name, kind in ledger.engine.describe(read, relation)}
-    for name, kind in COLUMNS[table].items():
+    # If a later column was dropped, the seals of the rows that filled it show that.
+    for name, kind in ledger.columns(table).items():
         if name not in found:
             raise FaultError("removed", f"{table} has lost the column {name}")
         if ledger.engine.is_tested and found[name].family is not parse_type(kind).family:
@@ -62,7 +61,7 @@ def _check_columns(
 
 def _check_times(ledger: Ledger, read: Reader, table: str) -> None:
     """A warehouse can hold times that Python cannot."""
-    earliest, latest = map(ledger.engine.moment, (_EARLIEST, _LATEST))
+    earliest, latest = map(ledger.engine.moment, (EARLIEST, LATEST))
     for name in (name for name, kind in COLUMNS[table].items() if kind == "TIMESTAMP"):
         where = f"{name} < {earliest} or {name} > {latest} limit 1"
         for row in ledger.plain_rows(read, table, where, ["trace_id"]):

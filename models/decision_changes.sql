@@ -1,0 +1,1 @@
+{{ contract_guard._ledger_query() }}
