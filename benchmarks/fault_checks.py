@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import rig
-from contract_guard.ledger.tables import COLUMNS, KEPT, QUARANTINE, RESOLVED, STATE, TRACES
+from contract_guard.ledger.tables import COLUMNS, KEPT, NAMES, QUARANTINE, RESOLVED, STATE, TRACES
 from fault_stories import ASSETS, MEMBERS, Story
 
 
@@ -43,7 +43,7 @@ class Snapshot:
             assets = {
                 name: _state(name, query if name in names else None, ledger) for name in ASSETS
             }
-        return cls(assets, names & {*COLUMNS}, names - {*COLUMNS} - copies, len(copies))
+        return cls(assets, names & {*COLUMNS}, names - NAMES - copies, len(copies))
 
     def changed_since(self, old: Snapshot) -> set[str]:
         return {

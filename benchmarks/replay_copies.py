@@ -18,7 +18,7 @@ from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
 
 import judgement_oracle as oracle
-from contract_guard.ledger.tables import COLUMNS
+from contract_guard.ledger.tables import NAMES
 from replay_commits import DATABASE, Files, check_out, differing
 from rig import Project
 
@@ -112,7 +112,7 @@ class Copy:
             return {
                 f"{schema}.{name}": oracle.read(connection, f"{_quoted(schema)}.{_quoted(name)}")
                 for schema, name in listed
-                if name not in COLUMNS and not name.startswith(_BACKUP)
+                if name not in NAMES and not name.startswith(_BACKUP)
             }
 
 

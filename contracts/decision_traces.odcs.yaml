@@ -2,7 +2,7 @@
 apiVersion: v3.2.0
 kind: DataContract
 id: contract_guard.decision_traces
-version: 1.0.0
+version: 1.1.0
 status: active
 description:
   purpose: One row for each decision that contract_guard made, whether it passed or failed.
@@ -52,6 +52,11 @@ schema:
       - {name: idempotency_key, logicalType: string}
       - {name: request_digest, logicalType: string}
       - {name: seal, logicalType: string, required: true, unique: true}
+      - {name: git_commit, logicalType: string}
+      - {name: git_author, logicalType: string}
+      - {name: git_author_commit, logicalType: string}
+      - {name: git_dirty, logicalType: boolean}
+      - {name: pull_request, logicalType: string}
     quality:
       - type: sql
         description: The column passed is true exactly when the outcome is allowed or modified.

@@ -12,7 +12,7 @@ from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
 
 from contract_guard.interfaces.cli.main import main
-from contract_guard.ledger.tables import COLUMNS
+from contract_guard.ledger.tables import NAMES
 from contract_text import document
 from warehouses import DuckDBFile
 
@@ -174,7 +174,7 @@ class Project:
         return self.warehouse.sorted_rows(table, columns)
 
     def relations(self, schema="main"):
-        return self.warehouse.relations(schema) - {*COLUMNS}
+        return self.warehouse.relations(schema) - NAMES
 
     def cli(self, *arguments):
         with contextlib.chdir(self.path):

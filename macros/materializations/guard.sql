@@ -17,6 +17,7 @@
   {% do context.update(
     submit_python_job=contract_guard._submit_python_job, load_cached_relation=from_dbt.load_cached_relation
   ) %}
+  {% do adapter.dispatch('_keep_role_grants', 'contract_guard')() %}
   {% if plan.run_has_indexes %}
     {% do contract_guard._skip_needless_index_lookups(plan) %}
   {% endif %}

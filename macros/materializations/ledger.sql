@@ -8,7 +8,7 @@
 {% macro _expose_ledger_table() %}
   {% set place = [this.database or '', this.schema, this.identifier] | map('lower') | list %}
   {% set is_moved = place != [target.get('database') or '', target.schema, model.name] | map('lower') | list %}
-  {% set relation = this.incorporate(type='view' if is_moved else 'table') %}
+  {% set relation = this.incorporate(type='view' if is_moved or model.name == 'decision_changes' else 'table') %}
   {% if is_moved %}
     {# The project's naming rules put the model elsewhere, so ref() gets a view. #}
     {% call statement('main') %}

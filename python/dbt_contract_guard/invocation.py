@@ -26,7 +26,11 @@ def read_project(config: Any, manifest: Any) -> Project:
         manifest.build_flat_graph()
     built_in = get_adapter_package_names(config.credentials.type)
     macros = {
-        name: {"macro_sql": macro.macro_sql, "depends_on": {"macros": macro.depends_on.macros}}
+        name: {
+            "macro_sql": macro.macro_sql,
+            "depends_on": {"macros": macro.depends_on.macros},
+            "original_file_path": macro.original_file_path,
+        }
         for name, macro in manifest.macros.items()
         if macro.package_name not in built_in
     }

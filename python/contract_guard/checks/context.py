@@ -11,6 +11,7 @@ from contract_guard.checks.drift.memory import DriftMemory
 from contract_guard.checks.guarded_project import GuardedProject
 from contract_guard.checks.invocation import Invocation
 from contract_guard.core.decisions import Finding
+from contract_guard.core.git import Checkout
 from contract_guard.core.types import Shape
 from contract_guard.ledger.deployed import DeployedState
 from contract_guard.ledger.differences import differences_of
@@ -67,6 +68,8 @@ class Context:
     preview_seconds: Mapping[str, float] = field(default_factory=dict)
     compiled: Compiled | None = None
     """Of the model whose change is being compared."""
+    checkout: Checkout | None = None
+    """Of a build or a check. The other commands read no code."""
     drift: DriftMemory = field(default_factory=DriftMemory)
     cache: DownstreamCache = field(default_factory=DownstreamCache)
 

@@ -252,6 +252,12 @@ class Decision:
     rows_held: int | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
+    git_commit: str | None = None
+    git_author: str | None = None
+    git_author_commit: str | None = None
+    git_dirty: bool | None = None
+    pull_request: str | None = None
+    """These five are labels that the writer's checkout and CI gave. They prove nothing."""
     findings: tuple[Finding, ...] = ()
     impacts: tuple[Impact, ...] = ()
     changes: tuple[ProposedChange, ...] = ()

@@ -1,11 +1,24 @@
-"""The environment variables that name the writer and make the guard compulsory."""
+"""The environment variables that name the writer and its pull request, or require the guard."""
 
 from __future__ import annotations
 
 import getpass
 import os
+import re
 
 REQUIRED = "CONTRACT_GUARD_REQUIRED"
+_NUMBER = "([0-9]{1,18})"
+_PULL_REQUEST = {
+    "GITHUB_REF": f"refs/pull/{_NUMBER}/.+",
+    "CI_MERGE_REQUEST_IID": _NUMBER,
+    # For a repository on GitHub, Azure's id is not the number that people see.
+    "SYSTEM_PULLREQUEST_PULLREQUESTNUMBER": _NUMBER,
+    "SYSTEM_PULLREQUEST_PULLREQUESTID": _NUMBER,
+    "BITBUCKET_PR_ID": _NUMBER,
+    "BUILDKITE_PULL_REQUEST": _NUMBER,
+    "CIRCLE_PULL_REQUEST": f".+/{_NUMBER}",
+    "DBT_CLOUD_PR_ID": _NUMBER,
+}
 
 
 def actor() -> str:
@@ -15,6 +28,12 @@ def actor() -> str:
         return getpass.getuser()
     except (KeyError, OSError):
         return "unknown"
+
+
+def pull_request() -> str | None:
+    """The number of the pull or merge request that a CI job runs for."""
+    found = (re.fullmatch(form, os.environ.get(name, "")) for name, form in _PULL_REQUEST.items())
+    return next((match[1] for match in found if match), None)
 
 
 def is_required() -> bool:

@@ -82,6 +82,17 @@ def waiver_evidence(trace: Decision) -> str:
     return explanation(replace(trace, findings=breaches, changes=trace.changes[:1]))
 
 
+def _origin(decision: Decision) -> str:
+    author, commit = decision.git_author, decision.git_commit
+    facts = (
+        author and f"changed by {author} in {(decision.git_author_commit or '')[:12]}",
+        commit
+        and f"run at commit {commit[:12]}" + " with uncommitted edits" * bool(decision.git_dirty),
+        decision.pull_request and f"pull request {decision.pull_request}",
+    )
+    return ", ".join(filter(None, facts))
+
+
 def explanation(decision: Decision) -> str:
     lines = [
         f"{decision.asset}: {decision.outcome} (risk {decision.risk})",
@@ -90,6 +101,7 @@ def explanation(decision: Decision) -> str:
         f"Proposed: {decision.proposed_change}",
         f"Reason: {decision.reason}",
     ]
+    lines += [f"Code: {origin}"] if (origin := _origin(decision)) else []
     lines += [f"Signed by: {decision.approved_by}"] * bool(decision.approved_by)
     lines += _violations(decision, violations(decision.findings), _ALL)
     passed = [f for f in decision.findings if f.status is Status.PASS]

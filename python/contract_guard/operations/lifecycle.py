@@ -13,13 +13,13 @@ from contract_guard.checks.live_views import LiveViews
 from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import GuardError, Problem
 from contract_guard.core.text import listed
-from contract_guard.ledger import chain
+from contract_guard.ledger import chain, formats
 from contract_guard.ledger.store import Ledger
 from contract_guard.manifest.compiler import Compiler
 from contract_guard.manifest.project import GUARDED_MATERIALIZATIONS, Asset, Project
 from contract_guard.operations.build import publication
 from contract_guard.operations.review.set_reviews import SetReviews
-from contract_guard.pipeline import backups, baseline, run_code
+from contract_guard.pipeline import authorship, backups, baseline, run_code
 from contract_guard.pipeline.attempt import RefusedError
 from contract_guard.pipeline.declarations import decide_declarations
 from contract_guard.pipeline.entry import Entry, new_trace
@@ -50,7 +50,8 @@ def opening(parsed: ParsedProject, warehouse: Warehouse) -> Iterator[tuple[Runne
         context = context_of(
             warehouse, ledger, invocation, deployed, parsed.project, parsed.compiler
         )
-        yield Runner(context), is_new
+        checkout = authorship.checkout_of(parsed.project, invocation.project_dir)
+        yield Runner(replace(context, checkout=checkout)), is_new
 
 
 def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()) -> SetReviews:
@@ -75,6 +76,8 @@ def start(runner: Runner, warehouse: Warehouse, problems: Sequence[Problem] = ()
     baseline.upgrade_fingerprints(runner, warehouse)
     baseline.follow_successors(runner, warehouse)
     runner.say(*proposed.bound.notices)
+    if not context.invocation.is_read_only:
+        runner.say(*formats.notices(context.ledger))
     if not engine.is_tested:
         runner.say(
             f"The {engine.name} adapter is untested. The guard assumes that it has no transactions."

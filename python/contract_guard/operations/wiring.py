@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from contract_guard.core.errors import Problem
 from contract_guard.core.text import listed
 from contract_guard.core.version import VERSION
-from contract_guard.ledger.tables import COLUMNS
+from contract_guard.ledger.tables import NAMES
 from contract_guard.manifest import hooks
 from contract_guard.manifest.project import BUILT_KINDS, GUARDED_MATERIALIZATIONS, PACKAGE, Project
 from contract_guard.warehouse.registry import engine_class
@@ -82,7 +82,7 @@ def wiring_problems(wiring: Wiring, project: Project) -> Iterator[Problem]:
                 f"{asset.name} is configured as {asset.materialized}, which would replace it.",
                 "Set that materialization under your project's name, not for every package.",
             )
-        elif not asset.is_ledger and asset.table_name[-1] in COLUMNS:
+        elif not asset.is_ledger and asset.table_name[-1] in NAMES:
             yield Problem(
                 f"{asset.name} is stored as {asset.table_name[-1]}, a name of the ledger.",
                 "Give it another name or alias.",

@@ -59,9 +59,9 @@ def load_deployed(
 
 
 def _repair(warehouse: Warehouse, ledger: Ledger, identity: tables.Record, may_write: bool) -> None:
-    if may_write and identity["format_version"] < tables.FORMAT_VERSION:
-        formats.upgrade(ledger, warehouse)
     ledger.check_whole(warehouse.read)
+    if may_write:
+        formats.upgrade(ledger, warehouse, identity)
     if may_write and not warehouse.engine.has_transactions:
         journal.complete(ledger, warehouse)
 

@@ -47,6 +47,29 @@ class Key:
     is_unique: bool = False
 
 
+@dataclass(frozen=True, kw_only=True)
+class LedgerAccess:
+    """The ledger's tables, by what each role has to do with them."""
+
+    tables: Collection[str]
+    views: Collection[str]
+    public: Collection[str]
+    """Those that analysts read."""
+    traces: str
+    archives: str
+    """It excuses missing traces, so only who may delete them may add to it."""
+    for_checks: Collection[str]
+    for_reviews: Collection[str]
+    for_archiving: Collection[str]
+    """These three are the tables to which each appends."""
+    archived: Collection[str]
+    """Those from which archiving deletes."""
+    creating: Mapping[str, Sequence[str]]
+    """The statements that create each table and view that an earlier release lacks."""
+    upgrading: Sequence[str]
+    """The rest of the upgrade. It is safe to run twice."""
+
+
 @dataclass(frozen=True)
 class CatalogKey:
     """A constraint or a unique index that a table has in the database."""
@@ -150,7 +173,7 @@ class Engine(ABC):
     def roles_script(
         cls,
         profile: Mapping[str, str],
-        ledger_tables: Collection[str],
+        ledger: Callable[[Engine], LedgerAccess],
         sources: Callable[[], Mapping[str, Collection[str]]],
     ) -> str | None:
         """SQL that lets the profile's user only append to the ledger, and only read sources.
@@ -363,6 +386,26 @@ class Engine(ABC):
             for name, kind in types.items()
         )
         return [f"create table {relation} ({', '.join(columns)})"]
+
+    def adding_column(self, relation: str, name: str, kind: str) -> str:
+        own = f"{self.dialect.name_of(name)} {self.dialect.types.get(kind, kind)}"
+        return f"alter table {relation} add column {own}"
+
+    def may_alter(self, read: Reader, relation: str) -> bool:
+        """False only if the catalog shows that the connection's role may not."""
+        return True
+
+    def may_delete(self, read: Reader, relation: str) -> bool:
+        """The same."""
+        return True
+
+    def writers_that_cannot_delete(self, read: Reader, written: str, other: str) -> list[str]:
+        """The roles that can add rows to one table, and cannot delete the other's."""
+        return []
+
+    def sharing(self, read: Reader, relation: str, rights: str, like: str) -> list[str]:
+        """Statements that give these rights on a new relation to all who append to `like`."""
+        return []
 
     def appending(self, relation: str, names: Iterable[str], query: str) -> str:
         """The statement that appends a query's rows to a ledger table."""

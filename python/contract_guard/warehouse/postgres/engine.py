@@ -20,6 +20,7 @@ from contract_guard.warehouse.engine import (
     Engine,
     Executor,
     Key,
+    LedgerAccess,
     QueryScreen,
     Reader,
     Writable,
@@ -95,10 +96,10 @@ class Postgres(Engine):
     def roles_script(
         cls,
         profile: Mapping[str, str],
-        ledger_tables: Collection[str],
+        ledger: Callable[[Engine], LedgerAccess],
         sources: Callable[[], Mapping[str, Collection[str]]],
     ) -> str:
-        return "\n".join(roles.script(profile, ledger_tables, sources()))
+        return "\n".join(roles.script(profile, ledger(cls()), sources()))
 
     def describe(self, read: Reader, rows: str) -> Shape:
         if rows.startswith("("):
@@ -246,6 +247,25 @@ class Postgres(Engine):
             for key in keys
         )
         return [*super().ledger_table(relation, types, ()), *indexes]
+
+    def adding_column(self, relation: str, name: str, kind: str) -> str:
+        own = f"{self.dialect.name_of(name)} {self.dialect.types.get(kind, kind)}"
+        return f"alter table {relation} add column if not exists {own}"
+
+    def may_alter(self, read: Reader, relation: str) -> bool:
+        return bool(read(roles.as_owner(relation)))
+
+    def may_delete(self, read: Reader, relation: str) -> bool:
+        return bool(
+            read(f"select has_table_privilege({self.dialect.literal(relation)}, 'delete')")[0][0]
+        )
+
+    def writers_that_cannot_delete(self, read: Reader, written: str, other: str) -> list[str]:
+        return [name for (name,) in read(roles.writers_that_cannot_delete(written, other))]
+
+    def sharing(self, read: Reader, relation: str, rights: str, like: str) -> list[str]:
+        rows = read(_GRANTS.format(self.dialect.literal(like)))
+        return [f"grant {rights} on {relation} to {role}" for own, role in rows if own == "INSERT"]
 
     # Only direct writes need these modules, so a dbt run does not import them.
 
