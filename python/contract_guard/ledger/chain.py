@@ -14,7 +14,7 @@ from contract_guard.core.memory import uncollected
 from contract_guard.ledger import seals
 from contract_guard.ledger.state import DeployedAsset
 from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import CHAIN, STATE, TRACES, Record
+from contract_guard.ledger.tables import ARCHIVES, CHAIN, STATE, TRACES, Record
 from contract_guard.warehouse.engine import Reader
 from contract_guard.warehouse.protocol import Warehouse
 
@@ -68,6 +68,8 @@ def unlinked_traces(ledger: Ledger, read: Reader, last: Record) -> list[Record]:
         return ledger.plain_rows(read, TRACES, where, ("trace_id", "decided_at", "asset", "seal"))
 
     missing = read(f"select count(*) from {ledger.relation(TRACES)}")[0][0] - last["position"]
+    for part in ledger.plain_rows(read, ARCHIVES, "true order by part desc limit 1"):
+        missing += part.get("decisions", 0)
     # Nearly always they are the newest, which spares a look at all the others.
     found = since(last.get("decided_at"))
     return found if len(found) >= missing else since(None)

@@ -16,8 +16,8 @@ from contract_guard.ledger.tables import CHANGES, STATE, TRACES
 from contract_guard.warehouse.engine import Reader
 
 _RECENT = 7
-_WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
-_PROPOSED = "action in ('build', 'check') and request_digest is null"
+WRITTEN = "action in ('write', 'release') and (passed or not enforced)"
+PROPOSED = "action in ('build', 'check') and request_digest is null"
 _PUBLISHED = "action = 'build' and (passed or not enforced) and build_seconds is not null"
 
 
@@ -34,6 +34,17 @@ def build_seconds(ledger: Ledger, read: Reader) -> dict[str, float]:
     ):
         recent[asset_id].append(float(seconds))
     return {asset_id: median(times) for asset_id, times in recent.items()}
+
+
+def recent_builds(ledger: Ledger) -> str:
+    """A query for the traces on which `build_seconds` and `last_built` rest."""
+    published = f"from {ledger.relation(TRACES)} where {_PUBLISHED}"
+    ends = "max(decided_at) over (partition by asset_id, invocation_id) as ended"
+    places = "dense_rank() over (partition by asset_id order by ended desc) as place"
+    return (
+        f"select trace_id from (select trace_id, {places} from (select trace_id, asset_id, {ends} "
+        f"{published}) as builds) as ranked where place <= {_RECENT}"
+    )
 
 
 def last_built(ledger: Ledger, read: Reader) -> dict[str, datetime]:
@@ -73,7 +84,7 @@ def rows_rewritten(
         f"select sum(rows_updated), sum(rows_deleted) from {ledger.relation(TRACES)} "
         f"where decided_at > cast({start} as timestamp) and asset_id = {asset} "
         f"and actor = {writer} "
-        f"and {_WRITTEN} and approved_by is null"
+        f"and {WRITTEN} and approved_by is null"
     )
     return int(updated or 0), int(deleted or 0)
 
@@ -83,7 +94,7 @@ def earlier_write(ledger: Ledger, read: Reader, asset_id: str, key: str) -> str 
     asset, given = (ledger.dialect.literal(text) for text in (asset_id, key))
     rows = read(
         f"select trace_id from {ledger.relation(TRACES)} "
-        f"where idempotency_key = {given} and asset_id = {asset} and {_WRITTEN} limit 1"
+        f"where idempotency_key = {given} and asset_id = {asset} and {WRITTEN} limit 1"
     )
     return rows[0][0] if rows else None
 
@@ -131,7 +142,7 @@ def attempts(ledger: Ledger, read: Reader, since: datetime) -> list[Attempted]:
         "select t.asset_id, t.actor, t.action, t.proposed_change, c.proposed, t.outcome, "
         f"{ledger.time('max(t.decided_at)')} from {ledger.relation(TRACES)} as t "
         f"left join {ledger.relation(CHANGES)} as c on c.trace_id = t.trace_id and c.position = 0 "
-        f"where t.decided_at >= {start} and {_PROPOSED} group by 1, 2, 3, 4, 5, 6"
+        f"where t.decided_at >= {start} and {PROPOSED} group by 1, 2, 3, 4, 5, 6"
     )
     return [
         Attempted._make([*row, Outcome(outcome), moment.replace(tzinfo=UTC)])
@@ -144,7 +155,7 @@ def refused_runs(
 ) -> list[list[RefusedSet]]:
     """The change sets that each of these builds or checks refused."""
     runs = defaultdict(list)
-    where = f"{_PROPOSED} and not passed"
+    where = f"{PROPOSED} and not passed"
     for trace in filter(
         is_proposed, ledger.decisions(read, "invocation_id", invocation_ids, where)
     ):

@@ -89,6 +89,11 @@ def link_hash(identity: Record, link: Record) -> str:
     return _hash([identity["ledger_id"], identity["target_name"], own])
 
 
+def link_sum_after(before: str, links: Iterable[Record]) -> str:
+    """Stands for a set of links, in whichever order they were added to it."""
+    return f"{(int(before, 16) + sum(int(link['hash'], 16) for link in links)) % _MODULUS:064x}"
+
+
 def deployed_sum_after(
     before: str, added: Iterable[Record], replaced: Iterable[Record] = ()
 ) -> str:

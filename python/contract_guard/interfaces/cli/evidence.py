@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -21,31 +21,58 @@ from contract_guard.interfaces.cli.output_files import FILE, replacing
 from contract_guard.interfaces.cli.progress import tracked, working
 
 if TYPE_CHECKING:
+    from contract_guard.ledger.archive.parts import Archive
     from contract_guard.ledger.verification.checker import Checkpoint, Verified
     from contract_guard.ledger.verification.export import Export
 
+# Resolved at once, since connecting changes the working directory.
+FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+_ARCHIVE = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+
 
 @click.command()
-@click.argument("export_file", metavar="[EXPORT]", type=FILE, required=False)
+@click.argument(
+    "copy",
+    metavar="[EXPORT|ARCHIVE]",
+    type=click.Path(resolve_path=True, path_type=Path),
+    required=False,
+)
+@click.option("--archive", type=_ARCHIVE, help="Also check this archive, against the ledger.")
 @click.option("--checkpoint", type=FILE, help="An earlier one, which the chain must still hold.")
 @click.option("--save-checkpoint", type=FILE, help="Write a new one, to keep elsewhere.")
 @common()
 def verify(
     options: Options,
-    export_file: Path | None,
+    copy: Path | None,
+    archive: Path | None,
     checkpoint: Path | None,
     save_checkpoint: Path | None,
 ) -> None:
-    """Prove the ledger whole, or with no warehouse an EXPORT. Exits 1 if it was altered."""
+    """Prove the ledger whole. Exits 1 if it was altered.
+
+    Given an EXPORT file or an ARCHIVE folder, it checks only that, and needs no warehouse.
+    """
+    from contract_guard.ledger.verification.archives import verify_archive
     from contract_guard.ledger.verification.export import verify_export
 
     earlier = _checkpoint(checkpoint) if checkpoint else None
-    if export_file and save_checkpoint == export_file:
+    if copy and archive:
+        raise error("--archive is checked against the ledger.", "Leave out the other path.")
+    if copy and save_checkpoint == copy:
         raise error("--save-checkpoint would replace the export.", "Name another file.")
-    with _naming_a_fault(options), working("Verifying"):
-        exported = verify_export(export_file, earlier) if export_file else None
-        verified = exported.verified if exported else _verify_ledger(options, earlier)
+    folder, exported = copy if copy and copy.is_dir() else archive, None
+    with naming_a_fault(options), working("Verifying"), _opened(folder) as files:
+        if copy is None:
+            verified = _verify_ledger(options, earlier, files)
+        elif files:
+            verified = verify_archive(files, earlier)
+        else:
+            exported = verify_export(copy, earlier)
+            verified = exported.verified
     lines = [_summary(verified), *(_contents(exported) if exported else ())]
+    if verified.archived:
+        how = "checked too" if folder else "not checked. Only --archive shows that they exist"
+        lines.append(f"Archived: {counted(verified.archived, 'decision')}, {how}.")
     if earlier:
         lines.append(f"The checkpoint vouches for the first {counted(earlier.position, 'record')}.")
     if save_checkpoint:
@@ -55,10 +82,18 @@ def verify(
     elif earlier is None:
         lines.append("Only a checkpoint kept elsewhere can show truncation or a rebuilt ledger.")
     document = _document(exported) if exported else {"passed": True, **asdict(verified)}
-    options.show("\n".join(lines), document)
+    options.show("\n".join(lines), document | {"archive_checked": folder is not None})
 
 
-def _verify_ledger(options: Options, earlier: Checkpoint | None) -> Verified:
+def _opened(folder: Path | None) -> AbstractContextManager[Archive | None]:
+    from contract_guard.ledger.archive.parts import opened
+
+    return opened(folder) if folder else nullcontext()
+
+
+def _verify_ledger(
+    options: Options, earlier: Checkpoint | None, archive: Archive | None
+) -> Verified:
     from contract_guard.core.environment import pinned_ledger
     from contract_guard.ledger.store import NoLedgerError
     from contract_guard.ledger.verification import verify
@@ -66,7 +101,7 @@ def _verify_ledger(options: Options, earlier: Checkpoint | None) -> Verified:
 
     try:
         with options.place().dbt().connect() as (warehouse, ledger):
-            return verify.verify(ledger, warehouse.read, earlier)
+            return verify.verify(ledger, warehouse.read, earlier, archive=archive)
     except NoLedgerError as cause:
         if expected := earlier.ledger_id if earlier else pinned_ledger():
             raise FaultError("removed", f"this target has no ledger, and had {expected}") from cause
@@ -84,7 +119,7 @@ def _checkpoint(path: Path) -> Checkpoint:
 
 
 @contextmanager
-def _naming_a_fault(options: Options) -> Iterator[None]:
+def naming_a_fault(options: Options) -> Iterator[None]:
     from contract_guard.ledger.verification.checker import FaultError
 
     try:
@@ -145,9 +180,15 @@ def _document(exported: Export) -> dict[str, Any]:
     "--since", metavar="TIME", help="An ISO date or time, in UTC unless it says otherwise."
 )
 @click.option("--until", metavar="TIME", help="The same. A date includes its whole day.")
+@click.option("--archive", type=_ARCHIVE, help="Where to find the decisions that were archived.")
 @common()
 def export(
-    options: Options, path: Path, asset: str | None, since: str | None, until: str | None
+    options: Options,
+    path: Path,
+    asset: str | None,
+    since: str | None,
+    until: str | None,
+    archive: Path | None,
 ) -> None:
     """Write evidence that `verify` can check with no warehouse."""
     from contract_guard.ledger.verification import export
@@ -158,12 +199,13 @@ def export(
         raise error("--since is later than --until.", "Swap them.")
     selection = export.Selection(asset, start, end)
     with (
-        _naming_a_fault(options),
+        naming_a_fault(options),
         working("Exporting"),
         replacing(path) as file,
+        _opened(archive) as files,
         options.place().dbt().connect() as (warehouse, ledger),
     ):
-        exported = export.export(ledger, warehouse.read, selection, file)
+        exported = export.export(ledger, warehouse.read, selection, file, files)
         is_unknown = asset is not None and not exported.selected
         if is_unknown and not ledger.traces(warehouse.read, 1, asset=asset):
             raise error(
@@ -178,10 +220,12 @@ def export(
 def _moment(text: str, *, is_end: bool = False) -> str:
     try:
         moment = datetime.fromisoformat(text)
-        moment += (timedelta(days=1) if len(text) <= 10 else timedelta(microseconds=1)) * is_end
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
-    except (ValueError, OverflowError) as cause:
+    except ValueError as cause:
         raise error(f"{quoted(text)} is no ISO date or time.", "Write it as 2026-01-31.") from cause
+    # No trace is near either end of the calendar, where a step further would overflow.
+    moment = moment.replace(year=min(max(moment.year, 4), 9996))
+    moment += (timedelta(days=1) if len(text) <= 10 else timedelta(microseconds=1)) * is_end
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment
     return moment.replace(tzinfo=None).isoformat(" ", "microseconds")
 
 

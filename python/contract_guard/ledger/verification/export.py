@@ -17,6 +17,7 @@ from typing import IO, Any
 from contract_guard.core.errors import error
 from contract_guard.core.stored import Stored
 from contract_guard.ledger import seals, tables
+from contract_guard.ledger.archive.parts import Archive
 from contract_guard.ledger.store import Ledger
 from contract_guard.ledger.tables import Record
 from contract_guard.ledger.verification.checker import (
@@ -56,7 +57,13 @@ class Export:
     approvers: list[Approver]
 
 
-def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) -> Export:
+def export(
+    ledger: Ledger,
+    read: Reader,
+    selection: Selection,
+    file: IO[str],
+    archive: Archive | None = None,
+) -> Export:
     """Raises a `FaultError`, with the file unfinished, unless the whole ledger verifies."""
     approvers: list[Approver] = []
     selected, given = 0, set[str]()
@@ -78,13 +85,18 @@ def export(ledger: Ledger, read: Reader, selection: Selection, file: IO[str]) ->
         if not selection.has(link):
             write(link=link)
             return
+        if not rows:
+            raise error(
+                f"The selection has an archived decision, of {link['decided_at'][:10]}.",
+                "Name the archive's folder with --archive, or choose a later --since.",
+            )
         selected += 1
         missing = sorted(bare_signatures(rows.get(tables.SIGNATURES, ())) - given)
         given.update(missing)
         statements = {signature: statement_of(ledger, read, signature) for signature in missing}
         write(link=link, rows=rows, **({"statements": statements} if statements else {}))
 
-    verified = verify(ledger, read, None, begin, visit)
+    verified = verify(ledger, read, None, begin, visit, archive)
     write(checkpoint=verified.checkpoint.stored())
     return Export(verified, selection, selected, approvers)
 

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from contract_guard.core.environment import pinned_ledger
 from contract_guard.core.errors import GuardError
-from contract_guard.ledger import chain, seals
+from contract_guard.ledger import chain, pages, seals
+from contract_guard.ledger.archive.parts import Archive, Part
 from contract_guard.ledger.store import Ledger
-from contract_guard.ledger.tables import CHAIN, SIGNATURES, STATE, TRACES, Record
-from contract_guard.ledger.verification import texts
+from contract_guard.ledger.tables import ARCHIVED, CHAIN, SIGNATURES, STATE, TRACES, Record
+from contract_guard.ledger.verification import archives, texts
 from contract_guard.ledger.verification.checker import Checker, Checkpoint, FaultError, Verified
 from contract_guard.ledger.verification.structure import check_structure
 from contract_guard.warehouse.engine import Reader
-
-Spans = dict[int, tuple[int, int]]
-"""By page of the chain, the first and the last of a table's rows that belong to it."""
-_NEEDS_NO_ESCAPE = re.compile("[0-9a-f-]+")
 
 
 def verify(
@@ -27,9 +23,13 @@ def verify(
     read: Reader,
     earlier: Checkpoint | None,
     begin: Callable[[Checker], None] = lambda _: None,
-    visit: Callable[[Record, seals.Contents], None] = lambda *_: None,
+    visit: Callable[[Record, seals.Contents], None] | None = None,
+    archive: Archive | None = None,
 ) -> Verified:
-    """Raises the first `FaultError`. `visit` gets each linked record once it is checked."""
+    """Raises the first `FaultError`. `visit` gets each linked record once it is checked.
+
+    An archived one comes with no rows, unless the archive is given.
+    """
     check_structure(ledger, read)
     with ledger.engine.transaction(read, is_steady=True):
         identity, approvers = ledger.identity(read), texts.approvers_ever(ledger, read)
@@ -38,17 +38,29 @@ def verify(
         if pinned := pinned_ledger():
             checker.is_ledger(pinned)
         begin(checker)
-        spans = {table: _spans(ledger, read, table) for table in ledger.sealed_tables}
-        for links in _pages(ledger, read):
-            for link, rows, damage in _records(
-                ledger, read, links, dict(_within(ledger, spans, links))
-            ):
+        recorded = archives.recorded_parts(ledger, read)
+        absences = archives.Absences(recorded[-1] if recorded else {})
+        parts = _archived(ledger, read, archive, recorded) if archive else []
+        spans = {table: pages.spans(ledger, read, table) for table in ledger.sealed_tables}
+        for links in pages.of_links(ledger, read):
+            records = list(_records(ledger, read, links, pages.within(ledger, spans, links)))
+            absent = [link for link, rows, _ in records if not rows]
+            moved = (
+                archive.contents(parts, absent, ARCHIVED if visit else [TRACES]) if archive else {}
+            )
+            for link, rows, damage in records:
                 checker.link(link)
-                _check_record(checker, link, rows, damage)
-                visit(link, rows)
+                is_held = archive is None or link.get("trace_id") in moved
+                if not rows and is_held and absences.may_include(link):
+                    absences.add(link)
+                else:
+                    _check_record(checker, link, rows, damage)
+                if visit:
+                    visit(link, rows or moved.get(link["trace_id"], {}))
         for link in ledger.plain_rows(read, CHAIN, "coalesce(position, 0) < 1 limit 1"):
             checker.link(link)
         checkpoint = checker.end()
+        absences.end()
         unlinked = _check_unlinked(ledger, read, checker)
         _check_for_orphans(ledger, read)
         texts.check_unnamed(ledger, read)
@@ -56,7 +68,18 @@ def verify(
         chain.deployed_assets(ledger, read, identity)
     except GuardError as cause:
         raise FaultError("edited", "the deployed state is not what the chain sums up") from cause
-    return Verified(checkpoint, checker.signatures, unlinked)
+    return Verified(checkpoint, checker.signatures, unlinked, absences.count)
+
+
+def _archived(ledger: Ledger, read: Reader, archive: Archive, recorded: list[Record]) -> list[Part]:
+    """The archive's parts, once they are shown to be sound, and of this chain."""
+    parts = archives.matching_parts(archive, recorded)
+    for folder in archive.part_folders()[len(parts) :]:
+        archives.check_is_unmoved(ledger, read, archive, Part.read(folder))
+    end = archives.check_parts(archive, parts).checkpoint if parts else None
+    if end and _position_of(ledger, read, end.hash) != end.position:
+        raise FaultError("rebuilt", "the chain up to here is not the archive's", end.position)
+    return parts
 
 
 def statement_of(ledger: Ledger, read: Reader, signature: str) -> str | None:
@@ -73,26 +96,12 @@ def _position_of(ledger: Ledger, read: Reader, link_hash: str) -> int | None:
     return None if position is None else int(position)
 
 
-def _pages(ledger: Ledger, read: Reader) -> Iterator[list[Record]]:
-    last = 0
-    while links := ledger.plain_rows(
-        read, CHAIN, f"position > {last} order by position limit {chain.PAGE + 1}"
-    ):
-        # The one beyond the page shows a position that is there twice.
-        is_twice = len(links) > chain.PAGE and links[-1]["position"] == links[-2]["position"]
-        links = links if is_twice else links[: chain.PAGE]
-        yield links
-        last = links[-1]["position"]
-
-
 def _records(
     ledger: Ledger, read: Reader, links: list[Record], within: dict[str, str] | None = None
 ) -> Iterator[tuple[Record, seals.Contents, FaultError | None]]:
     """Each with its rows, and with the fault of a text that they name."""
     trace_ids = [link.get("trace_id", "") for link in links]
-    found = chain.contents(
-        ledger, read, ", ".join(_listed(ledger, each) for each in trace_ids), within
-    )
+    found = chain.contents(ledger, read, pages.trace_ids(ledger, links), within)
     records = [found.get(trace_id, {}) for trace_id in trace_ids]
     damage = texts.damage(ledger, read, [row for own in records for row in own.get(STATE, ())])
     return zip(links, records, map(damage.get, trace_ids), strict=True)
@@ -104,39 +113,6 @@ def _check_record(
     checker.contents(link, rows)
     if damage:
         raise replace(damage, position=link.get("position"), trace_id=link.get("trace_id"))
-
-
-def _listed(ledger: Ledger, trace_id: str) -> str:
-    """Rendering a literal costs as much as hashing a record."""
-    return (
-        f"'{trace_id}'"
-        if _NEEDS_NO_ESCAPE.fullmatch(trace_id)
-        else ledger.dialect.literal(trace_id)
-    )
-
-
-def _spans(ledger: Ledger, read: Reader, table: str) -> Spans | None:
-    """Without an index, each page would scan the whole table. None if the engine cannot tell."""
-    number, relation = ledger.engine.row_number, ledger.relation(table)
-    if not number:
-        return None
-    rows = read(
-        f"select floor((c.position - 1) / {chain.PAGE}), min(t.{number}), max(t.{number}) "
-        f"from {relation} as t join {ledger.relation(CHAIN)} as c on c.trace_id = t.trace_id "
-        "where c.position > 0 group by 1"
-    )
-    return {int(page): (first, last) for page, first, last in rows}
-
-
-def _within(
-    ledger: Ledger, spans: dict[str, Spans | None], links: list[Record]
-) -> Iterator[tuple[str, str]]:
-    pages = {(link["position"] - 1) // chain.PAGE for link in links}
-    for table, own in spans.items():
-        if own is None:
-            yield table, "true"
-        elif ends := [end for page in pages for end in own.get(page, ())]:
-            yield table, f"t.{ledger.engine.row_number} between {min(ends)} and {max(ends)}"
 
 
 def _check_unlinked(ledger: Ledger, read: Reader, checker: Checker) -> int:

@@ -1,0 +1,1 @@
+"""Old decisions as Parquet files, which take their place in the ledger."""

@@ -1,0 +1,1 @@
+"""Moves the decisions that nothing needs any more from the ledger to an archive."""
