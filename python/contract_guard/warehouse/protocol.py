@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +36,27 @@ class Unreadable:
 class Loading(Protocol):
     def load(self, table: str, file: Path) -> None:
         """Appends a CSV file with no header, on the connection that `execute` uses."""
+
+
+class ParquetFiles(Protocol):
+    """A small engine in this process, which needs no warehouse."""
+
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def home(self) -> tuple[str, str]:
+        """The database and schema of its views."""
+
+    def read(self, query: str) -> list[Row]: ...
+
+    def convert(self, lines: Path, longest: int, types: Mapping[str, str], file: Path) -> None:
+        """Writes a file of JSON lines, none longer than `longest`, as Parquet."""
+
+    def show(self, name: str, files: Iterable[Path]) -> None:
+        """Makes these files a view."""
+
+    def close(self) -> None: ...
 
 
 class Warehouse(ABC):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 
+from contract_guard.core.errors import error
 from contract_guard.sql.dialect import Dialect
 from contract_guard.warehouse.duckdb.engine import DuckDB
 from contract_guard.warehouse.engine import Engine
 from contract_guard.warehouse.postgres.engine import Postgres
+from contract_guard.warehouse.protocol import ParquetFiles
 from contract_guard.warehouse.spark.engine import Spark
 from contract_guard.warehouse.untested.dialect import TranslatedDialect
 from contract_guard.warehouse.untested.engine import Catalog, Untested
@@ -28,6 +30,14 @@ def engine_of(adapter: str, database: str, schema: str, catalog: Catalog) -> Eng
     if adapter in ENGINES:
         return ENGINES[adapter].for_ledger(database, schema)
     return Untested(adapter, database, schema, catalog)
+
+
+def parquet_files() -> ParquetFiles:
+    try:
+        from contract_guard.warehouse.duckdb.parquet import DuckDBParquet
+    except ModuleNotFoundError as cause:
+        raise error("An archive's files need the duckdb package.", "Install it.") from cause
+    return DuckDBParquet()
 
 
 def dialect_of(adapter: str) -> Dialect:

@@ -13,7 +13,7 @@ from contract_guard.core.decisions import Outcome
 from contract_guard.core.errors import error
 from contract_guard.core.text import printable
 from contract_guard.core.version import VERSION
-from contract_guard.interfaces.cli import draft, evidence, migrate, owners, report, writes
+from contract_guard.interfaces.cli import archive, draft, evidence, migrate, owners, report, writes
 from contract_guard.interfaces.cli.options import EXIT_CODES, Options, common, parse_vars
 from contract_guard.interfaces.cli.progress import working
 
@@ -28,6 +28,7 @@ for _command in (
     *writes.COMMANDS,
     *owners.COMMANDS,
     *evidence.COMMANDS,
+    archive.archive,
     *report.COMMANDS,
     *draft.COMMANDS,
     *migrate.COMMANDS,
