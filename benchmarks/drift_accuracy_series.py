@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from random import Random
 
-from contract_guard.checks.drift.profiling import profile_of
+from contract_guard.checks.profiles.profiling import profile_of
 from contract_guard.core.profiles import Family, Profile
 from contract_guard.core.types import parse_type
 from contract_guard.sql.rows import Rows

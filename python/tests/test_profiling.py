@@ -8,8 +8,8 @@ import pytest
 
 import warehouses
 from contract_guard.checks.audit import Audit
-from contract_guard.checks.drift import profiling
-from contract_guard.checks.drift.profiling import Profiling, mixes_after, profile_of
+from contract_guard.checks.profiles import profiling
+from contract_guard.checks.profiles.profiling import Profiling, mixes_after, profile_of
 from contract_guard.core.errors import GuardError, WarehouseError
 from contract_guard.core.profiles import ColumnProfile, Family
 from contract_guard.rules.subject import Subject

@@ -9,7 +9,7 @@ from contract_guard.checks.audit import Audit
 from contract_guard.checks.candidate import Assumption, Candidate, FollowUp, Measured, Phase, Result
 from contract_guard.checks.context import Context
 from contract_guard.checks.dbt_tests import superseded_test
-from contract_guard.checks.drift.baseline import baseline_of, settings_of
+from contract_guard.checks.drift_baseline import baseline_of, settings_of
 from contract_guard.checks.partial_builds import incomplete_input
 from contract_guard.checks.regressions import worsened
 from contract_guard.checks.row_resolver import RowResolver

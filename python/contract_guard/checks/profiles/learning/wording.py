@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from contract_guard.checks.drift.learning.history import Build, runs
-from contract_guard.checks.drift.learning.schedule import DAY, SHORTEST_SCHEDULE
+from contract_guard.checks.profiles.learning.history import Build, runs
+from contract_guard.checks.profiles.learning.schedule import DAY, SHORTEST_SCHEDULE
 from contract_guard.core.profiles import Acceptance, Expectation, Metric, Profile
 
 _BUILDS_QUOTED = 14

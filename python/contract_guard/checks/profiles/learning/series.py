@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
 
-from contract_guard.checks.drift.learning.history import Build
+from contract_guard.checks.profiles.learning.history import Build
 from contract_guard.core.profiles import Acceptance, Metric
 
 

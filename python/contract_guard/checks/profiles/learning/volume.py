@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
-from contract_guard.checks.drift.learning import wording
-from contract_guard.checks.drift.learning.forecast import (
+from contract_guard.checks.profiles.learning import wording
+from contract_guard.checks.profiles.learning.forecast import (
     RECENT,
     Band,
     Forecast,
@@ -19,10 +19,10 @@ from contract_guard.checks.drift.learning.forecast import (
     fitting,
     half_width,
 )
-from contract_guard.checks.drift.learning.history import Build, History
-from contract_guard.checks.drift.learning.schedule import SHORTEST_SCHEDULE
-from contract_guard.checks.drift.learning.series import Series, series_of
-from contract_guard.checks.drift.learning.tolerance import Tolerance
+from contract_guard.checks.profiles.learning.history import Build, History
+from contract_guard.checks.profiles.learning.schedule import SHORTEST_SCHEDULE
+from contract_guard.checks.profiles.learning.series import Series, series_of
+from contract_guard.checks.profiles.learning.tolerance import Tolerance
 from contract_guard.core.profiles import ROW_COUNT, Acceptance, Expectation, Profile
 
 _LEAST_OF_TABLE = math.log(1.2)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from contract_guard.checks.drift.learning.columns import Column
-from contract_guard.checks.drift.learning.figures import expect
-from contract_guard.checks.drift.learning.history import History, finite, is_rerun, runs
-from contract_guard.checks.drift.learning.mix import Mix
-from contract_guard.checks.drift.learning.tolerance import (
+from contract_guard.checks.profiles.learning.columns import Column
+from contract_guard.checks.profiles.learning.figures import expect
+from contract_guard.checks.profiles.learning.history import History, finite, is_rerun, runs
+from contract_guard.checks.profiles.learning.mix import Mix
+from contract_guard.checks.profiles.learning.tolerance import (
     BUILDS_NEEDED,
     FOR_FIGURES,
     FOR_NEW_VALUES,
     FOR_ROWS,
     Tolerance,
 )
-from contract_guard.checks.drift.learning.volume import expect_rows
+from contract_guard.checks.profiles.learning.volume import expect_rows
 from contract_guard.core.profiles import ROW_COUNT, Expectation, Metric, Profile, Sensitivity
 
 # Of one column's departures, the first of these is told. The others are its echoes.

@@ -1,0 +1,1 @@
+"""Measures rows, and learns from earlier measurements what to expect."""
