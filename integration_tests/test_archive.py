@@ -243,12 +243,7 @@ def test_proposals_approvals_and_rollbacks_go_on_as_before(project, keys):
     archive(project, "0.001s")
     assert project.build().trace("people")["approved_by"] == "olga"
     archive(project, "0.001s")
-    assert (
-        project.cli(
-            "rollback", request["trace_id"], "--key", str(keys["olga"]), "--reason=no"
-        ).exit_code
-        == 0
-    )
+    assert project.cli("rollback", request["trace_id"]).exit_code == 0
     archive(project, "0.001s")
     assert project.build().outcome("people") == "escalated"
     assert faults(project) == [None] * 3
@@ -269,7 +264,7 @@ def test_keys_limits_held_rows_and_notices_keep_their_traces(desk):
         write("customers", "insert into customers (id, status) values (91, 'active')")
         unsent = write("customers", "insert into customers (id, status) values (92, 'active')")
         desk.sql(
-            f"insert into {tables.OUTBOX} (notice_id, trace_id) values ('n', '{unsent['trace_id']}')"
+            f"insert into {tables.OUTBOX} (notice_id, trace_id) select 'n', '{unsent['trace_id']}'"
         )
     write("customers", "update customers set status = 'paused' where id <= 8")
     moved = archive(desk, "0.001s")

@@ -218,7 +218,7 @@ def test_an_export_verifies_with_no_warehouse_and_can_hide_nothing(project, tmp_
     )
     shutil.copy(project.path / "checkpoint.json", elsewhere.path)
     output = elsewhere.cli("verify", file.name, "--checkpoint=checkpoint.json").output
-    assert ("7 records and 2 signatures" in output, "in full 4 decisions" in output) == (
+    assert ("7 records and 1 signature " in output, "in full 4 decisions" in output) == (
         True,
         True,
     ), output
@@ -305,7 +305,7 @@ def stored(request, template, tmp_path):
 
 def test_a_stored_ledger_of_each_format_opens_whole(stored):
     assert "new data only" in stored.build().trace("people")["proposed_change"]
-    assert "10 records and 2 signatures" in stored.cli("verify").output
+    assert "10 records and 1 signature " in stored.cli("verify").output
     stored.replace("contracts/people.odcs.yaml", "required: true", "required: false")
     assert contract_guard.check(project_dir=stored.path).outcome == "escalated"
 
@@ -323,8 +323,16 @@ def test_a_stored_ledger_is_read_as_it_is_until_a_build_upgrades_it(stored):
         "audit",
     ):
         assert stored.cli(*command.split()).exit_code == 0, command
+    ((trace_id,),) = stored.sql("select trace_id from decision_traces where outcome = 'escalated'")
+    for command in (f"explain {trace_id}", "export", "verify --save-checkpoint=checkpoint.json"):
+        assert stored.cli(*command.split()).exit_code == 0, command
     assert stored.sql(versions) == before
     assert stored.build().success
+    assert stored.sql(
+        "select 1 from decision_traces join decision_changes using (trace_id) where git_author is null"
+    )
+    for own in ([], ["evidence.jsonl"]):
+        assert fault(stored, *own, "--checkpoint=checkpoint.json") is None
     assert stored.sql(versions) == [(tables.FORMAT_VERSION,)]
     assert stored.sql("select 1 from decision_metrics where asset = 'people'")
 

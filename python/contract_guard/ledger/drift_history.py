@@ -65,7 +65,8 @@ def latest_warned(ledger: Ledger, read: Reader) -> dict[str, Warned]:
     if METRICS in ledger.missing:
         return {}
     rows = read(
-        "select asset_id, asset, trace_id, measured_at from (select m.asset_id, m.asset, "
+        f"select asset_id, asset, trace_id, {ledger.time('measured_at')} "
+        "from (select m.asset_id, m.asset, "
         "m.trace_id, m.measured_at, row_number() over (partition by m.asset_id order by "
         f"m.measured_at desc) as place from {ledger.relation(METRICS)} as m "
         f"where {_PUBLISHED} and {_WARNED}) as warned where place = 1"
@@ -97,8 +98,9 @@ def newest_figures(ledger: Ledger, read: Reader, since: datetime, most: int) -> 
     if METRICS in ledger.missing:
         return []
     metrics = ledger.relation(METRICS)
+    names = (ledger.time(f"m.{n}") if n == "measured_at" else f"m.{n}" for n in _CHARTED)
     rows = read(
-        f"select {', '.join(f'm.{name}' for name in _CHARTED)} from {metrics} as m left join "
+        f"select {', '.join(names)} from {metrics} as m left join "
         f"(select distinct asset_id, column_name from {metrics} where drifted is not null "
         f"and measured_at >= {ledger.engine.moment(since)}) as d "
         "on d.asset_id = m.asset_id and d.column_name = m.column_name "

@@ -109,7 +109,8 @@ def listed(ledger: Ledger, read: Reader, asset_id: str, *, is_batch: bool) -> li
         f"asset_id = {ledger.dialect.literal(asset_id)} and column_name is null and is_published "
         f"and {'' if is_batch else 'not '}is_batch order by measured_at desc limit {_MOST_LISTED}"
     )
-    query = f"select trace_id, measured_at, batch_start from {ledger.relation(METRICS)} where "
+    names = ", ".join(ledger.selecting(METRICS, ("trace_id", "measured_at", "batch_start")))
+    query = f"select {names} from {ledger.relation(METRICS)} where "
     latest: dict[datetime, Listed] = {}
     for trace_id, measured_at, start in () if METRICS in ledger.missing else read(query + where):
         at = (start or measured_at).replace(tzinfo=UTC)
@@ -149,14 +150,16 @@ def drifts(
 def resets(ledger: Ledger, read: Reader) -> dict[str, dict[str | None, datetime]]:
     """By asset id and column, when its history last started anew."""
     found: dict[str, dict[str | None, datetime]] = defaultdict(dict)
-    query = f"select asset_id, column_name, max(reset_at) from {ledger.relation(RESETS)}"
+    last = ledger.time("max(reset_at)")
+    query = f"select asset_id, column_name, {last} from {ledger.relation(RESETS)}"
     for asset_id, name, at in () if RESETS in ledger.missing else read(f"{query} group by 1, 2"):
         found[asset_id][name] = at.replace(tzinfo=UTC)
     return found
 
 
 def _rows(ledger: Ledger, read: Reader, where: str, names: Sequence[str]) -> list[Record]:
-    query = f"select {', '.join(names)} from {ledger.relation(METRICS)} where {where}"
+    columns = ", ".join(ledger.selecting(METRICS, names))
+    query = f"select {columns} from {ledger.relation(METRICS)} where {where}"
     rows = () if METRICS in ledger.missing else read(query)
     return [dict(zip(names, row, strict=True)) for row in rows]
 
