@@ -170,7 +170,7 @@ def let_through(ledger: Ledger, read: Reader) -> list[LetThrough]:
     rows = read(
         "select t.asset, f.rule, f.column_name, "
         "case when f.escalates then 'escalated' else t.outcome end, "
-        "count(distinct t.trace_id), max(t.decided_at), "
+        f"count(distinct t.trace_id), {ledger.time('max(t.decided_at)')}, "
         "max(case when t.invocation_id = latest.invocation_id then 1 else 0 end) "
         f"from {traces} as t left join {ledger.relation(FINDINGS)} as f "
         "on f.trace_id = t.trace_id and f.status = 'fail' and f.severity = 'error' "

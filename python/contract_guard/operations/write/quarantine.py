@@ -71,8 +71,9 @@ class Quarantine:
     def rows(self, limit: int) -> Sequence[Record]:
         names = ("held_id", "trace_id", "asset", "held_at", "rules", "operation", "row")
         operation = f"case when stored_values is null then '{Dml.INSERT}' else '{Dml.UPDATE}' end"
+        stored = ", ".join(self.context.ledger.selecting(QUARANTINE, names[:5]))
         rows = self.warehouse.read(
-            f"select {', '.join(names[:5])}, {operation}, row_values from {self._rows} "
+            f"select {stored}, {operation}, row_values from {self._rows} "
             f"order by held_at desc, row_values limit {limit:d}"
         )
         return [self._shown(dict(zip(names, row, strict=True))) for row in rows]
