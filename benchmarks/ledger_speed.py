@@ -1,4 +1,4 @@
-"""Times builds and `verify` on a long ledger: python benchmarks/ledger_speed.py."""
+"""Times builds, `verify` and `archive` on a long ledger: python benchmarks/ledger_speed.py."""
 
 from __future__ import annotations
 
@@ -48,6 +48,24 @@ def verify(project: rig.Project, traces: int, memory_limit: str | None) -> None:
     assert json.loads(result.stdout)["checkpoint"]["position"] >= traces
 
 
+def run(project: rig.Project, *arguments: str) -> None:
+    result = project.cli(*arguments)
+    assert result.exit_code == 0, result.output
+
+
+def compare_archiving(project: rig.Project, whole: Cost) -> None:
+    """`whole` is the cost of `verify` before anything is archived."""
+    for command in ("archive --before=1s --to=old", "verify", "verify --archive=old", "verify old"):
+        own = cost(partial(run, project, *command.split()))
+        print(
+            f"  {command}: {own.wall:.1f} s, {own.cpu:.1f} s of CPU ({own.cpu / whole.cpu:.2f}x "
+            f"the first verify), {own.megabytes:.0f} MB"
+        )
+    size = sum(file.stat().st_size for file in project.path.glob("old/*/*"))
+    ((left,),) = project.sql("select count(*) from decision_traces")
+    print(f"  {size / 1e6:.1f} MB of files, {left:,} traces left")
+
+
 def compare_builds(empty: rig.Project, long: rig.Project, rounds: int, *, edits: bool) -> None:
     costs: dict[rig.Project, list[Cost]] = {empty: [], long: []}
     for number in range(rounds):
@@ -74,12 +92,14 @@ def measure(engine: str, options: argparse.Namespace) -> None:
             cost(partial(fill, long, "customers", traces))
             ((findings,),) = long.sql("select count(*) from decision_findings")
             print(f"{engine}, {traces:,} traces, {findings:,} findings")
-            if traces == max(options.traces):
+            if traces == max(options.traces) and options.rounds:
                 for edits in (False, True):
                     compare_builds(empty, long, options.rounds, edits=edits)
             limit = options.memory_limit if engine == "duckdb" else None
             own = cost(partial(verify, long, traces, limit))
             print(f"  verify: {own.wall:.1f} s, {own.cpu:.1f} s of CPU, {own.megabytes:.0f} MB")
+        if options.archive:
+            compare_archiving(long, own)
 
 
 if __name__ == "__main__":
@@ -88,6 +108,7 @@ if __name__ == "__main__":
     parser.add_argument("--traces", nargs="+", type=int, default=[100_000, 1_000_000])
     parser.add_argument("--rounds", type=int, default=9, help="pairs of builds")
     parser.add_argument("--memory-limit", help="DuckDB's own, for verify, such as 256MB")
+    parser.add_argument("--archive", action="store_true", help="then archive the longest ledger")
     arguments = parser.parse_args()
     for name in arguments.engines:
         measure(name, arguments)

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 import time_machine
 
-from contract_guard.checks.drift.learning.schedule import wanted
+from contract_guard.checks.profiles.learning.schedule import wanted
 from contract_guard.ledger import chain, tables
 from contract_guard.ledger.archive import writing
 from contract_guard.ledger.archive.parts import Part, file_digest

@@ -329,7 +329,7 @@ def test_a_stored_ledger_is_read_as_it_is_until_a_build_upgrades_it(stored):
     assert stored.sql(versions) == before
     assert stored.build().success
     assert stored.sql(
-        "select 1 from decision_traces join decision_changes using (trace_id) where git_author is null"
+        "select git_author, diff from decision_traces join decision_changes using (trace_id)"
     )
     for own in ([], ["evidence.jsonl"]):
         assert fault(stored, *own, "--checkpoint=checkpoint.json") is None

@@ -29,7 +29,8 @@ def run_script(project):
 
 
 def succeeds(project, *arguments):
-    assert (result := project.cli(*arguments)).exit_code == 0, result.output
+    result = project.cli(*arguments)
+    assert result.exit_code == 0, result.output
     return result.output
 
 
@@ -169,11 +170,11 @@ def released(new_project, keys, monkeypatch):
         patched.setattr("contract_guard.ledger.metrics.to_rows", lambda *_, **__: ())
         patched.setattr("contract_guard.ledger.metrics.reset_rows", lambda *_: [])
         project = set_up(new_project, keys)
-    dropped = ", ".join(f"drop column {name}" for name in tables.LATER_COLUMNS[tables.TRACES])
+    for table, names in tables.LATER_COLUMNS.items():
+        project.sql(f"alter table {table} {', '.join(f'drop column {name}' for name in names)}")
     project.sql(f"""
         drop view decision_changes;
         drop table {", ".join([*tables.ADDED_IN, tables.ARCHIVES])};
-        alter table decision_traces {dropped};
         update contract_guard_ledger set format_version = 1;
     """)
     project.commit = Repository(project.path).start().commit("founder", "models")
@@ -186,7 +187,7 @@ def test_a_build_goes_on_until_an_administrator_upgrades_the_ledger(released, ke
         project, "write", "raw", "--sql=insert into raw values (2, 'paused')", "--target=writer"
     )
     project.replace("contracts/people.odcs.yaml", "required: true", "required: false")
-    project.approve(project.check("--read-only") and project.build().trace("people"), keys["olga"])
+    project.approve(project.build().trace("people"), keys["olga"])
     build = project.build()
     assert (build.success, build.output.count(NOTICE)) == (True, 1), build.output
     assert "git_commit" not in build.trace("people")

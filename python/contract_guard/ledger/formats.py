@@ -66,7 +66,5 @@ def noting_the_format(ledger: Ledger) -> str:
 
 def notices(ledger: Ledger) -> list[str]:
     """For a run that has tried to upgrade it."""
-    why = (
-        "This role may not finish the ledger's upgrade, so traces may lack their commit and author."
-    )
+    why = "This role may not finish the ledger's upgrade, so traces lack their newer columns."
     return [f"{why} {ASK_AN_ADMINISTRATOR}"] if ledger.missing else []

@@ -107,6 +107,7 @@ def listed(ledger: Ledger, read: Reader, asset_id: str, *, is_batch: bool) -> li
     """The oldest first. A microbatch that was built again counts once, as it is now."""
     where = (
         f"asset_id = {ledger.dialect.literal(asset_id)} and column_name is null and is_published "
+        f"and measured_at = {ledger.time('measured_at')} "
         f"and {'' if is_batch else 'not '}is_batch order by measured_at desc limit {_MOST_LISTED}"
     )
     names = ", ".join(ledger.selecting(METRICS, ("trace_id", "measured_at", "batch_start")))

@@ -47,7 +47,9 @@ PUBLIC_CHANGES = "decision_changes"
 ADDED_IN = {METRICS: 2, RESETS: 2}
 """The format that first had each of the later tables that a build needs."""
 LATER_COLUMNS = {
-    TRACES: ("git_commit", "git_author", "git_author_commit", "git_dirty", "pull_request")
+    TRACES: ("git_commit", "git_author", "git_author_commit", "git_dirty", "pull_request"),
+    FINDINGS: ("failing_keys", "failing_query"),
+    DELIVERIES: ("retry_at",),
 }
 """Only the table's owner can add them, so a ledger of any format may lack them."""
 VIEWS = {PUBLIC_CHANGES: (CHANGES, "trace_id position asset asset_id needs_signature summary diff")}

@@ -1,4 +1,4 @@
-"""The old decisions that today's still rest on. Whatever reads the ledger has its line here."""
+"""The old decisions that today's still rest on. A new reader of them needs a line here."""
 
 from __future__ import annotations
 
