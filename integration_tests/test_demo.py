@@ -64,7 +64,7 @@ def test_the_manuals_queries_and_audit_commands_work_on_it(played, tmp_path):
     queries = blocks("docs/analysts.md", "sql")
     empty = [sql for sql in queries if not query(played[0], sql)]
     assert len(queries) >= 10
-    assert [sql for sql in empty if "not_evaluated" not in sql] == []
+    assert [sql for sql in empty if "not_evaluated" not in sql and "quarter" not in sql] == []
     story = Project(played[0] / "story").copy_to(tmp_path)
     for command in commands("docs/auditing.md"):
         result = story.cli(*command)

@@ -119,7 +119,7 @@ def _evidence(ledger: Ledger, read: Reader, kind: Kind, decisions: Sequence[Reco
         oldest = decision
     rows: dict[str, list[Row]] = defaultdict(list)
     if oldest and counts:
-        names = ", ".join(map(ledger.dialect.name_of, kind.columns))
+        names = ", ".join(ledger.selecting(kind.table, kind.columns))
         for row in read(f"select trace_id, {names} {rows_back_to(oldest)} order by {kind.order}"):
             rows[row[0]].append(tuple(row[1:]))
     return Evidence(dict(rows), {key: count for key, count in counts.items() if key not in rows})
