@@ -342,6 +342,7 @@ def test_a_later_format_is_migrated_to_and_an_older_plugin_refuses_it(stored, mo
     with monkeypatch.context() as patched:
         patched.setattr(tables, "FORMAT_VERSION", later)
         patched.setitem(tables.COLUMNS, "contract_guard_notes", {"note": "VARCHAR"})
+        patched.setattr(tables, "NAMES", tables.NAMES | {"contract_guard_notes"})
         patched.setitem(tables.ADDED_IN, "contract_guard_notes", later)
         assert stored.cli("traces").exit_code == 0
         assert stored.build().success

@@ -170,6 +170,8 @@ def released(new_project, keys, monkeypatch):
         patched.setattr("contract_guard.ledger.metrics.to_rows", lambda *_, **__: ())
         patched.setattr("contract_guard.ledger.metrics.reset_rows", lambda *_: [])
         project = set_up(new_project, keys)
+        project.replace("contracts/people.odcs.yaml", "required: true", "required: false")
+        request = project.build().trace("people")
     for table, names in tables.LATER_COLUMNS.items():
         project.sql(f"alter table {table} {', '.join(f'drop column {name}' for name in names)}")
     project.sql(f"""
@@ -177,17 +179,18 @@ def released(new_project, keys, monkeypatch):
         drop table {", ".join([*tables.ADDED_IN, tables.ARCHIVES])};
         update contract_guard_ledger set format_version = 1;
     """)
+    project.approve(request, keys["olga"], "--target=review")
     project.commit = Repository(project.path).start().commit("founder", "models")
     return project
 
 
-def test_a_build_goes_on_until_an_administrator_upgrades_the_ledger(released, keys):
+def test_a_build_goes_on_until_an_administrator_upgrades_the_ledger(released):
     project = released
     succeeds(
         project, "write", "raw", "--sql=insert into raw values (2, 'paused')", "--target=writer"
     )
-    project.replace("contracts/people.odcs.yaml", "required: true", "required: false")
-    project.approve(project.build().trace("people"), keys["olga"])
+    assert project.check("--read-only", "--target=check")["outcome"] == "allowed"
+    assert project.sql("select max(format_version) from contract_guard_ledger") == [(1,)]
     build = project.build()
     assert (build.success, build.output.count(NOTICE)) == (True, 1), build.output
     assert "git_commit" not in build.trace("people")
