@@ -218,7 +218,7 @@ def test_an_export_verifies_with_no_warehouse_and_can_hide_nothing(project, tmp_
     )
     shutil.copy(project.path / "checkpoint.json", elsewhere.path)
     output = elsewhere.cli("verify", file.name, "--checkpoint=checkpoint.json").output
-    assert ("7 records and 2 signatures" in output, "in full 4 decisions" in output) == (
+    assert ("7 records and 1 signature " in output, "in full 4 decisions" in output) == (
         True,
         True,
     ), output
@@ -327,8 +327,16 @@ def test_a_stored_ledger_is_read_as_it_is_until_a_build_upgrades_it(stored):
         "audit",
     ):
         assert stored.cli(*command.split()).exit_code == 0, command
+    ((trace_id,),) = stored.sql("select trace_id from decision_traces where outcome = 'escalated'")
+    for command in (f"explain {trace_id}", "export", "verify --save-checkpoint=checkpoint.json"):
+        assert stored.cli(*command.split()).exit_code == 0, command
     assert stored.sql(versions) == before
     assert stored.build().success
+    assert stored.sql(
+        "select git_author, diff from decision_traces join decision_changes using (trace_id)"
+    )
+    for own in ([], ["evidence.jsonl"]):
+        assert fault(stored, *own, "--checkpoint=checkpoint.json") is None
     assert stored.sql(versions) == [(tables.FORMAT_VERSION,)]
     assert stored.sql("select 1 from decision_metrics where asset = 'people'")
 
@@ -338,6 +346,7 @@ def test_a_later_format_is_migrated_to_and_an_older_plugin_refuses_it(stored, mo
     with monkeypatch.context() as patched:
         patched.setattr(tables, "FORMAT_VERSION", later)
         patched.setitem(tables.COLUMNS, "contract_guard_notes", {"note": "VARCHAR"})
+        patched.setattr(tables, "NAMES", tables.NAMES | {"contract_guard_notes"})
         patched.setitem(tables.ADDED_IN, "contract_guard_notes", later)
         assert stored.cli("traces").exit_code == 0
         assert stored.build().success
