@@ -12,7 +12,7 @@ from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
 
 from contract_guard.interfaces.cli.main import main
-from contract_guard.ledger.tables import COLUMNS
+from contract_guard.ledger.tables import NAMES
 from contract_text import document
 from warehouses import DuckDBFile
 
@@ -65,6 +65,11 @@ class Build:
     findings: list
     impacts: list
     report: dict
+
+    def __post_init__(self):
+        # Every contracted build has a note on drift, which is no finding of its contract.
+        self.drift_notes = [f for f in self.findings if f["rule"] == "drift"]
+        self.findings = [f for f in self.findings if f["rule"] != "drift"]
 
     def traces_of(self, asset):
         return [trace for trace in self.traces if trace["asset"] == asset]
@@ -174,7 +179,7 @@ class Project:
         return self.warehouse.sorted_rows(table, columns)
 
     def relations(self, schema="main"):
-        return self.warehouse.relations(schema) - {*COLUMNS}
+        return self.warehouse.relations(schema) - NAMES
 
     def cli(self, *arguments):
         with contextlib.chdir(self.path):

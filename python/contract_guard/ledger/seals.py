@@ -9,6 +9,7 @@ from typing import Any
 
 from contract_guard.core.digests import canonical
 from contract_guard.ledger.tables import (
+    ARCHIVES,
     CHAIN,
     CHANGES,
     COLUMNS,
@@ -23,7 +24,7 @@ from contract_guard.ledger.tables import (
     Record,
 )
 
-SEALED = (TRACES, FINDINGS, IMPACTS, CHANGES, STATE, SIGNATURES, KEPT, METRICS, RESETS)
+SEALED = (TRACES, FINDINGS, IMPACTS, CHANGES, STATE, SIGNATURES, KEPT, METRICS, RESETS, ARCHIVES)
 """The tables whose rows for one trace make a record."""
 Contents = Mapping[str, Sequence[Record]]
 """A record's rows by table, as `plain` gives them."""
@@ -86,6 +87,11 @@ def link_hash(identity: Record, link: Record) -> str:
     """Without the position, so that a link which was moved can be told from an edited one."""
     own = {name: link.get(name) for name in COLUMNS[CHAIN] if name not in ("position", "hash")}
     return _hash([identity["ledger_id"], identity["target_name"], own])
+
+
+def link_sum_after(before: str, links: Iterable[Record]) -> str:
+    """Stands for a set of links, in whichever order they were added to it."""
+    return f"{(int(before, 16) + sum(int(link['hash'], 16) for link in links)) % _MODULUS:064x}"
 
 
 def deployed_sum_after(

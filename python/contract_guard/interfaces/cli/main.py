@@ -14,6 +14,7 @@ from contract_guard.core.errors import error
 from contract_guard.core.text import printable
 from contract_guard.core.version import VERSION
 from contract_guard.interfaces.cli import (
+    archive,
     draft,
     evidence,
     migrate,
@@ -37,6 +38,7 @@ for _command in (
     *owners.COMMANDS,
     *review_pages.COMMANDS,
     *evidence.COMMANDS,
+    archive.archive,
     *report.COMMANDS,
     *draft.COMMANDS,
     *migrate.COMMANDS,
