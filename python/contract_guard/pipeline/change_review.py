@@ -136,7 +136,7 @@ class ChangeReview(Review):
         if ruling.is_blocked or outcome_of(hold.findings) is Outcome.BLOCKED:
             others = [change for change in hold.others if change.asset_id != asset.id]
             # The others are outlines: each has its diff on its own trace.
-            return Evidence(changes=(self.proposed(False), *others), findings=hold.findings)
+            return Evidence(changes=(self._blocked_change(), *others), findings=hold.findings)
         is_unsigned = ruling.needs_signature and not ruling.approval
         if self.hold or (is_unsigned and ruling.decision.mode is Mode.ENFORCE):
             own = {*ruling.decision.findings}
@@ -190,6 +190,17 @@ class ChangeReview(Review):
             was = nothing if change.is_new else context.deployed.snapshot(asset.id)
             self._code_diff = source_snapshot.diff(was, now)
         return replace(outline(self._context, asset, needs_signature), diff=self._code_diff or "")
+
+    def _blocked_change(self) -> ProposedChange:
+        """A model without inputs spells its rows in its SQL, and those may be classified."""
+        change, guarded = self.proposed(False), self._context.guarded
+        if self._asset.parents or not change.diff:
+            return change
+        contract, text = guarded.contracts.get(self._asset.id), change.diff.lower()
+        is_classified = (contract and contract.has_classified_fields) or any(
+            name in text for name in guarded.classified_columns
+        )
+        return replace(change, diff="") if is_classified else change
 
     def _waited_for(self, findings: Sequence[Finding]) -> list[ProposedChange]:
         """The unsigned changes that hold this asset up, such as that of a source which it reads."""
