@@ -92,7 +92,7 @@ def test_one_signature_publishes_all_and_its_id_undoes_all(new_project, keys):
     assert (shop.build().success, published(shop)) == (True, {*OWNERS})
     stored = "select count(statement), count(distinct signature) from contract_guard_signatures"
     assert shop.sql(stored) == [(1, 1)]
-    assert "4 signatures" in shop.cli("verify").output
+    assert " and 1 signature " in shop.cli("verify").output
 
     undone = shop.cli("rollback", build.trace("fees")["trace_id"]).output
     assert published(shop) == {"orders", "refunds"}
