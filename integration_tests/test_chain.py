@@ -327,7 +327,7 @@ def test_a_stored_ledger_is_read_as_it_is_until_a_build_upgrades_it(stored):
         "audit",
     ):
         assert stored.cli(*command.split()).exit_code == 0, command
-    ((trace_id,),) = stored.sql("select trace_id from decision_traces where outcome = 'escalated'")
+    ((trace_id,),) = stored.sql("select min(trace_id) from decision_traces where not passed")
     for command in (f"explain {trace_id}", "export", "verify --save-checkpoint=checkpoint.json"):
         assert stored.cli(*command.split()).exit_code == 0, command
     assert stored.sql(versions) == before
