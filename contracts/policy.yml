@@ -39,7 +39,7 @@ approvals:
   valid_days: 7
   rollback_days: 7
   # Approvers who may waive a breach alone, for on_call_hours. The owners are told.
-  # on_call: [omar]
+  # on_call: []
   # required:
   #   - {team: Finance, count: 2}
 

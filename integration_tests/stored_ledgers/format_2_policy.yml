@@ -1,1 +1,1 @@
-{"approvers": [{"name": "olga", "key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIDqO72QuhyCZF2GJCysJRjFNrvR2IHowga1o+zNsXe2R olga\n", "teams": []}], "drift": {"action": "hold"}}
+{"approvers": [{"name": "olga", "key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIJoljfot8e1MFjHSltFfaGPOgIFZZU6jtGC+7KFLZghY olga\n", "teams": []}], "drift": {"action": "hold"}}

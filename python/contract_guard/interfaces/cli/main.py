@@ -99,6 +99,7 @@ def _wire(
     from contract_guard.operations.init import profiles
     from contract_guard.operations.init.sandboxes import Targets
     from contract_guard.operations.init.wire import wire
+    from contract_guard.policy.files import FILE as POLICY_FILE
 
     place = options.place()
     chosen, outputs = profiles.outputs(place.directory, place.profiles_dir, target or place.target)
@@ -107,7 +108,10 @@ def _wire(
     changed = wire(place.directory, approvers, adapters, targets, teams)
     lines = [f"Wrote {path}" for path in changed] or ["The project is already wired."]
     lines += map(printable, production.notes(place.directory, outputs, targets, changed))
-    lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
+    if approvers and list(changed) == [POLICY_FILE]:
+        lines.append("Next: run `dbt build`. If there were approvers before, one has to sign.")
+    else:
+        lines.append("Next: put ODCS contracts in contracts/, then run `dbt deps && dbt build`.")
     script = roles.script(place.directory, chosen)
     lines += ["", script] if script else []
     options.show("\n".join(lines), {"changed": changed} | ({"roles": script} if script else {}))
