@@ -15,11 +15,12 @@ test-slow: .venv/installed
 SCENARIOS := integration_tests/test_scenarios.py
 JUDGEMENTS := integration_tests/test_wrong_values.py integration_tests/test_honest_work.py
 DEPLOYMENTS := integration_tests/test_stored_rows.py integration_tests/test_sandboxes.py
+INCIDENTS := integration_tests/test_drift_holds.py integration_tests/test_on_call.py
 CHANGE_SETS := integration_tests/test_change_sets.py integration_tests/test_orchestrated.py
 
 test-engines: .venv/engines
 	TEST_ENGINE=postgres $(BIN)/pytest -q -n 2 --dist loadfile $(SCENARIOS) $(JUDGEMENTS) $(DEPLOYMENTS) \
-	  $(CHANGE_SETS) integration_tests/postgres
+	  $(CHANGE_SETS) $(INCIDENTS) integration_tests/postgres
 	TEST_ENGINE=spark $(BIN)/pytest -q $(SCENARIOS)
 	TEST_ENGINE=spark TEST_SPARK_MASTER='local-cluster[1,2,1024]' $(BIN)/pytest -q integration_tests/spark
 

@@ -4,7 +4,9 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from drifting import ORDERS, Shop, drifted, ref, setting, unjudged
+from drifting import ORDERS, Shop, drifted, orders, ref, setting, unjudged
+
+from harness import approver
 
 pytestmark = pytest.mark.slow
 
@@ -174,3 +176,41 @@ def test_new_normal_is_only_for_drift(edits):
         "Nothing here is held"
         in edits.project.sign("approve", trace, edits.shop.key, "--new-normal").output
     )
+
+
+def test_a_microbatch_is_held_for_its_period_and_the_others_are_published(project, keys):
+    def days(count, thin=None):
+        own = (
+            orders(d, 250 if d == thin else None, first_id=1000 * d) for d in range(1, count + 1)
+        )
+        dated = (
+            f"select *, timestamp '2025-03-{d:02}' as day from ({q})" for d, q in enumerate(own, 1)
+        )
+        project.raw("raw", " union all ".join(dated))
+
+    project.policy(approvers=[approver(keys["olga"])], drift={"action": "hold"})
+    project.model("events", "select * from raw", event_time="day")
+    project.model(
+        "daily",
+        f"select * from {ref('events')}",
+        f"{ORDERS}  - {{name: day}}",
+        materialized="incremental",
+        incremental_strategy="microbatch",
+        event_time="day",
+        batch_size="day",
+        begin="2025-03-01",
+    )
+    days(8)
+    assert project.build("--event-time-start=2025-03-01", "--event-time-end=2025-03-09").success
+    days(10, thin=9)
+    build = project.build("--event-time-start=2025-03-08", "--event-time-end=2025-03-11")
+    assert sorted(t["outcome"] for t in build.traces_of("daily")) == [
+        "allowed",
+        "allowed",
+        "escalated",
+    ]
+    assert drifted(build, "daily") == {("driftRowCount", None)}
+    assert project.sql("select distinct day(day) from daily where day(day) > 7 order by 1") == [
+        (8,),
+        (10,),
+    ]

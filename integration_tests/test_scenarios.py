@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 import pytest
+from drifting import Shop
 
 from harness import STATUS_CONTRACT, approver
 from recorded import facts_of, recording
@@ -270,3 +271,14 @@ def test_an_audit_finds_what_went_around_the_guard_and_the_ledger_verifies(story
         traces,
         0,
     )
+
+
+def test_half_of_the_rows_are_held_until_an_owner_signs(new_project, keys):
+    shop = Shop(new_project(), keys, drift={"action": "hold"})
+    shop.pipeline("orders")
+    shop.learn()
+    held = shop.build(orders={"rows": 250})
+    assert (held.outcome("orders"), shop.count("orders")) == ("escalated", 509)
+    shop.project.approve(held.trace("orders"), shop.key)
+    assert (shop.project.build().success, shop.count("orders")) == (True, 250)
+    assert shop.project.cli("verify").exit_code == 0
