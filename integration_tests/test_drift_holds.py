@@ -201,7 +201,8 @@ def test_a_microbatch_is_held_for_its_period_and_the_others_are_published(projec
         begin="2025-03-01",
     )
     days(8)
-    assert project.build("--event-time-start=2025-03-01", "--event-time-end=2025-03-09").success
+    for _ in ("the whole table", "each period"):
+        assert project.build("--event-time-start=2025-03-01", "--event-time-end=2025-03-09").success
     days(10, thin=9)
     build = project.build("--event-time-start=2025-03-08", "--event-time-end=2025-03-11")
     assert sorted(t["outcome"] for t in build.traces_of("daily")) == [

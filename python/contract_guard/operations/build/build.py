@@ -69,7 +69,7 @@ class Build(Proposer):
             is_built=request.live_type is not None,
             views=context.guarded.contracted_views(asset),
             merge=self.merge if request.adds_rows else None,
-            period=request.window,
+            period=request.window if request.adds_rows else None,
             has_rewriting_hook=hooks.may_change_rows([*pre_hooks, *header]),
         )
         self.plan = plan_for(
