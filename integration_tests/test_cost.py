@@ -43,8 +43,7 @@ def test_a_table_costs_few_statements_and_the_unselected_cost_nothing(built, cal
     assert built.build("--select", "m1").success
     alone = len(statements)
     assert built.build("--select", "m1", "m2").success
-    # Begin, probe, stage, describe, two reads of its history, a count, audit, drop, two renames,
-    # the trace, commit. Less the one read of the resets, which `alone` has too.
+    # To stage, audit, publish and trace it, and to read its history.
     assert (len(statements) - 2 * alone, documents) == (12, [])
 
 

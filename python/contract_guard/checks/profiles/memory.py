@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -23,6 +24,7 @@ class DriftMemory:
     _drifted: list[Observation] = field(default_factory=list)
     _resets: dict[str, _ResetTimes] = field(default_factory=dict)
     _stored_resets: dict[str, _ResetTimes] | None = None
+    _reading: threading.Lock = field(default_factory=threading.Lock)
 
     def note(self, observations: Iterable[Observation], resets: Resets, at: datetime) -> None:
         self._drifted += (each for each in observations if each.profile.drifted)
@@ -38,7 +40,8 @@ class DriftMemory:
         if self.outer:
             earlier = self.outer.resets_of(ledger, read, asset_id)
         else:
-            if self._stored_resets is None:
-                self._stored_resets = metrics.resets(ledger, read)
+            with self._reading:
+                if self._stored_resets is None:
+                    self._stored_resets = metrics.resets(ledger, read)
             earlier = self._stored_resets.get(asset_id, {})
         return earlier | self._resets.get(asset_id, {})
