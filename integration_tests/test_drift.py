@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 from drifting import ORDERS, Shop, drifted, orders, ref, setting, unjudged
 
+pytestmark = pytest.mark.slow
+
 HALF, DOUBLE, NO_EMAILS = {"rows": 250}, {"times": 2}, {"emails": "n % 10 = 0"}
 CLASSIFIED = ORDERS.replace("{name: amount}", "{name: pay, classification: restricted}")
 AT_MOST = "quality: [{type: custom, engine: contract_guard, implementation: {%s}}]"
@@ -27,6 +29,12 @@ def story(new_project, keys):
     project.model("secret", "select id, amount as pay, email, status from raw_secret", CLASSIFIED)
     mixed = f"select a.id, a.amount, b.email, a.status from {ref('doubled')} a join raw_nulled b"
     project.model("mixed", f"{mixed} on a.id = b.id", ORDERS)
+    total, contract = (
+        "select sum(amount) as revenue_this_month",
+        "properties: [{name: revenue_this_month}]",
+    )
+    project.model("one_total", f"{total} from raw_doubled", contract)
+    project.model("lopsided", f"{total} from raw_doubled group by least(id, 3)", contract)
     learning = shop.learn()
     spoiled = dict.fromkeys(("halved", "unwatched", "batches", "limited"), HALF)
     spoiled |= {"doubled": DOUBLE, "upstream": DOUBLE, "nulled": NO_EMAILS}
@@ -66,6 +74,7 @@ def test_it_is_published_with_one_failed_finding(story, name, found, words):
 def test_one_cause_gives_one_notice(story):
     notices = [json.loads(text) for (text,) in story.notices]
     told = {"halved", "doubled", "nulled", "batches", "upstream", "mixed"}
+    told |= {"one_total", "lopsided"}
     assert {each["asset"] for each in notices if each["outcome"] == "allowed"} == told
     for name in ("halved", "doubled"):
         assert not drifted(story.bad, f"{name}_totals")
@@ -133,3 +142,8 @@ def test_the_figures_are_sealed(story):
         "update decision_metrics set row_count = 250 where asset = 'unwatched' or asset = 'secret'"
     )
     assert "edited" in story.project.cli("verify").output
+
+
+@pytest.mark.parametrize("name", ["one_total", "lopsided"])
+def test_a_table_of_a_few_totals_is_no_excuse(story, name):
+    assert drifted(story.bad, name) == {("driftMean", "revenue_this_month")}

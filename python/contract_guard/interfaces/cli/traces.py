@@ -19,9 +19,11 @@ _PIPED_WIDTH = 10_000
 
 def _origin(trace: Record) -> str:
     """Such as `3f2a9c1e+ #12 Ana`: the commit, with edits, its pull request, and the author."""
-    commit = (trace["git_commit"] or "")[:8] + "+" * bool(trace["git_dirty"])
-    number = trace["pull_request"] and f"#{trace['pull_request']}"
-    return " ".join(filter(None, [commit, number, (trace["git_author"] or "").partition(" <")[0]]))
+    commit = (trace.get("git_commit") or "")[:8] + "+" * bool(trace.get("git_dirty"))
+    number = trace.get("pull_request") and f"#{trace['pull_request']}"
+    return " ".join(
+        filter(None, [commit, number, (trace.get("git_author") or "").partition(" <")[0]])
+    )
 
 
 def as_table(traces: Sequence[Record], limit: int) -> str:

@@ -64,11 +64,14 @@ class Column:
         """Such as `order_month`, which is constant for weeks and then moves on."""
         if not _is_named_for_calendar(self.name):
             return False
-        return all(float(end).is_integer() for end in (self.now.min or 0, self.now.max or 0))
+        return all(map(_is_part_of_a_date, (self.now.min or 0, self.now.max or 0)))
 
     def is_row_number(self) -> bool:
         """Whether it numbers the rows and did so before, so that its mean follows their count."""
-        before = _is_row_number(self.earlier[-1], self.builds[-1].profile.row_count)
+        last = self.earlier[-1]
+        before = last.min == self.now.min and _is_row_number(
+            last, self.builds[-1].profile.row_count
+        )
         return before and _is_row_number(self.now, self.rows)
 
     def _is_key(self) -> bool:
@@ -156,6 +159,12 @@ def _row_deviation(earlier: Sequence[float], own: float) -> float:
 @lru_cache(maxsize=4096)
 def _is_named_for_calendar(name: str) -> bool:
     return _CALENDAR.search(name) is not None
+
+
+def _is_part_of_a_date(number: float) -> bool:
+    """A day, week or month, a year, or a date such as 202703 or 20270301."""
+    is_dated = any(1900 <= number // scale < 2200 for scale in (1, 100, 10_000))
+    return float(number).is_integer() and (0 <= number <= 366 or is_dated)
 
 
 def _follows(before: ColumnProfile, after: ColumnProfile) -> bool:

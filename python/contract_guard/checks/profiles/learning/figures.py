@@ -26,6 +26,8 @@ from contract_guard.checks.profiles.profiling import sample_size
 from contract_guard.core.profiles import Acceptance, Expectation, Metric, Profile
 
 _CHARTED = ("mean", "null_share")
+_MOST_SAMPLING_OF_TOTALS = 0.13
+"""A few totals, always as many, are no random draw. This keeps a doubling outside their band."""
 _MOST_LOG = math.log(HUGE)
 
 
@@ -120,6 +122,8 @@ def _band(figure: Figure, profile: Profile, tolerance: Tolerance) -> Band | None
         # The same stores or states in each build vary less than rows drawn at random would.
         most = forecast.noise * limits.stretch * (1 + 6 / math.sqrt(forecast.freedom))
         limits = limits._replace(sampling=min(sampling, max(most, sampling / 4)))
+    if figure.metric.name == "mean" and scale is LOG and {*counts} == {profile.row_count}:
+        limits = limits._replace(sampling=min(limits.sampling, _MOST_SAMPLING_OF_TOTALS))
     part = 1.0
     is_exact = not figure.is_sampled or profile.row_count == sampled
     if not profile.is_batch and is_exact and not figure.follows_rows:
