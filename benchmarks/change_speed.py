@@ -9,7 +9,7 @@ import shutil
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import dbt.adapters.duckdb  # noqa: F401 - no measurement is to include these imports
@@ -51,6 +51,7 @@ class Edit:
     """After the edit."""
     new_rows: int = 0
     is_escalated: bool = False
+    drift: str = "warn"
 
 
 def edits(rows: int, counts: list[int]) -> Iterator[tuple[str, Edit]]:
@@ -100,7 +101,7 @@ def prepare(project: rig.Project, edit: Edit, key: Path | None) -> None:
     if key:
         assert project.cli("init").exit_code == 0
         assert not rig.dbt(project, "deps")
-        project.policy(approvers=[rig.approver(key)])
+        project.policy(approvers=[rig.approver(key)], drift={"action": edit.drift})
     project.raw("raw", orders.rows(edit.rows))
     write(project, edit.models, key and CONTRACT)
     building(project)()
@@ -150,12 +151,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--models", type=int, nargs="+", default=[100, 1000])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--drift", choices=("warn", "off"), default="warn")
     options = parser.parse_args()
     print(f"{'':36}{'bare s':>8}{'guarded s':>11}{'CPU':>9}{'bare MB':>9}{'guarded MB':>12}")
     for name, edit in edits(options.rows, options.models):
         if name in (options.names or [name]):
             with tempfile.TemporaryDirectory() as folder:
-                measure(Path(folder), edit, options.rounds)
+                measure(Path(folder), replace(edit, drift=options.drift), options.rounds)
 
 
 if __name__ == "__main__":

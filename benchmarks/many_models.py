@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 from costs import Cost, median, run
 
+KINDS = ("bare", "guarded", "drift off", "dbt tests")
 STATUSES = ["active", "paused", "churned"]
 MODEL = (
     "select range as id, {n} as part, 'active' as status, 'eu' as region, range % 7 as amount, "
@@ -63,11 +64,14 @@ def create(folder: Path, files: Mapping[str, str], *, is_guarded: bool) -> Path:
 
 def project(root: Path, kind: str, count: int) -> Path:
     files = {f"models/m{n}.sql": MODEL.format(n=n) for n in range(count)}
-    if kind == "guarded":
+    is_guarded = kind in ("guarded", "drift off")
+    if kind == "drift off":
+        files["contracts/policy.yml"] = "drift: {action: off}"
+    if is_guarded:
         files |= {f"contracts/m{n}.odcs.yaml": CONTRACT.format(n=n) for n in range(count)}
     if kind == "dbt tests":
         files["models/schema.yml"] = json.dumps({"models": [tests_of(n) for n in range(count)]})
-    return create(root / f"{kind}_{count}", files, is_guarded=kind == "guarded")
+    return create(root / f"{kind}_{count}", files, is_guarded=is_guarded)
 
 
 def compare(title: str, projects: Mapping[str, Path], rounds: int, *selection: str) -> list[Cost]:
@@ -113,8 +117,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     few, many, rounds = options.models, options.models * 10, options.rounds
     with TemporaryDirectory() as directory:
         root = Path(directory)
-        small = {kind: project(root, kind, few) for kind in ("bare", "guarded", "dbt tests")}
-        bare, guarded, _ = compare(f"{few} tables, 10 rules each", small, rounds)
+        small = {kind: project(root, kind, few) for kind in KINDS}
+        bare, guarded, *_ = compare(f"{few} tables, 10 rules each", small, rounds)
         large = {kind: project(root, kind, many) for kind in ("bare", "guarded")}
         compare(f"1 selected of {many}", large, rounds, "--select", "m0")
         large_bare, large_guarded = compare(f"{many} tables, once", large, 1)
