@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from contract_guard.checks.context import Context
 from contract_guard.core.decisions import Finding
-from contract_guard.core.text import MASK, quoted
+from contract_guard.core.text import MASK, as_value
 from contract_guard.core.types import spelling_in
 from contract_guard.manifest import code
 from contract_guard.manifest.project import Asset
@@ -21,7 +21,6 @@ from contract_guard.sql.rows import Rows
 from contract_guard.warehouse.engine import SCRATCH_PREFIX
 from contract_guard.warehouse.protocol import Warehouse
 
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _SHORT_LIVED = re.compile(rf"{SCRATCH_PREFIX}|contract_guard_(stage|reviewed)_")
 _LONGEST_QUERY = 200_000
 
@@ -50,7 +49,7 @@ def located(
     def shown(name: str, value: str | None) -> str:
         if contract.is_classified((name,)):
             return f"{name} = {MASK}"
-        return f"{name} = {value if value and _NUMBER.fullmatch(value) else quoted(value)}"
+        return f"{name} = {as_value(value)}"
 
     found = warehouse.read(dialect.select(named, rows.sql, f"{where} {by_key}"))
     keys = (", ".join(map(shown, names, row)) for row in found)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -18,6 +19,11 @@ def printable(text: str) -> str:
 
 def quoted(value: str | None) -> str:
     return "null" if value is None else f"'{printable(value)}'"
+
+
+def as_value(value: str | None) -> str:
+    """As `quoted`, but a number stands bare."""
+    return value if value and re.fullmatch(r"-?\d+(\.\d+)?", value) else quoted(value)
 
 
 def counted(number: int, noun: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,12 +10,11 @@ from contract_guard.checks.data_diff.comparison import Comparison, Example, Figu
 from contract_guard.checks.data_diff.results import Result
 from contract_guard.checks.revision import has_branches
 from contract_guard.core.decisions import Finding, Impact, ImpactStatus, Sample, Status
-from contract_guard.core.text import MASK, counted, listed, quoted
+from contract_guard.core.text import MASK, as_value, counted, listed
 from contract_guard.manifest.project import Asset
 from contract_guard.policy.facts import OBSERVED, PROVEN, SAME_STATEMENTS, VALUES, VALUES_UNKNOWN
 
 _MOST_COLUMNS = 10
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 TOGETHER = ", together with "
 """In a passed finding: the model's own values change, and other changes make up for that."""
 
@@ -125,7 +123,7 @@ def _sample(context: Context, column: str, example: Example) -> Sample:
     def shown(name: str, value: str | None) -> str:
         if name in context.guarded.classified_columns:
             return MASK
-        return value if value and _NUMBER.fullmatch(value) else quoted(value)
+        return as_value(value)
 
     key = ", ".join(f"{name} = {shown(name, value)}" for name, value in example.key.items())
     return Sample(f"{key}: {shown(column, example.before)} -> {shown(column, example.after)}", 1)

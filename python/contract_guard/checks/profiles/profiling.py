@@ -7,7 +7,7 @@ chooses it, so the same rows always give the same figures.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -16,7 +16,7 @@ from contract_guard.checks.profiles.figures import MOST_MIX_VALUES, Column, Samp
 from contract_guard.core.profiles import Profile
 from contract_guard.sql.nodes import ROWS
 from contract_guard.sql.rows import Rows
-from contract_guard.warehouse.engine import Engine, Row
+from contract_guard.warehouse.engine import Engine, Reader
 from contract_guard.warehouse.protocol import Warehouse
 
 SAMPLE_ROWS = 100_000
@@ -28,8 +28,6 @@ _MOST_HASHED_COLUMNS = 32
 _OF_LISTS = ("mix", "repeats")
 """These are a dialect's functions of a list, where the rest are aggregates."""
 _IS_SAMPLED, _SAMPLE = "guard_is_sampled", "guard_sample"
-
-Reader = Callable[[str], list[Row]]
 
 
 @dataclass(frozen=True, kw_only=True)
